@@ -1,0 +1,170 @@
+"""Constructs: loops, branches, scopes and calls. A region's values leave it only as the op's results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import attrs
+
+from pypto_core import (
+    ArgDirection,
+    Builder,
+    Construct,
+    DataType,
+    Function,
+    Op,
+    Operand,
+    ScalarType,
+    Value,
+    primitive,
+    summarize,
+    type_of,
+)
+
+from .enums import ScopeMode, SplitMode
+from .kinds import Index, Scalar, TaskIds, Tensor
+
+INDEX = ScalarType(DataType.INDEX)
+TASK_ID = ScalarType(DataType.TASK_ID)
+
+LoopKind = Literal["range", "parallel", "unroll", "pipeline", "lanes"]
+
+
+@Construct
+def for_(
+    start: Index,
+    stop: Index,
+    step: Index,
+    init_values: tuple[Value | Scalar, ...] = (),
+    kind: LoopKind = "range",
+    stage: int | None = None,
+) -> None:
+    """Python's `range`, with carried values. The region takes the index and the carries, and yields the next carries.
+
+    All carries change at once. A step of 0 stops the run. Every kind computes the same: "parallel" claims that
+    the iterations are independent, and "lanes" that they are the vector lanes of one block.
+    """
+
+
+@Construct
+def while_(init_values: tuple[Value | Scalar, ...] = ()) -> None:
+    """Repeat the region until the `cond` that stands directly in it fails. The results are the carries then."""
+
+
+@primitive(ordered=True)
+def cond(condition: Scalar) -> None:
+    """Leave the enclosing `while` unless the condition is non-zero."""
+
+
+@Construct
+def if_(condition: Scalar) -> None:
+    """Run the first region if the condition is non-zero, else the second."""
+
+
+@Construct
+def scope(mode: ScopeMode = ScopeMode.AUTO) -> None:
+    """A runtime scope: a tier of the heap, in which edges are inferred unless it is MANUAL."""
+
+
+@Construct
+def at(
+    name_hint: str = "",
+    deps: tuple[TaskIds, ...] = (),
+    no_dep_args: tuple[Tensor, ...] = (),
+    split: SplitMode | None = None,
+    slot_num: int | None = None,
+    allow_early_resolve: bool = False,
+) -> None:
+    """A kernel written in place. Its one result, if it has one, is its TaskId."""
+
+
+@Construct
+def spmd(
+    core_num: Index,
+    name_hint: str = "",
+    deps: tuple[TaskIds, ...] = (),
+    predicate: tuple[Any, ...] | None = None,
+    split: SplitMode | None = None,
+    slot_num: int | None = None,
+    allow_early_resolve: bool = False,
+    sync_start: bool = False,
+) -> None:
+    """As `at`, run once per block. The region may take the block's index."""
+
+
+@Construct
+def cluster(name_hint: str = "") -> None:
+    """The kernels in the region run together, on one cluster of cores."""
+
+
+@Construct
+def split_aiv(mode: SplitMode) -> None:
+    """The region runs on both vector lanes, and takes the lane's index."""
+
+
+@Construct
+def call(
+    callee: str,
+    args: tuple[Value | Scalar, ...],
+    named: bool = False,
+    core_num: Index | None = None,
+    deps: tuple[TaskIds, ...] = (),
+    predicate: tuple[Any, ...] | None = None,
+    no_dep: tuple[int, ...] = (),
+    directions: tuple[ArgDirection, ...] | None = None,
+    allow_early_resolve: bool = False,
+    sync_start: bool = False,
+) -> None:
+    """Call a function. From orchestration, a call to a kernel submits a task of `core_num` blocks (default 1).
+
+    The results are those of the callee's that are neither its parameters nor literals, then the TaskId if `named`.
+    Each scalar argument has its parameter's dtype, or is a literal that it holds. No block runs if `core_num` <= 0.
+    `predicate` is (tensor, indices, comparison, number), `no_dep` holds places in `args`, and `directions` has
+    one entry per tensor in `args`.
+    """
+
+
+@primitive(ordered=True)
+def join(deps: tuple[TaskIds, ...]) -> Value:
+    """A task that does nothing but wait for others."""
+    return Value(TASK_ID)
+
+
+def made_by(callee: Function) -> list[Value]:
+    """The results of a function that become results of a call to it."""
+    return [item for item in callee.body.results if isinstance(item, Value) and item not in callee.params]
+
+
+def emit_call(callee: Function, args: Sequence[Operand], results: Sequence[Value] = (), **options: Any) -> Op:
+    """Append a call, with the effects of the callee's body."""
+    effects = summarize(callee.body, [param for param in callee.params if param.is_tensor])
+    if options.get("predicate"):
+        watched = len([arg for arg in args if isinstance(arg, Value) and arg.is_tensor])
+        effects = attrs.evolve(effects, reads=effects.reads | {watched})
+    if callee.func_type.is_kernel:
+        effects = attrs.evolve(effects, ordered=True)  # a launch shows in the report even if it writes nothing
+    return call.emit({"callee": callee.name, "args": tuple(args), **options}, results, effects=effects)
+
+
+def repeat(count: Index, carried: Sequence[Value], body: Callable[..., Sequence[Value]]) -> tuple[Value, ...]:
+    """A loop for use in a composite: `body(index, *carries)` returns the next carries. Valid boxes are not carried."""
+    params = [Value(INDEX), *(value.fresh() for value in carried)]
+    with Builder() as region:
+        yielded = body(*params)
+    args = {"start": 0, "stop": count, "step": 1, "init_values": tuple(carried)}
+    return for_.emit(args, [value.fresh() for value in carried], [region.block(params, yielded)]).results
+
+
+def branch(
+    condition: Scalar, then: Callable[[], Sequence[Operand]], otherwise: Callable[[], Sequence[Operand]] = tuple
+) -> Sequence[Operand]:
+    """An `if` for use in a composite. Both arms return values of the same types. Valid boxes are not merged."""
+    if not isinstance(condition, Value):
+        return then() if condition else otherwise()
+    regions = []
+    for arm in (then, otherwise):
+        with Builder() as region:
+            yielded = arm()
+        regions.append(region.block(results=yielded))
+    return if_.emit({"condition": condition}, [Value(type_of(item)) for item in regions[0].results], regions).results

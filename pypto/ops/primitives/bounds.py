@@ -1,0 +1,65 @@
+"""The rule for boxes and indices: one that starts outside stops the run; one that runs over the edge is clipped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pypto_core import OperandError, RunError, Span, Value, describe, warn
+
+Numbers = Sequence[int]
+
+
+def same_rank(value: Value, **boxes: Sequence[object]) -> None:
+    for name, box in boxes.items():
+        if len(box) != len(value.shape):
+            raise OperandError(
+                f"{describe(value)} has {len(value.shape)} axes, but `{name}` has {len(box)} entries",
+                fix="give one entry per axis",
+            )
+
+
+def _called(name: str) -> str:
+    return f"`{name}`" if name else "the operand"
+
+
+def outside(name: str, shape: Numbers, place: Numbers, span: Span | None) -> RunError:
+    return RunError(
+        f"position {list(place)} is out of bounds for {_called(name)}, whose shape is {list(shape)}",
+        span,
+        fix="check the offset, or guard the access with an `if`",
+        code="out-of-bounds",
+    )
+
+
+def warn_clipped(name: str, shape: Numbers, span: Span | None) -> None:
+    warn(
+        f"this box runs over the edge of {_called(name)}, whose shape is {list(shape)}, and is clipped; "
+        "narrow it with valid_shape= or clamp=True",
+        span,
+    )
+
+
+def clip(name: str, shape: Numbers, offsets: Numbers, extent: Numbers, span: Span | None) -> tuple[slice, ...] | None:
+    """The slices of a box that is really accessed, or None if it is empty."""
+    if min(extent) <= 0:
+        return None
+    slices, clipped = [], False
+    for size, start, count in zip(shape, offsets, extent, strict=True):
+        if not 0 <= start < size:
+            raise outside(name, shape, offsets, span)
+        clipped |= start + count > size
+        slices.append(slice(start, start + count))
+    if clipped:
+        warn_clipped(name, shape, span)
+    return tuple(slices)
+
+
+def check_place(name: str, shape: Numbers, place: Numbers, span: Span | None) -> None:
+    for size, index in zip(shape, place, strict=True):
+        if not 0 <= index < size:
+            raise outside(name, shape, place, span)
+
+
+def corner(extent: Numbers) -> tuple[slice, ...]:
+    """The slices of an origin-anchored box."""
+    return tuple([slice(count) for count in extent])

@@ -1,0 +1,111 @@
+"""The core of the PyPTO SDK: IR, registries and protocols. With `pypto.ops`, this is the plugin API."""
+
+from .arguments import Kind, describe
+from .backend import Backend, Executable, Target
+from .builder import Box, Builder, current_builder
+from .definitions import Composite, Construct, OpDef, Primitive, composite, primitive
+from .dtypes import DataType, promote
+from .effects import Aliases, has_side_effects, summarize
+from .equality import assert_structural_equal, structural_equal
+from .errors import (
+    ConfigError,
+    Error,
+    OperandError,
+    PluginError,
+    ProgramError,
+    PyptoWarning,
+    RunError,
+    Span,
+    UnsupportedError,
+    warn,
+)
+from .nodes import (
+    Block,
+    Effects,
+    Function,
+    FunctionType,
+    Op,
+    Operand,
+    ParamDirection,
+    Program,
+    Value,
+    type_of,
+    values_in,
+)
+from .passes import Pass, Property, Stage
+from .plugins import API_VERSION, hookimpl
+from .rewriter import Rewriter
+from .tasks import NO_TASK, ArgDirection, Array, Launch, Report, RunOptions, Runtime, Session, Task, TaskRecord
+from .types import DYNAMIC, MAX_RANK, ArrayType, ScalarType, Shape, TensorLayout, TensorType, TileType, Type
+from .verifier import verify
+
+__all__ = [
+    "API_VERSION",
+    "DYNAMIC",
+    "MAX_RANK",
+    "NO_TASK",
+    "Aliases",
+    "ArgDirection",
+    "Array",
+    "ArrayType",
+    "Backend",
+    "Block",
+    "Box",
+    "Builder",
+    "Composite",
+    "ConfigError",
+    "Construct",
+    "DataType",
+    "Effects",
+    "Error",
+    "Executable",
+    "Function",
+    "FunctionType",
+    "Kind",
+    "Launch",
+    "Op",
+    "OpDef",
+    "Operand",
+    "OperandError",
+    "ParamDirection",
+    "Pass",
+    "PluginError",
+    "Primitive",
+    "Program",
+    "ProgramError",
+    "Property",
+    "PyptoWarning",
+    "Report",
+    "Rewriter",
+    "RunError",
+    "RunOptions",
+    "Runtime",
+    "ScalarType",
+    "Session",
+    "Shape",
+    "Span",
+    "Stage",
+    "Target",
+    "Task",
+    "TaskRecord",
+    "TensorLayout",
+    "TensorType",
+    "TileType",
+    "Type",
+    "UnsupportedError",
+    "Value",
+    "assert_structural_equal",
+    "composite",
+    "current_builder",
+    "describe",
+    "has_side_effects",
+    "hookimpl",
+    "primitive",
+    "promote",
+    "structural_equal",
+    "summarize",
+    "type_of",
+    "values_in",
+    "verify",
+    "warn",
+]

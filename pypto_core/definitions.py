@@ -1,0 +1,193 @@
+"""One definition per op: a typed Python function gives its signature, doc, type rule, effects and meaning."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from .arguments import Kind, describe, kind_of
+from .builder import Builder, current_builder
+from .effects import summarize
+from .errors import OperandError
+from .nodes import Block, Effects, Op, Value, values_in
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class OpDef(Generic[P, R]):
+    """What all ops share. The text form of an op is `pl.<name>(...)`; "op." starts the names that `pl` lacks."""
+
+    def __init__(self, function: Callable[P, R], name: str = "") -> None:
+        self.function = function
+        self.name = name or f"op.{function.__name__.rstrip('_')}"
+        self.__doc__ = function.__doc__
+
+    def __repr__(self) -> str:
+        return f"pl.{self.name}"
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @functools.cached_property
+    def defaults(self) -> dict[str, Any]:
+        """Every parameter in order; a required one maps to `inspect.Parameter.empty`."""
+        return {name: parameter.default for name, parameter in self.signature.parameters.items()}
+
+    @functools.cached_property
+    def kinds(self) -> dict[str, Kind]:
+        annotations = typing.get_type_hints(self.function, include_extras=True)
+        return {name: kind_of(annotations[name]) for name in self.defaults}
+
+    def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Name the arguments of a call from our own code, which is trusted. See `check` for a user's."""
+        return {**self.defaults, **dict(zip(self.defaults, args, strict=False)), **keywords}
+
+    def check(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Name and check the arguments of a call that a user wrote."""
+        try:
+            self.signature.bind(*args, **keywords)
+        except TypeError as problem:
+            raise OperandError(f"{self!r}: {problem}", fix=f"write {self!r}({', '.join(self.defaults)})") from None
+        bound = self.bind(args, keywords)
+        for name, arg in bound.items():
+            kind = self.kinds[name]
+            if not kind.accepts(arg):
+                raise OperandError(f"{self!r} cannot take {describe(arg)} as `{name}`", fix=f"pass {kind.words}")
+        return bound
+
+    def __call__(self, *args: P.args, **keywords: P.kwargs) -> R:
+        return self.apply(self.bind(args, keywords))
+
+    def apply(self, args: dict[str, Any]) -> R:
+        """Append one use to the open builder."""
+        raise NotImplementedError
+
+    def emit(
+        self,
+        args: Mapping[str, Any],
+        results: Sequence[Value] = (),
+        regions: Sequence[Block] = (),
+        effects: Effects | None = None,
+    ) -> Op:
+        """Append one use whose results the caller has worked out, as for an op with regions."""
+        builder = current_builder()
+        args = {**self.defaults, **args}
+        effects = effects or self.effects(args)
+        return builder.emit(Op(self, args, tuple(results), tuple(regions), builder.span, effects))
+
+    def effects(self, args: Mapping[str, Any]) -> Effects:
+        return _NO_EFFECTS
+
+
+_NO_EFFECTS = Effects()
+
+
+class Primitive(OpDef[P, R]):
+    """An op that backends implement. Its function is the type rule: it checks, and returns new `Value`s."""
+
+    def __init__(self, function: Callable[P, R], *, reads: str, writes: str, aliases: str, ordered: bool) -> None:
+        super().__init__(function)
+        self._tensor_roles = (reads.split(), writes.split(), aliases.split())
+        self._ordered = ordered
+        self.meaning: Callable[..., Any] | None = None
+        """The NumPy form: `meaning(op, *arguments)`, where tiles and tensors are arrays and scalars are numbers."""
+
+    def means(self, meaning: F) -> F:
+        """Decorate the NumPy form. It may return a view of a tile, and never changes one."""
+        self.meaning = meaning
+        return meaning
+
+    def apply(self, args: dict[str, Any]) -> R:
+        results = self.function(**args)
+        self.emit(args, values_in(results))
+        return results
+
+    def effects(self, args: Mapping[str, Any]) -> Effects:
+        if not (self._ordered or any(self._tensor_roles)):
+            return _NO_EFFECTS
+        owners = [name for name, arg in args.items() for value in values_in(arg) if value.is_tensor]
+        reads, writes, aliases = (
+            frozenset(n for n, owner in enumerate(owners) if owner in role) for role in self._tensor_roles
+        )
+        return Effects(reads, writes, aliases, self._ordered)
+
+
+class Composite(OpDef[P, R]):
+    """An op written in terms of others. Its result types and effects are read off its expansion."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str = "",
+        *,
+        updates: str = "",
+        in_orchestration: OpDef[..., Any] | None = None,
+        synonyms: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(function, name)
+        self.updates = updates
+        """The tile parameter whose variable takes the result, when a user calls it as a statement."""
+        self.in_orchestration = in_orchestration
+        """The op that this spelling means outside a kernel."""
+        self.synonyms = synonyms or {}
+        """Other keywords for its parameters."""
+
+    def check(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        return super().check(args, {self.synonyms.get(name, name): arg for name, arg in keywords.items()})
+
+    def apply(self, args: dict[str, Any]) -> R:
+        if current_builder().expanding:
+            return self.function(**args)
+        with Builder(isolated=True) as trial:
+            trial.expanding = True
+            outcome = self.function(**args)
+        tensors = [value for value in values_in(tuple(args.values())) if value.is_tensor]
+        results: list[Value] = []
+
+        def outside(item: Any) -> Any:
+            if isinstance(item, tuple):
+                return tuple(map(outside, item))
+            if isinstance(item, Value) and item not in tensors:
+                results.append(Value(item.type))
+                return results[-1]
+            return item
+
+        seen_by_caller = outside(outcome)
+        if outcome is None:
+            # An op that means nothing on a CPU is a hint for a chip, which keeps it in its place.
+            effects = summarize(trial.block(), tensors) if trial.ops else Effects(ordered=True)
+            self.emit(args, effects=effects)
+        elif results or trial.ops:
+            self.emit(args, results, effects=summarize(trial.block(results=values_in(outcome)), tensors))
+        return typing.cast(R, seen_by_caller)
+
+    def expand(self, op: Op) -> list[Any]:
+        """Emit the meaning of one use, and return what stands for each of its results."""
+        outcome = self.function(**op.args)
+        items = outcome if isinstance(outcome, tuple) else (outcome,)
+        return [item for item in items if item is not None and item not in op.tensors][: len(op.results)]
+
+
+class Construct(OpDef[P, None]):
+    """An op with regions, or a call. Its function is only a signature; build it with `emit`."""
+
+    def apply(self, args: dict[str, Any]) -> None:
+        raise OperandError(f"{self!r} is not a function", fix="use it in a `with` or `for` statement")
+
+
+def primitive(
+    *, reads: str = "", writes: str = "", aliases: str = "", ordered: bool = False
+) -> Callable[[Callable[P, R]], Primitive[P, R]]:
+    """Define a primitive. `reads`, `writes` and `aliases` name its tensor parameters, separated by spaces."""
+    return lambda function: Primitive(function, reads=reads, writes=writes, aliases=aliases, ordered=ordered)
+
+
+def composite(function: Callable[P, R]) -> Composite[P, R]:
+    """Define an op in terms of others. It then works on every backend."""
+    return Composite(function)

@@ -1,0 +1,224 @@
+"""IR nodes. Loops, branches and scopes are ops with regions, so there is one node class for all ops."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import attrs
+
+from .dtypes import DataType
+from .errors import Span
+from .types import ScalarType, Shape, TensorType, TileType, Type
+
+if TYPE_CHECKING:
+    from .definitions import OpDef
+
+
+@attrs.define(eq=False)
+class Value:
+    """An SSA value. `name` (the user's variable) and `producer` are labels: they are no part of its identity."""
+
+    type: Type = attrs.field(on_setattr=attrs.setters.frozen)
+    name: str = ""
+    producer: Op | None = attrs.field(default=None, repr=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DataType:
+        return self.type.dtype
+
+    @property
+    def is_tensor(self) -> bool:
+        return isinstance(self.type, TensorType)
+
+    @property
+    def is_tile(self) -> bool:
+        return isinstance(self.type, TileType)
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.type, ScalarType)
+
+    def fresh(self) -> Value:
+        """Another value of the same type and name."""
+        return Value(self.type, self.name)
+
+
+Operand: TypeAlias = Value | int | float
+"""A value, or a literal: a Python bool is a BOOL scalar, an int an INDEX and a float an FP32."""
+
+_LITERAL_TYPES = {bool: ScalarType(DataType.BOOL), int: ScalarType(DataType.INDEX), float: ScalarType(DataType.FP32)}
+
+
+def type_of(operand: Operand) -> Type:
+    return operand.type if isinstance(operand, Value) else _LITERAL_TYPES[type(operand)]
+
+
+def values_in(arg: Any) -> list[Value]:
+    """The values in an argument, which may be a nest of tuples."""
+    if isinstance(arg, Value):
+        return [arg]
+    if isinstance(arg, tuple):
+        return [value for item in arg for value in values_in(item)]
+    return []
+
+
+@attrs.frozen
+class Effects:
+    """What an op does beyond computing its results, its regions aside. The numbers index `Op.tensors`."""
+
+    reads: frozenset[int] = frozenset()
+    writes: frozenset[int] = frozenset()
+    aliases: frozenset[int] = frozenset()
+    """Tensors whose memory the results may share."""
+    ordered: bool = False
+    """It acts on something that is no tensor (a barrier, a pipe, the console), so it is never moved or dropped."""
+
+
+@attrs.frozen(eq=False)
+class Op:
+    """One use of an op. `args` holds operands and attributes alike, by parameter name, in signature order."""
+
+    definition: OpDef[..., Any]
+    args: Mapping[str, Any]
+    results: tuple[Value, ...] = ()
+    regions: tuple[Block, ...] = ()
+    span: Span | None = None
+    effects: Effects = Effects()
+
+    def __getitem__(self, name: str) -> Any:
+        return self.args[name]
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    @property
+    def operands(self) -> list[Value]:
+        return values_in(tuple(self.args.values()))
+
+    @property
+    def tensors(self) -> list[Value]:
+        return [value for value in self.operands if value.is_tensor]
+
+    def with_args(self, **changes: Any) -> Op:
+        return attrs.evolve(self, args={**self.args, **changes})
+
+
+@attrs.frozen(eq=False)
+class Block:
+    """A run of ops. It may use any value of the blocks around it; its own leave only through `results`."""
+
+    params: tuple[Value, ...] = ()
+    ops: tuple[Op, ...] = ()
+    results: tuple[Operand, ...] = ()
+
+    def walk(self) -> Iterator[Op]:
+        """Every op at any depth, each before its regions."""
+        for op in self.ops:
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
+    def captures(self) -> list[Value]:
+        """The values that it takes from outside, in order of first use."""
+        own = set(self.params)
+        used: list[Value] = []
+        for op in self.walk():
+            used += op.operands
+            own.update(op.results)
+            for region in op.regions:
+                own.update(region.params)
+                used += values_in(region.results)
+        return [value for value in dict.fromkeys(used + values_in(self.results)) if value not in own]
+
+
+class FunctionType(enum.Enum):
+    Opaque = 0
+    Orchestration = 1
+    InCore = 2
+    AIC = 3
+    AIV = 4
+    Group = 5
+    Spmd = 6
+    Inline = 7
+    Graph = 8
+
+    @property
+    def is_kernel(self) -> bool:
+        """Whether a call from orchestration launches a task."""
+        return self.name in ("InCore", "AIC", "AIV", "Group")
+
+
+class ParamDirection(enum.Enum):
+    In = 0
+    Out = 1
+    InOut = 2
+
+
+@functools.singledispatch
+def as_python(node: object) -> str:
+    """Print a function or a program. The language registers how: its syntax is the only text form."""
+    raise TypeError(f"cannot print {type(node).__name__}: import pypto.language first")
+
+
+@attrs.frozen(eq=False)
+class Function:
+    name: str
+    func_type: FunctionType
+    body: Block
+    directions: tuple[ParamDirection, ...]
+    attributes: Mapping[str, Any] = attrs.field(factory=dict)
+    span: Span | None = None
+
+    requires_runtime_binding = False
+
+    @property
+    def params(self) -> tuple[Value, ...]:
+        return self.body.params
+
+    @property
+    def return_types(self) -> tuple[Type, ...]:
+        return tuple(map(type_of, self.body.results))
+
+    def with_body(self, body: Block) -> Function:
+        return attrs.evolve(self, body=body)
+
+    def as_python(self) -> str:
+        return as_python(self)
+
+    __str__ = as_python
+
+
+@attrs.frozen(eq=False)
+class Program:
+    """Functions by name. `entry_name` is "" when no single function is the way in."""
+
+    name: str
+    functions: Mapping[str, Function]
+    entry_name: str = ""
+
+    @property
+    def entry(self) -> Function:
+        return self.functions[self.entry_name]
+
+    def get_function(self, name: str) -> Function | None:
+        return self.functions.get(name)
+
+    def with_functions(self, functions: list[Function]) -> Program:
+        return attrs.evolve(self, functions={function.name: function for function in functions})
+
+    def as_python(self) -> str:
+        return as_python(self)
+
+    __str__ = as_python

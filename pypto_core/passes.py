@@ -1,0 +1,146 @@
+"""Passes, the IR properties that they establish, and the planning of a pipeline from those."""
+
+from __future__ import annotations
+
+import enum
+import graphlib
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from .errors import Error, PluginError
+from .nodes import Program
+from .verifier import verify
+
+if TYPE_CHECKING:
+    from .backend import Target
+    from .plugins import Registry
+
+
+class Stage(enum.IntEnum):
+    NORMALIZE = 0
+    OUTLINE = 1
+    TILE = 2
+    OPTIMIZE = 3
+    TARGET = 4
+
+
+@attrs.frozen
+class Property:
+    """A fact about a program. `verify` raises an `Error` where it does not hold."""
+
+    name: str
+    verify: Callable[[Program, Target], None]
+
+
+@attrs.frozen
+class Pass:
+    """A function from program to program. `before` and `after` name passes, and matter only if those run."""
+
+    name: str
+    run: Callable[[Program, Target], Program]
+    stage: Stage
+    summary: str = ""
+    requires: tuple[str, ...] = ()
+    provides: tuple[str, ...] = ()
+    invalidates: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+
+def plan(registry: Registry, wanted: Iterable[str], requested: Iterable[str] = ()) -> list[Pass]:
+    """The passes that make the `wanted` properties hold, with the `requested` passes in their places."""
+    wanted = sorted(wanted)
+    chosen: dict[str, Pass] = {}
+    pending = [registry.passes[name] for name in requested] + [_provider(registry, name) for name in wanted]
+    while pending:
+        step = pending.pop(0)
+        if step.name not in chosen:
+            chosen[step.name] = step
+            pending += [_provider(registry, name, step) for name in step.requires]
+
+    pipeline: list[Pass] = []
+    holding: set[str] = set()
+
+    def append(step: Pass) -> None:
+        restore(step.requires)
+        pipeline.append(step)
+        holding.difference_update(step.invalidates)
+        holding.update(step.provides)
+
+    def restore(properties: Iterable[str]) -> None:
+        for _ in range(len(chosen) + 1):
+            missing = [name for name in properties if name not in holding]
+            if not missing:
+                return
+            append(_provider(registry, missing[0]))
+        raise PluginError(f"the passes that provide {', '.join(properties)} keep undoing each other")
+
+    for step in _in_order(registry, chosen):
+        append(step)
+    restore(wanted)
+    return pipeline
+
+
+def _provider(registry: Registry, name: str, asker: Pass | None = None) -> Pass:
+    """Only a property's own plugin provides it unasked, so installing another pass changes no pipeline."""
+    if name in registry.properties:
+        home = registry.properties.origin(name)
+        for step in registry.passes.values():
+            if name in step.provides and registry.passes.origin(step.name) is home:
+                return step
+    who = f"{asker.name} ({registry.passes.origin(asker.name)})" if asker else "the backend or the runtime"
+    raise PluginError(f"{who} needs the IR property `{name}`, which no installed pass provides")
+
+
+def _in_order(registry: Registry, chosen: dict[str, Pass]) -> list[Pass]:
+    sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
+    for step in chosen.values():
+        providers = [_provider(registry, name).name for name in step.requires]
+        earlier = [other.name for other in chosen.values() if other.stage < step.stage or step.name in other.before]
+        sorter.add(step.name, *providers, *earlier, *(name for name in step.after if name in chosen))
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as cycle:
+        names = " before ".join(f"{name} ({registry.passes.origin(name)})" for name in cycle.args[1])
+        raise PluginError(f"no order of passes can have {names}", fix="change a stage, before or after") from None
+    order: list[str] = []
+    ready: list[str] = []
+    while sorter.is_active():
+        ready += sorter.get_ready()
+        order.append(min(ready, key=list(chosen).index))
+        ready.remove(order[-1])
+        sorter.done(order[-1])
+    return [chosen[name] for name in order]
+
+
+def run_pipeline(
+    registry: Registry,
+    pipeline: Iterable[Pass],
+    program: Program,
+    target: Target,
+    after_each: Callable[[Pass, Program], None] | None = None,
+) -> Program:
+    """Run the passes, and verify after each what it claims to provide."""
+    for step in pipeline:
+        culprit = f"pass {step.name} ({registry.passes.origin(step.name)})"
+        try:
+            result = step.run(program, target)
+        except Error:
+            raise
+        except Exception as failure:
+            raise PluginError(f"{culprit} failed: {failure!r}", fix="report it to that plugin's authors") from failure
+        if not isinstance(result, Program):
+            raise PluginError(f"{culprit} returned {type(result).__name__}", fix="return the new program")
+        try:
+            if result is not program:
+                verify(result)
+            for name in step.provides:
+                registry.properties[name].verify(result, target)
+        except Error as broken:
+            raise PluginError(f"{culprit} broke the IR: {broken.cause}", broken.span) from broken
+        program = result
+        if after_each:
+            after_each(step, program)
+    return program

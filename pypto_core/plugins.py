@@ -1,0 +1,146 @@
+"""Plugin loading. Ours come through the same entry-point group and hooks as anyone's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import attrs
+import importlib_metadata
+import pluggy
+
+from .backend import Backend
+from .definitions import OpDef
+from .errors import ConfigError, PluginError
+from .passes import Pass, Property
+from .tasks import Runtime
+
+API_VERSION = 1
+"""A plugin module states the version that it was written for, as `PYPTO_API_VERSION = 1`."""
+
+GROUP = "pypto"
+OWN_DISTRIBUTION = "pypto-sdk"
+
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
+
+T = TypeVar("T")
+
+
+class _Hooks:
+    @_hookspec
+    def pypto_ops(self) -> Iterable[OpDef[..., Any]]:
+        """The plugin's ops."""
+        return ()
+
+    @_hookspec
+    def pypto_passes(self) -> Iterable[Pass | Property]:
+        """The plugin's passes, and the properties that they establish."""
+        return ()
+
+    @_hookspec
+    def pypto_runtimes(self) -> Iterable[Runtime]:
+        """The plugin's runtimes."""
+        return ()
+
+    @_hookspec
+    def pypto_backends(self) -> Iterable[Backend]:
+        """The plugin's backends."""
+        return ()
+
+
+@attrs.define(eq=False)
+class Plugin:
+    name: str
+    distribution: str
+    module: str
+    problem: str = ""
+    """Why it is not loaded, or "" if it is."""
+
+    def __str__(self) -> str:
+        return f"plugin {self.name} from {self.distribution}"
+
+
+class Table(Mapping[str, T], Generic[T]):
+    """Things of one kind by name, each with the plugin that it came from."""
+
+    def __init__(self, noun: str, plugins: list[Plugin]) -> None:
+        self.noun = noun
+        self._plugins = plugins
+        self._entries: dict[str, tuple[T, Plugin]] = {}
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._entries:
+            broken = [(None, f"{plugin} is not loaded: {plugin.problem}") for plugin in self._plugins if plugin.problem]
+            raise ConfigError(f"unknown {self.noun} {name!r}", fix=f"use one of: {', '.join(self)}", related=broken)
+        return self._entries[name][0]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def origin(self, name: str) -> Plugin:
+        return self._entries[name][1]
+
+    def add(self, name: str, item: T, plugin: Plugin) -> None:
+        if name in self:
+            raise PluginError(f"{plugin} takes the {self.noun} name {name!r}, which {self.origin(name)} already has")
+        self._entries[name] = item, plugin
+
+    def discard(self, plugin: Plugin) -> None:
+        self._entries = {name: entry for name, entry in self._entries.items() if entry[1] is not plugin}
+
+
+class Registry:
+    """Everything that the given entry points provide. A broken plugin provides nothing, and records why."""
+
+    def __init__(self, entry_points: Iterable[importlib_metadata.EntryPoint]) -> None:
+        self.plugins: list[Plugin] = []
+        self.ops: Table[OpDef[..., Any]] = Table("op", self.plugins)
+        self.passes: Table[Pass] = Table("pass", self.plugins)
+        self.properties: Table[Property] = Table("IR property", self.plugins)
+        self.runtimes: Table[Runtime] = Table("runtime", self.plugins)
+        self.backends: Table[Backend] = Table("backend", self.plugins)
+        self.tables: tuple[Table[Any], ...] = (self.ops, self.passes, self.properties, self.runtimes, self.backends)
+        distribution_name = functools.cache(lambda dist: dist.name if dist else "?")
+        found = [(Plugin(point.name, distribution_name(point.dist), point.module), point) for point in entry_points]
+        # In a clash the newcomer loses, so that an install cannot break what worked.
+        found.sort(key=lambda pair: (pair[0].distribution != OWN_DISTRIBUTION, pair[0].distribution, pair[0].name))
+        for plugin, point in found:
+            self.plugins.append(plugin)
+            try:
+                self._register(plugin, point.load())
+            except (Exception, SystemExit) as failure:
+                plugin.problem = failure.cause if isinstance(failure, PluginError) else repr(failure)
+                for table in self.tables:
+                    table.discard(plugin)
+
+    def _register(self, plugin: Plugin, module: Any) -> None:
+        version = getattr(module, "PYPTO_API_VERSION", None)
+        if version != API_VERSION:
+            raise PluginError(f"its PYPTO_API_VERSION is {version}, and this SDK has version {API_VERSION}")
+        manager = pluggy.PluginManager(GROUP)
+        manager.add_hookspecs(_Hooks)
+        manager.register(module)
+        manager.check_pending()
+        for hook, table in (
+            (manager.hook.pypto_ops, self.ops),
+            (manager.hook.pypto_passes, self.passes),
+            (manager.hook.pypto_runtimes, self.runtimes),
+            (manager.hook.pypto_backends, self.backends),
+        ):
+            for item in (item for items in hook() for item in items):
+                home: Table[Any] = self.properties if isinstance(item, Property) else table
+                home.add(item.name, item, plugin)
+
+
+@functools.cache
+def installed() -> Registry:
+    """The registry of this Python environment."""
+    return Registry(importlib_metadata.entry_points(group=GROUP))

@@ -1,0 +1,146 @@
+"""The task interface, where backends and runtimes meet.
+
+A backend turns kernels into code and drives a `Session`. A runtime decides edges, lifetimes and when tasks
+start, and knows nothing of what a task computes.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import attrs
+from numpy.typing import NDArray
+
+from .errors import Span
+
+Array = NDArray[Any]
+
+NO_TASK = -1
+"""The task id that names no task. Waiting for it is free."""
+
+
+class ArgDirection(enum.Enum):
+    """How a task's view takes part in the chip's edges."""
+
+    Input = 0
+    """Waits for the writers of the view."""
+    OutputExisting = 1
+    """Becomes a writer of the view, and waits for nobody."""
+    InOut = 2
+    """Both; it replaces the writers whose views it covers."""
+    NoDep = 3
+    """Neither."""
+
+
+@attrs.frozen
+class Launch:
+    """What is the same for every task that one line of orchestration submits."""
+
+    name: str
+    span: Span | None
+    directions: tuple[ArgDirection, ...]
+    """One per tensor."""
+    writes: tuple[bool, ...]
+    """Whether the kernel writes each tensor, whatever its direction claims."""
+    scalar_sources: tuple[int | None, ...] = ()
+    """In a Graph function: for each scalar, the boundary scalar that it is, or None. Replay patches only those."""
+
+
+@attrs.define
+class Task:
+    launch: Launch
+    run: Callable[[Task], None] | None
+    """Runs every block of the task that it is given (replay passes a patched copy). None only joins `deps`."""
+    tensors: Sequence[Array] = ()
+    """Views. A predicate's tensor is one of them, and `run` evaluates it."""
+    scalars: Sequence[int | float] = ()
+    blocks: int = 1
+    deps: Sequence[int] = ()
+    id: int = NO_TASK
+    """Set on submission, counting from 0."""
+    waits_for: Sequence[int] = ()
+    """Set on submission when `RunOptions.report` is on: ids by the chip's rule, `deps` included."""
+
+
+@attrs.frozen
+class TaskRecord:
+    """One kernel launch. `deps` indexes `Report.tasks`: whom it waits for by the chip's rule."""
+
+    name: str
+    blocks: int
+    deps: tuple[int, ...]
+    span: Span | None = None
+
+
+@attrs.frozen
+class Report:
+    """What happened in one run. A join (`task_dummy`) is not listed: its waiters inherit its edges."""
+
+    tasks: Sequence[TaskRecord] = ()
+    heap_peak_bytes: int = 0
+    graphs_recorded: int = 0
+    graphs_replayed: int = 0
+
+
+@attrs.frozen
+class RunOptions:
+    """Settings of one run. A ring setting has one entry per ring, where 0 means the runtime's default."""
+
+    report: bool = False
+    ring_heap: tuple[int, ...] = (0, 0, 0, 0)
+    ring_task_window: tuple[int, ...] = (0, 0, 0, 0)
+    threads: int = 0
+    """0 follows the process's CPU affinity."""
+    device_id: int = 0
+    check: bool = False
+
+
+class Session(Protocol):
+    """One run of a program, as orchestration sees its runtime. Methods raise `RunError` at the given span."""
+
+    def allocate(self, size: int, name: str, span: Span | None, *, manual_dep: bool) -> Array:
+        """`size` zeroed bytes, which live until the current scope has closed and its tasks have ended."""
+
+    def open_scope(self, span: Span | None, *, manual: bool) -> None: ...
+
+    def close_scope(self) -> None: ...
+
+    def submit(self, task: Task) -> int:
+        """Returns the task's id."""
+
+    def access(self, element: Array, name: str, span: Span | None, *, write: bool) -> None:
+        """Return when orchestration may read or write this one-element view of the tensor `name`."""
+
+    def call_graph(
+        self,
+        key: str,
+        tensors: Sequence[Array],
+        writes: Sequence[bool],
+        scalars: Sequence[int | float],
+        body: Callable[[], None],
+        span: Span | None,
+    ) -> None:
+        """Call a Graph function: run `body`, which submits its tasks, or replay what it submitted before."""
+
+    def finish(self) -> Report:
+        """Return when every task has run."""
+
+
+@attrs.frozen
+class Runtime:
+    """A runtime's descriptor."""
+
+    name: str
+    wire_name: str
+    start: Callable[[RunOptions], Session]
+    requires: tuple[str, ...] = ()
+    """The IR properties that it needs."""
+    records_graphs: bool = False
+    """If not, Graph functions are inlined and `call_graph` is never used."""
+    limits: Mapping[str, int] = attrs.field(factory=dict)
+    """Any of "graphs", "graph_tasks", "graph_tensors" and "graph_scalars"."""
+    c_sources: tuple[Path, ...] = ()
+    """The C form of the same interface, if it has one."""

@@ -1,0 +1,71 @@
+/* What a generated kernel sees of the world. It needs no system header. */
+#ifndef PT_KERNEL_H
+#define PT_KERNEL_H
+
+typedef __INT64_TYPE__ pt_int;
+
+#define PT_MAX_RANK 5
+
+/* A strided view. Strides are in bytes; extents are the run-time ones, and may be 0. */
+typedef struct {
+  char *data;
+  pt_int shape[PT_MAX_RANK], stride[PT_MAX_RANK];
+  int rank, itemsize;
+  void *buffer; /* the runtime's; a view keeps its parent's */
+} pt_tensor;
+
+/* Every float dtype travels as FP32, and every other as a sign- or zero-extended integer. */
+typedef union {
+  pt_int i;
+  float f;
+} pt_scalar;
+
+/* The elements lo <= index < hi of a view. */
+typedef struct {
+  pt_int lo[PT_MAX_RANK], hi[PT_MAX_RANK];
+} pt_box;
+
+/* What went wrong at a site, and the numbers that go with it. Only PT_CLIPPED lets the run go on. */
+enum {
+  PT_CLIPPED = 1,      /* the operand's shape */
+  PT_OUTSIDE,          /* the operand's shape, then the position; for take and scatter, the size and the index */
+  PT_DIVISION_BY_ZERO, /* none */
+  PT_ZERO_STEP,        /* none */
+  PT_NOT_A_VIEW,       /* the old shape, then the new one */
+  PT_REQUIRE_FAILED,   /* none */
+  PT_FIRST_RUNTIME_FAULT
+};
+
+/* One block of a task, or one member of a block. A site numbers an op of the program. */
+typedef struct pt_strand pt_strand;
+
+/* The calls that return int give 0, or non-zero when the run has failed and the kernel must return at once. */
+typedef struct {
+  void (*fault)(pt_strand *, int site, int what, const pt_int *numbers, int count);
+  void (*show)(pt_strand *, int site, const void *dense_value, const pt_int *extent);
+  int (*barrier)(pt_strand *, int site, unsigned member_mask);
+  int (*push)(pt_strand *, int site, int pipe, int depth, const void *dense_tile, pt_int bytes);
+  int (*pop)(pt_strand *, int site, int pipe, void *dense_tile, pt_int bytes);
+  int (*release)(pt_strand *, int site, int pipe);
+  void (*lock)(pt_strand *); /* around an atomic add */
+  void (*unlock)(pt_strand *);
+} pt_services;
+
+struct pt_strand {
+  pt_int block, blocks, member;
+  char *scratch; /* the kernel's scratch_bytes, aligned to 64, with any contents */
+  const pt_services *services;
+  const volatile int *stop; /* non-zero once the run has failed or is interrupted: poll it in long loops */
+};
+
+/* Tensors and scalars each keep the order that they have among the kernel's parameters. */
+typedef struct {
+  void (*run)(const pt_tensor *, const pt_scalar *, pt_strand *);
+  /* Writes, per tensor, a box within the view that holds all that any block can touch. Null means whole views. */
+  void (*footprint)(const pt_tensor *, const pt_scalar *, pt_int blocks, pt_box *);
+  pt_int scratch_bytes;
+  int members;
+  int meets; /* it uses a barrier or a pipe */
+} pt_kernel;
+
+#endif
