@@ -14,7 +14,9 @@ from pypto_core import DataType, Op, OperandError, RunError, ScalarType, Value, 
 from .. import rounding
 from ..kinds import Scalar
 
-COMPARISONS: dict[str, Callable[..., Any]] = {name: getattr(operator, name) for name in ["eq", "ne", "lt", "le", "gt", "ge"]}
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    name: getattr(operator, name) for name in ["eq", "ne", "lt", "le", "gt", "ge"]
+}
 
 
 def _quotient(a: int, b: int) -> int:

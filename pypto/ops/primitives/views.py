@@ -40,8 +40,8 @@ def _like(tensor: Value, **changes: object) -> Value:
 
 
 @primitive()
-def allocate(shape: Indices, dtype: DataType, manual_dep: bool = False, zeroed: bool = False) -> Value:
-    """A dense tensor from the runtime's heap. It holds zeros on a CPU, but only `zeroed` promises that."""
+def allocate(shape: Indices, dtype: DataType, manual_dep: bool = False, init: float | None = None) -> Value:
+    """A dense tensor from the runtime's heap. It holds `init`; without one, zeros on a CPU and garbage on a chip."""
     return Value(TensorType(nominal(shape), dtype))
 
 

@@ -1,0 +1,123 @@
+"""The disk cache: built programs by key. It is private to its user, bounded, and safe for many processes."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from pypto_core import ConfigError
+
+DEFAULT_LIMIT_MB = 1024
+_DIGESTS = ".digests.json"
+
+
+def cache_dir() -> Path:
+    """The root of the cache, which `PYPTO_CACHE_DIR` moves."""
+    root = Path(os.environ.get("PYPTO_CACHE_DIR") or platformdirs.user_cache_dir("pypto-sdk")).absolute()
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as failure:
+        raise _unusable(root, failure) from None
+    return root
+
+
+def _unusable(root: Path, why: object) -> ConfigError:
+    return ConfigError(
+        f"the cache directory {root} cannot be used: {why}",
+        fix="set PYPTO_CACHE_DIR to a directory of your own that has room",
+        code="cache",
+    )
+
+
+def entry(key: str, build: Callable[[Path], None]) -> Path:
+    """The directory for `key`. If it is missing or damaged, `build` fills an empty one, which then appears whole."""
+    programs = cache_dir() / "programs"
+    path = programs / key
+    try:
+        programs.mkdir(mode=0o700, exist_ok=True)
+        status = programs.stat()
+        if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+            raise _unusable(programs, "it holds code that we load, and another user can write to it")
+        if _is_whole(path):
+            with contextlib.suppress(OSError):  # a read-only cache still serves hits
+                os.utime(path)
+            return path
+        with tempfile.TemporaryDirectory(prefix=".building-", dir=programs) as scratch:
+            fresh = Path(scratch, "entry")
+            fresh.mkdir()
+            build(fresh)
+            (fresh / _DIGESTS).write_text(json.dumps(_digests(fresh)))
+            _publish(fresh, path)
+    except OSError as failure:
+        raise _unusable(programs, failure) from None
+    return path
+
+
+def _publish(fresh: Path, path: Path) -> None:
+    import filelock
+
+    with filelock.FileLock(path.parent.with_suffix(".lock")):
+        if not _is_whole(path):
+            shutil.rmtree(path, ignore_errors=True)
+            fresh.rename(path)
+        _evict(path.parent, keep=path)
+
+
+def _digests(directory: Path) -> dict[str, str]:
+    files = sorted(file for file in directory.rglob("*") if file.is_file() and file.name != _DIGESTS)
+    return {file.relative_to(directory).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        recorded = json.loads((path / _DIGESTS).read_bytes())
+        return isinstance(recorded, dict) and recorded.items() <= _digests(path).items()
+    except (OSError, ValueError):
+        return False
+
+
+def _evict(programs: Path, keep: Path) -> None:
+    """Drop the least recently used entries while the cache is over its limit."""
+    setting = os.environ.get("PYPTO_CACHE_LIMIT_MB", str(DEFAULT_LIMIT_MB))
+    if not setting.isdecimal():
+        raise ConfigError(f"PYPTO_CACHE_LIMIT_MB is {setting!r}", fix="set it to a whole number of megabytes")
+    # The ledger holds the size at the last count plus what came since, so that most builds walk only their own entry.
+    ledger = programs.with_suffix(".size")
+    try:
+        total = int(ledger.read_text()) + _size(keep)
+    except (OSError, ValueError):
+        total = None
+    limit = int(setting) << 20
+    if total is None or total > limit:
+        total = 0
+        for path in sorted(programs.iterdir(), key=_last_use, reverse=True):
+            size = _size(path)
+            under_way = path.name.startswith(".") and _last_use(path) > _last_use(keep) - 3600
+            if total + size > limit * 0.9 and path != keep and not under_way:
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                total += size
+    ledger.write_text(str(total))
+
+
+def _last_use(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:  # another process has just finished its build
+        return 0
+
+
+def _size(directory: Path) -> int:
+    total = 4096
+    with contextlib.suppress(OSError):
+        for file in directory.rglob("*"):
+            total += file.stat().st_size
+    return total

@@ -1,0 +1,120 @@
+"""Matrix products. Floats accumulate in FP32 and integers in INT32, and the result stays in that type."""
+
+from __future__ import annotations
+
+import math
+
+from pypto_core import DataType, OperandError, Shape, Value, describe, promote
+
+from .. import control, scalars
+from .. import primitives as prim
+from ..boxes import as_tile, boxed, converted, elementwise, permuted, reshaped, valid, with_rank
+from ..kinds import Data, Index, Scalar
+from .catalog import standard
+
+
+def _operand(x: Value, transposed: bool, vector_as: Shape) -> Value:
+    tile = as_tile(x)
+    rank = len(tile.shape)
+    if rank == 1:
+        if transposed:
+            raise OperandError(f"{describe(x)} has no two axes to swap", fix="drop a_trans= or b_trans=")
+        return reshaped(tile, tuple(tile.shape[0] if n < 0 else n for n in vector_as))
+    return permuted(tile, [*range(rank - 2), rank - 1, rank - 2]) if transposed else tile
+
+
+def _batch_shape(a: Value, b: Value) -> Shape:
+    pairs = list(zip(a.shape[:-2], b.shape[:-2], strict=True))
+    if any(m != n and 1 not in (m, n) for m, n in pairs):
+        raise OperandError(f"the leading axes of {describe(a)} and {describe(b)} do not broadcast")
+    return tuple(map(max, pairs))
+
+
+def _stacked(tile: Value, batch: Shape) -> Value:
+    """The tile's matrices, one per place in `batch`, below one another."""
+    rows, columns = tile.shape[-2:]
+    whole = tile if tile.shape[:-2] == batch else prim.broadcast(tile, (*batch, rows, columns))
+    shape = (math.prod(batch) * rows, columns)
+    return whole if whole.shape == shape else prim.reshape(whole, shape)
+
+
+def product(lhs: Value, rhs: Value, acc: Value | None = None, a_trans: bool = False, b_trans: bool = False) -> Value:
+    """`acc + lhs @ rhs`. Leading axes broadcast, and the sum runs over the valid columns of `lhs`."""
+    dtype = promote(lhs.dtype, rhs.dtype)
+    a, b = _operand(lhs, a_trans, (1, -1)), _operand(rhs, b_trans, (-1, 1))
+    rank = max(len(a.shape), len(b.shape))
+    a, b = (converted(with_rank(tile, rank), dtype) for tile in (a, b))
+    a.name, b.name = a.name or lhs.name, b.name or rhs.name
+    batch, (m, k), (depth, n) = _batch_shape(a, b), a.shape[-2:], b.shape[-2:]
+    extent = (valid(a)[-2], valid(b)[-1], valid(a)[-1])
+    total_dtype = DataType.FP32 if dtype.is_float else DataType.INT32
+    start = None
+    if acc is not None:
+        acc = converted(as_tile(acc), total_dtype)
+        if math.prod(acc.shape) != math.prod(batch) * m * n or (len(acc.shape) > 1 and acc.shape[-1] != n):
+            raise OperandError(f"the accumulator {describe(acc)} does not match a product of shape {[*batch, m, n]}")
+        start = prim.reshape(acc, (math.prod(batch) * m, n)) if len(acc.shape) != 2 else acc
+    lefts, rights = _stacked(a, batch), _stacked(b, batch)
+
+    def one_matrix(place: Value, totals: Value) -> list[Value]:
+        def part(stack: Value, rows: int, columns: int) -> Value:
+            return prim.window(stack, (scalars.apply("mul", place, rows), 0), (rows, columns))
+
+        matrix = prim.contract(part(lefts, m, k), part(rights, depth, n), part(totals, m, n), extent)
+        return [prim.insert(totals, matrix, (scalars.apply("mul", place, m), 0), (m, n))]
+
+    if math.prod(batch) == 1:
+        total = prim.contract(lefts, rights, start, extent)
+    else:
+        start = start or prim.fill(0, (math.prod(batch) * m, n), total_dtype)
+        (total,) = control.repeat(math.prod(batch), [start], one_matrix)
+    if acc is not None:
+        return boxed(total if total.shape == acc.shape else prim.reshape(total, acc.shape), valid(acc))
+    leading: list[Index] = [valid(a if a.shape[axis] == size else b)[axis] for axis, size in enumerate(batch)]
+    total = boxed(prim.reshape(total, (*batch, m, n)) if batch else total, (*leading, *extent[:2]))
+    kept = (*batch, *[m] * (len(lhs.shape) > 1), *[n] * (len(rhs.shape) > 1))
+    return reshaped(total, kept or (1,))
+
+
+@standard(also="batch_matmul")
+def matmul(
+    lhs: Data,
+    rhs: Data,
+    out_dtype: DataType | None = None,
+    a_trans: bool = False,
+    b_trans: bool = False,
+    c_matrix_nz: bool = False,
+) -> Value:
+    """`lhs @ rhs`, in FP32 or INT32. As on the chip, a narrower `out_dtype` takes effect only when it is stored."""
+    total = product(lhs, rhs, None, a_trans, b_trans)
+    if out_dtype is not None and out_dtype.is_float != total.dtype.is_float:
+        raise OperandError(
+            f"a product of {lhs.dtype} cannot be {out_dtype}", fix=f"ask for {total.dtype}, and convert it with pl.cast"
+        )
+    return total
+
+
+@standard(also="tile.batch_matmul_acc")
+def matmul_acc(
+    acc: Data, lhs: Data, rhs: Data, a_trans: bool = False, b_trans: bool = False, init_cond: Scalar | None = None
+) -> Value:
+    """`acc + lhs @ rhs`, or just the product where `init_cond` holds."""
+    start = as_tile(acc)
+
+    def added() -> list[Value]:
+        return [product(lhs, rhs, start, a_trans, b_trans)]
+
+    def overwritten() -> list[Value]:
+        total = product(lhs, rhs, None, a_trans, b_trans)
+        return [total if total.shape == start.shape else prim.reshape(total, start.shape)]
+
+    (total,) = control.branch(init_cond or False, overwritten, added)
+    assert isinstance(total, Value)
+    return boxed(prim.move(total), valid(start))
+
+
+@standard()
+def matmul_bias(lhs: Data, rhs: Data, bias: Data) -> Value:
+    """`lhs @ rhs + bias`, where `bias` holds one value per column."""
+    total = product(lhs, rhs)
+    return elementwise("add", total, converted(as_tile(bias), total.dtype))

@@ -1,0 +1,272 @@
+"""Ops that make tensors and tiles, and move data between them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pypto_core import (
+    DYNAMIC,
+    ArrayType,
+    NO_TASK,
+    DataType,
+    OperandError,
+    TensorLayout,
+    UnsupportedError,
+    Value,
+    composite,
+    describe,
+)
+
+from .. import primitives as prim
+from .. import scalars
+from ..boxes import (
+    as_tile,
+    boxed,
+    converted,
+    differ_in_unit_axes,
+    elementwise,
+    load_box,
+    padded_to,
+    permuted,
+    reshaped,
+    static,
+    valid,
+    with_rank,
+    within,
+)
+from ..enums import AtomicType, MemorySpace, TileLayout
+from ..kinds import Data, Index, Indices, Scalar, StaticShape, Tensor
+from ..primitives.bounds import same_rank
+from .catalog import standard
+
+
+@composite
+def new_tensor(
+    shape: Indices,
+    dtype: DataType,
+    layout: TensorLayout = TensorLayout.ND,
+    manual_dep: bool = False,
+    init_value: float | None = None,
+) -> Value:
+    """What `create_tensor` means in orchestration."""
+    if layout not in (TensorLayout.ND, TensorLayout.MX_A_ZZ, TensorLayout.MX_B_NN):
+        raise UnsupportedError(f"a new tensor cannot have the layout {layout.name}", fix="transpose an ND tensor")
+    return prim.allocate(shape, dtype, manual_dep, init_value)
+
+
+@standard(also="tensor.create", in_orchestration=new_tensor)
+def create_tensor(
+    shape: Indices,
+    dtype: DataType,
+    layout: TensorLayout = TensorLayout.ND,
+    manual_dep: bool = False,
+    init_value: float | None = None,
+) -> Value:
+    """A new tensor; in a kernel, a new tile. Only `init_value` promises its contents.
+
+    With `manual_dep`, no edge is ever inferred from it.
+    """
+    if init_value is None:
+        return prim.empty(static(shape), dtype)
+    return prim.fill(init_value, static(shape), dtype)
+
+
+@standard(also="tile.create")
+def create_tile(
+    shape: StaticShape,
+    dtype: DataType,
+    target_memory: MemorySpace = MemorySpace.Vec,
+    transpose: bool | None = None,
+    flat_layout: bool | None = None,
+) -> Value:
+    """A new tile with undefined contents. `transpose` and `flat_layout` choose a layout on the chip."""
+    return prim.empty(shape, dtype, target_memory)
+
+
+@standard()
+def create_l1(shape: StaticShape, dtype: DataType, transpose: bool = False) -> Value:
+    """A new tile in the matrix buffer, to be filled by `gather_row`."""
+    return prim.empty(shape, dtype, MemorySpace.Mat)
+
+
+@standard()
+def full(shape: StaticShape, dtype: DataType, value: Scalar) -> Value:
+    """A tile of one value."""
+    return prim.fill(value, shape, dtype)
+
+
+@standard(also="ci")
+def arange(start: Index, shape: StaticShape, dtype: DataType = DataType.INT32, descending: bool = False) -> Value:
+    """Consecutive integers from `start`, along the last axis."""
+    places = converted(prim.iota(shape, len(shape) - 1), dtype)
+    return elementwise("sub" if descending else "add", start, places)
+
+
+@standard(shape="shapes", offset="offsets", valid_shapes="valid_shape")
+def load(
+    tensor: Data,
+    offsets: Indices,
+    shapes: Indices,
+    valid_shape: Indices | None = None,
+    target_memory: MemorySpace = MemorySpace.Vec,
+    clamp: bool = False,
+) -> Value:
+    """Copy a box of a tensor into a tile. Only the valid part is read; `clamp` trims it at the tensor's edge."""
+    if tensor.is_tile:
+        return part_of(tensor, offsets, static(shapes), valid_shape)
+    return load_box(tensor, offsets, shapes, valid_shape, clamp, target_memory)
+
+
+def part_of(source: Value, offsets: Indices, shape: tuple[int, ...], wanted: Indices | None = None) -> Value:
+    """A window of a tile, valid only where the tile is."""
+    tile = with_rank(source, len(shape))
+    same_rank(tile, offset=offsets, valid_shape=wanted or shape)
+    box: list[Index] = []
+    for size, have, start, count in zip(tile.shape, valid(tile), offsets, shape, strict=True):
+        unknown_place_in_full_axis = have == size and isinstance(start, Value)
+        box.append(count if unknown_place_in_full_axis else scalars.clamp(scalars.apply("sub", have, start), count))
+    return boxed(prim.window(tile, offsets, shape), within(wanted, box) if wanted else box)
+
+
+def _fitted(source: Value, target: Value) -> Value:
+    """A tile in the rank and dtype of its destination. As out of the chip's accumulator, ties round to even."""
+    tile, old, new = with_rank(as_tile(source), len(target.shape)), source.dtype, target.dtype
+    if not ((old.is_float and new.is_float) or (not old.is_float and not new.is_float and old.bits == new.bits)):
+        raise OperandError(f"{describe(source)} cannot go into {describe(target)}", fix="convert it with pl.cast")
+    return converted(tile, new)
+
+
+def written(target: Value, source: Value, offsets: Indices, atomic: AtomicType = AtomicType.None_) -> Value:
+    """A tensor after the valid part of `source` is written into it, or a new tile with that part replaced."""
+    if target.is_tile and len(offsets) > len(target.shape):
+        return reshaped(written(with_rank(target, len(offsets)), source, offsets, atomic), target.shape)
+    same_rank(target, offset=offsets)
+    tile = _fitted(source, target)
+    if target.is_tensor:
+        (prim.accumulate if atomic is AtomicType.Add else prim.store)(tile, target, offsets, valid(tile))
+        return target
+    if atomic is AtomicType.Add:
+        raise OperandError(f"{describe(target)} is a tile, and only a tensor can be added to atomically")
+    return boxed(prim.insert(target, tile, offsets, valid(tile)), valid(target))
+
+
+@standard(offset="offsets", tensor="output_tensor")
+def store(
+    tile: Data,
+    offsets: Indices,
+    output_tensor: Data,
+    shapes: Indices | None = None,
+    *,
+    atomic: AtomicType = AtomicType.None_,
+) -> Value:
+    """Write the valid part of a tile into a tensor, in place, and return that tensor.
+
+    `shapes` is the tile's shape in the tensor's axes, where their ranks differ.
+    """
+    if shapes and len(shapes) != len(tile.shape):
+        tile = reshaped(as_tile(tile), static(shapes))
+    return written(output_tensor, tile, offsets, atomic)
+
+
+@composite
+def copy_into(target: Data, source: Data, offset: Indices, *, atomic: AtomicType = AtomicType.None_) -> Value:
+    """What `assemble` means in orchestration. A pass redirects the source's producer, or makes it a task."""
+    if atomic is not AtomicType.None_:
+        raise OperandError("an atomic add works only in a kernel", fix="move it into the pl.at block of its source")
+    if not (target.is_tensor and source.is_tensor):
+        return written(target, source, offset)
+    same_rank(target, offset=offset)
+    element = prim.load(source, (0,) * len(source.shape), (1,) * len(source.shape), (1,) * len(source.shape))
+    return written(target, element, offset)
+
+
+@standard(offsets="offset", in_orchestration=copy_into)
+def assemble(target: Data, source: Data, offset: Indices, *, atomic: AtomicType = AtomicType.None_) -> Value:
+    """Write the valid part of `source` at `offset`. A tensor is changed in place; a tile gives a new tile."""
+    return written(target, source, offset, atomic)
+
+
+@composite
+def assign(target: Data, source: Data, offset: Indices, shape: Indices) -> Value:
+    """`target[a:b, c:d] = source`: an `assemble` that must fit the subscript."""
+    tile = as_tile(source)
+    window = tuple(n if isinstance(n, int) else DYNAMIC for n in shape)
+    tile = reshaped(tile, window) if differ_in_unit_axes(tile.shape, window) else with_rank(tile, len(window))
+    cause = f"{describe(source)} does not match a subscript of shape {describe(shape)} of {describe(target)}"
+    if any(size < n for size, n in zip(tile.shape, window, strict=True)):
+        raise OperandError(cause, fix="make the shapes equal; pl.row_expand and pl.col_expand repeat a vector")
+    for have, n in zip(valid(tile), shape, strict=True):
+        if isinstance(n, int):
+            scalars.ensure(scalars.apply("le", have, n), cause, "make the shapes equal")
+    if DYNAMIC in window:
+        tile = boxed(prim.move(tile), within(shape, valid(tile)))
+    return written(target, tile, offset)
+
+
+@standard(updates="dst", acc="dst")
+def gather_row(
+    dst: Data,
+    src: Tensor,
+    dst_offset: Indices,
+    src_offset: Indices,
+    shapes: StaticShape,
+    transpose: bool = False,
+    *,
+    valid_shape: Indices | None = None,
+) -> Value:
+    """Copy a box of a tensor into a tile, transposed if asked. `valid_shape` says how much of it really moves."""
+    rows = load_box(src, src_offset, shapes, valid_shape)
+    return written(dst, permuted(with_rank(rows, 2), (1, 0)) if transpose else rows, dst_offset)
+
+
+@standard()
+def move(
+    tile: Data, target_memory: MemorySpace, blayout: TileLayout | None = None, slayout: TileLayout | None = None
+) -> Value:
+    """The same tile in another on-chip buffer. Buffers and layouts change no value."""
+    source = as_tile(tile)
+    return boxed(prim.move(source, target_memory), valid(source))
+
+
+def _place(data: Value, indices: Index | Indices) -> tuple[Value, Indices]:
+    place = indices if isinstance(indices, tuple) else (indices,)
+    if data.is_tile and len(place) > len(data.shape):
+        return with_rank(data, len(place)), place
+    if data.is_tile and set(data.shape[: len(data.shape) - len(place)]) == {1}:
+        return data, padded_to(len(data.shape), place, 0)
+    return data, place
+
+
+@standard(also="array.get_element", indices="offset", index="offset", array="src")
+def read(src: Data, offset: Index | Indices) -> Value:
+    """One element, as a scalar."""
+    return prim.get(*_place(src, offset))
+
+
+@standard(also="array.update_element", updates="dst", indices="offset", index="offset", array="dst")
+def write(dst: Data, offset: Index | Indices, value: Scalar | None) -> Value:
+    """Set one element. A tensor is changed in place; a tile or an array gives a new one. None is "no task"."""
+    target, place = _place(dst, offset)
+    if value is None and dst.dtype is not DataType.TASK_ID:
+        raise OperandError(f"None cannot go into {describe(dst)}")
+    number = NO_TASK if value is None else value
+    if dst.is_tensor:
+        prim.put(target, place, number)
+        return dst
+    unit = (1,) * len(place)
+    cell = prim.fill(number, unit, dst.dtype, array=isinstance(dst.type, ArrayType))
+    return reshaped(boxed(prim.insert(target, cell, place, unit), valid(target)), dst.shape)
+
+
+@standard("array.create")
+def create_array(extent: int, dtype: DataType) -> Value:
+    """A vector of scalars that orchestration can hold too. It starts as zeros, or as "no task" for TaskIds."""
+    return prim.fill(NO_TASK if dtype is DataType.TASK_ID else 0, static([extent], "an array"), dtype, array=True)
+
+
+@standard()
+def dim(tensor: Data, axis: int) -> Any:
+    """The extent of an axis: a constant, unless it is dynamic."""
+    if not -len(tensor.shape) <= axis < len(tensor.shape):
+        raise OperandError(f"{describe(tensor)} has no axis {axis}")
+    return tensor.shape[axis] if tensor.shape[axis] != DYNAMIC else prim.extent_of(tensor, axis % len(tensor.shape))

@@ -1,0 +1,99 @@
+"""Ops about cores and tasks, and hints that only a chip needs."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pypto_core import NO_TASK, DataType, Value, primitive
+
+from .. import control
+from .. import primitives as prim
+from ..boxes import as_tile, valid
+from ..kinds import Data, Index, Indices, Scalar, TaskIds, Tensor
+from .catalog import standard
+
+
+@standard()
+def get_block_idx() -> Value:
+    """Which block of an SPMD task this is."""
+    return prim.block_idx()
+
+
+@standard()
+def get_block_num() -> Value:
+    """How many blocks the task has."""
+    return prim.block_num()
+
+
+@primitive()
+def lane_idx() -> Value:
+    """The vector lane. A pass replaces it."""
+    return Value(control.INDEX)
+
+
+@primitive()
+def core_count(kind: Literal["cube", "vector"]) -> Value:
+    """How many such cores the chip has. A pass replaces it."""
+    return Value(control.INDEX)
+
+
+@standard()
+def get_subblock_idx() -> Value:
+    """Which of a block's two vector lanes this is."""
+    return lane_idx()
+
+
+@standard("system.available_cluster_count")
+def available_cluster_count() -> Value:
+    """How many cube cores the platform's chip has."""
+    return core_count("cube")
+
+
+@standard("system.available_aiv_count")
+def available_aiv_count() -> Value:
+    """How many vector cores the platform's chip has."""
+    return core_count("vector")
+
+
+@standard("system.syncall")
+def syncall(
+    *,
+    core_type: Literal["mix", "aiv_only", "aic_only"] = "mix",
+    mode: Literal["hard", "soft"] = "hard",
+    gm_workspace: Tensor | None = None,
+    used_cores: Index | None = None,
+) -> None:
+    """Wait until every block of the task is here. The keywords say how the chip does that."""
+    prim.barrier()
+
+
+@standard("system.task_invalid")
+def task_invalid() -> Value:
+    """The TaskId that names no task."""
+    return prim.scalar_cast(NO_TASK, DataType.TASK_ID)
+
+
+@standard("system.task_dummy")
+def task_dummy(*, deps: tuple[TaskIds | None, ...]) -> Value:
+    """A task that only waits for `deps`, so that one TaskId can stand for many."""
+    return control.join(tuple(dep for dep in deps if dep is not None))
+
+
+@standard("system.fence")
+def fence() -> None:
+    """Wait until this core's writes are visible. A CPU needs nothing."""
+
+
+@standard("system.cacheinvalid")
+def cacheinvalid(tensor: Tensor | None = None, shapes: Indices | None = None, offsets: Indices | None = None) -> None:
+    """Write back and drop cached global memory. A CPU needs nothing."""
+
+
+@standard()
+def print_(label: str, value: Data | Scalar) -> None:
+    """Print a label and a scalar, or the valid part of a tile, when the program runs."""
+    if isinstance(value, Value) and not value.is_scalar:
+        tile = as_tile(value)
+        prim.show(label, tile, valid(tile))
+    else:
+        prim.show(label, value)
