@@ -19,9 +19,13 @@ COMPARISONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def division_by_zero() -> RunError:
+    return RunError("integer division by zero", fix="guard the division with an `if`", code="division")
+
+
 def _quotient(a: int, b: int) -> int:
     if b == 0:
-        raise RunError("integer division by zero", fix="guard the division with an `if`", code="division")
+        raise division_by_zero()
     return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
