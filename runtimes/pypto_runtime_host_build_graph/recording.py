@@ -6,10 +6,9 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 
 import attrs
-import numpy as np
 
 from pypto_core import Array, Task
-from pypto_tasks.regions import address_of, common_bytes, region_of
+from pypto_tasks.regions import address_of, common_bytes, region_of, view_at
 
 Binding = tuple[int, int] | None
 """A boundary tensor and a frozen byte offset into it. An empty view needs none."""
@@ -31,27 +30,13 @@ def signature(tensors: Sequence[Array], writes: Sequence[bool]) -> Hashable:
     return tuple((view.shape, view.strides if view.size else (), view.dtype) for view in tensors), tuple(ties)
 
 
-class _Window:
-    """Memory at any offset from a tensor, in the form that NumPy wraps. It keeps that tensor alive."""
-
-    def __init__(self, tensor: Array, offset: int, like: Array) -> None:
-        self.tensor = tensor
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address_of(tensor) + offset, not tensor.flags.writeable),
-            "shape": like.shape,
-            "strides": like.strides,
-            "typestr": f"|V{like.itemsize}",
-        }
-
-
 def _rebased(view: Array, binding: Binding, tensors: Sequence[Array]) -> Array:
     if binding is None:
         return view
     tensor, offset = tensors[binding[0]], binding[1]
     if (offset, view.shape, view.strides, view.dtype) == (0, tensor.shape, tensor.strides, tensor.dtype):
         return tensor
-    return np.asarray(_Window(tensor, offset, view)).view(view.dtype)
+    return view_at(address_of(tensor) + offset, view.shape, view.strides, view.dtype, owner=tensor)
 
 
 class Recording:

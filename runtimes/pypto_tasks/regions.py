@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from pypto_core import Array
 
@@ -33,6 +35,21 @@ class Region(NamedTuple):
 
 def address_of(view: Array) -> int:
     return int(view.__array_interface__["data"][0])
+
+
+class _Window:
+    def __init__(self, interface: dict[str, object], owner: object) -> None:
+        self.__array_interface__ = interface
+        self.owner = owner
+
+
+def view_at(
+    address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any], *, owner: Array | None
+) -> Array:
+    """A view of memory that `owner` holds, and which keeps it alive."""
+    data = address, owner is not None and not owner.flags.writeable
+    interface = {"version": 3, "data": data, "shape": shape, "strides": strides, "typestr": f"|V{dtype.itemsize}"}
+    return np.asarray(_Window(interface, owner)).view(dtype)
 
 
 def region_of(view: Array) -> Region:

@@ -1,0 +1,122 @@
+/* Fibers on ucontext, with the notes that AddressSanitizer and ThreadSanitizer need to follow them. */
+#ifdef __APPLE__
+#define _XOPEN_SOURCE 700
+#define _DARWIN_C_SOURCE
+#endif
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "strands.h"
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#define UNDER_ASAN(code) code
+#else
+#define UNDER_ASAN(code)
+#endif
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#define UNDER_TSAN(code) code
+#else
+#define UNDER_TSAN(code)
+#endif
+
+/* Tiles live in scratch, so a kernel needs little stack; and only the pages that it touches cost memory. */
+enum { GUARD_BYTES = 64 << 10, STACK_BYTES = 1 << 20 };
+
+struct pt_fiber {
+  pt_fiber *next;
+  void (*body)(void *);
+  void *argument;
+  int ended;
+  char *mapping;
+  pt_scratch scratch;
+  ucontext_t own, resumer;
+  UNDER_ASAN(const void *resumer_stack; size_t resumer_stack_size;)
+  UNDER_TSAN(void *own_name; void *resumer_name;)
+};
+
+/* makecontext passes only ints. */
+static void enter(unsigned high, unsigned low) {
+  pt_fiber *fiber = (pt_fiber *)((size_t)high << 32 | low);
+  UNDER_ASAN(__sanitizer_finish_switch_fiber(NULL, &fiber->resumer_stack, &fiber->resumer_stack_size));
+  fiber->body(fiber->argument);
+  fiber->ended = 1;
+  pt_fiber_yield(fiber);
+}
+
+static pt_fiber *map_fiber(void) {
+  pt_fiber *fiber = calloc(1, sizeof *fiber);
+  if (!fiber) return NULL;
+  fiber->mapping = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (fiber->mapping != MAP_FAILED && !mprotect(fiber->mapping, GUARD_BYTES, PROT_NONE)) return fiber;
+  if (fiber->mapping != MAP_FAILED) munmap(fiber->mapping, GUARD_BYTES + STACK_BYTES);
+  free(fiber);
+  return NULL;
+}
+
+static void aim(pt_fiber *fiber) {
+  getcontext(&fiber->own);
+  fiber->own.uc_stack = (stack_t){.ss_sp = fiber->mapping + GUARD_BYTES, .ss_size = STACK_BYTES};
+  fiber->own.uc_link = NULL;
+  makecontext(&fiber->own, (void (*)(void))enter, 2, (unsigned)((size_t)fiber >> 32), (unsigned)(size_t)fiber);
+}
+
+pt_fiber *pt_fiber_new(pt_run *run, void (*body)(void *), void *argument) {
+  pthread_mutex_lock(&run->mutex);
+  pt_fiber *fiber = run->spare_fibers;
+  if (fiber) run->spare_fibers = fiber->next;
+  pthread_mutex_unlock(&run->mutex);
+  if (!fiber && !(fiber = map_fiber())) return NULL;
+  fiber->body = body;
+  fiber->argument = argument;
+  fiber->ended = 0;
+  aim(fiber);
+  UNDER_TSAN(fiber->own_name = __tsan_create_fiber(0));
+  return fiber;
+}
+
+pt_scratch *pt_fiber_scratch(pt_fiber *fiber) { return &fiber->scratch; }
+
+int pt_fiber_resume(pt_fiber *fiber) {
+  UNDER_ASAN(void *saved; __sanitizer_start_switch_fiber(&saved, fiber->mapping + GUARD_BYTES, STACK_BYTES));
+  UNDER_TSAN(fiber->resumer_name = __tsan_get_current_fiber(); __tsan_switch_to_fiber(fiber->own_name, 0));
+  swapcontext(&fiber->resumer, &fiber->own);
+  UNDER_ASAN(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
+  return fiber->ended;
+}
+
+void pt_fiber_yield(pt_fiber *fiber) {
+  UNDER_ASAN(void *saved = NULL; __sanitizer_start_switch_fiber(fiber->ended ? NULL : &saved, fiber->resumer_stack,
+                                                                fiber->resumer_stack_size));
+  UNDER_TSAN(__tsan_switch_to_fiber(fiber->resumer_name, 0));
+  swapcontext(&fiber->own, &fiber->resumer);
+  UNDER_ASAN(__sanitizer_finish_switch_fiber(saved, &fiber->resumer_stack, &fiber->resumer_stack_size));
+}
+
+/* A kernel owns nothing, so a fiber that has not ended can simply be dropped. */
+void pt_fiber_free(pt_run *run, pt_fiber *fiber) {
+  UNDER_ASAN(__asan_unpoison_memory_region(fiber->mapping + GUARD_BYTES, STACK_BYTES));
+  UNDER_TSAN(__tsan_destroy_fiber(fiber->own_name));
+  pthread_mutex_lock(&run->mutex);
+  fiber->next = run->spare_fibers;
+  run->spare_fibers = fiber;
+  pthread_mutex_unlock(&run->mutex);
+}
+
+void pt_trim_fibers(pt_run *run, int keep) {
+  pt_fiber **place = &run->spare_fibers;
+  while (*place && keep--) place = &(*place)->next;
+  while (*place) {
+    pt_fiber *fiber = *place;
+    *place = fiber->next;
+    munmap(fiber->mapping, GUARD_BYTES + STACK_BYTES);
+    free(fiber->scratch.data);
+    free(fiber);
+  }
+}

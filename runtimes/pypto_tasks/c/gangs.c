@@ -1,0 +1,218 @@
+/* Barriers and pipes. Nothing here depends on timing, so a wait that can never end is found at once. */
+#include <stdlib.h>
+
+#include "strands.h"
+
+enum { MAX_STRANDS = 16384, WAITERS_NAMED = 6, NUMBERS_PER_WAITER = 7 };
+enum { RUNNABLE, /* then PT_AT_BARRIER, PT_AT_PUSH and PT_AT_POP */ SHOWING = PT_AT_POP + 1, ENDED };
+
+typedef struct message {
+  struct message *next;
+  pt_int bytes;
+} message;
+
+typedef struct queue {
+  struct queue *next;
+  int number;
+  pt_int pushed, popped, freed;
+  message *oldest, *newest;
+} queue;
+
+typedef struct member {
+  pt_core core;
+  pt_gang *gang;
+  struct member *leader; /* member 0 of its block */
+  queue *pipes;          /* the leader's are the block's */
+  int state, site, depth;
+  unsigned mask;
+  queue *pipe;
+  const void *shown;
+  const pt_int *shown_extent;
+} member;
+
+struct pt_gang {
+  pt_run *run;
+  const pt_task *task;
+  pt_int members, count; /* per block, and in all */
+  member strands[];
+};
+
+pt_gang *pt_gang_new(pt_run *run, const pt_task *task, pt_int first, pt_int count) {
+  pt_int members = task->launch->kernel->members;
+  if (count > MAX_STRANDS / members) {
+    pt_fail(run, PT_TOO_MANY_STRANDS, task->launch->site, (pt_int[]){count, MAX_STRANDS / members}, 2);
+    return NULL;
+  }
+  pt_gang *gang = calloc(1, sizeof *gang + count * members * sizeof(member));
+  if (!gang) {
+    pt_fail(run, PT_OUT_OF_MEMORY, -1, NULL, 0);
+    return NULL;
+  }
+  *gang = (pt_gang){run, task, members, count * members};
+  for (pt_int n = 0; n < gang->count; n++) {
+    pt_strand strand = {first + n / members, task->blocks, n % members, NULL, &pt_standard_services, run->stop};
+    gang->strands[n] = (member){.core = {strand, run, NULL}, .gang = gang, .leader = &gang->strands[n - n % members]};
+  }
+  return gang;
+}
+
+void pt_gang_free(pt_gang *gang) {
+  for (member *self = gang->strands; self < gang->strands + gang->count; self++) {
+    if (self->core.fiber) pt_fiber_free(gang->run, self->core.fiber);
+    for (queue *pipe; (pipe = self->pipes); free(pipe)) {
+      self->pipes = pipe->next;
+      for (message *tile; (tile = pipe->oldest); free(tile)) pipe->oldest = tile->next;
+    }
+  }
+  free(gang);
+}
+
+static void run_kernel(void *opaque) {
+  member *self = opaque;
+  const pt_task *task = self->gang->task;
+  task->launch->kernel->run(task->tensors, task->scalars, &self->core.strand);
+}
+
+static int start(member *self) {
+  pt_run *run = self->core.run;
+  if (!(self->core.fiber = pt_fiber_new(run, run_kernel, self))) return !pt_fail(run, PT_OUT_OF_MEMORY, -1, NULL, 0);
+  pt_scratch *scratch = pt_fiber_scratch(self->core.fiber);
+  if (!pt_fit_scratch(run, scratch, self->gang->task->launch->kernel->scratch_bytes)) return 0;
+  self->core.strand.scratch = scratch->data;
+  return 1;
+}
+
+static int can_run(const member *self) {
+  if (self->state == PT_AT_PUSH) return self->pipe->pushed - self->pipe->freed < self->depth;
+  if (self->state == PT_AT_POP) return self->pipe->oldest != NULL;
+  return self->state == RUNNABLE;
+}
+
+static void resume(member *self) {
+  pt_run *run = self->core.run;
+  if (!self->core.fiber && !start(self)) return;
+  while (!pt_fiber_resume(self->core.fiber)) {
+    if (self->state != SHOWING) return;
+    if (run->host->show(run->host_context, self->site, self->shown, self->shown_extent)) pt_set_stop(run->stop, 1);
+  }
+  pt_fiber_free(run, self->core.fiber);
+  self->core.fiber = NULL;
+  self->state = ENDED;
+}
+
+void pt_gang_advance(pt_gang *gang, pt_int first, pt_int count) {
+  for (member *leader = gang->strands + first * gang->members; count--; leader += gang->members)
+    for (int moved = 1; moved;) {
+      moved = 0;
+      for (member *self = leader; self < leader + gang->members && !*gang->run->stop; self++)
+        if (can_run(self)) resume(self), moved = 1;
+    }
+}
+
+/* A strand that this barrier needs and that is not at it, or null. */
+static const member *absent_from(const pt_gang *gang, unsigned mask) {
+  for (const member *self = gang->strands; self < gang->strands + gang->count; self++)
+    if (mask >> self->core.strand.member & 1 && (self->state != PT_AT_BARRIER || self->mask != mask)) return self;
+  return NULL;
+}
+
+static void report_deadlock(const pt_gang *gang) {
+  pt_int numbers[WAITERS_NAMED][NUMBERS_PER_WAITER], named = 0;
+  for (const member *self = gang->strands; self < gang->strands + gang->count && named < WAITERS_NAMED; self++) {
+    if (self->state == ENDED) continue;
+    const member *absent = self->state == PT_AT_BARRIER ? absent_from(gang, self->mask) : NULL;
+    pt_int waiter[] = {self->site,
+                       self->core.strand.block,
+                       self->core.strand.member,
+                       self->state,
+                       absent ? absent->core.strand.block : self->pipe->number,
+                       absent ? absent->core.strand.member : 0,
+                       absent && absent->state == ENDED};
+    memcpy(numbers[named++], waiter, sizeof waiter);
+  }
+  if (named) pt_fail(gang->run, PT_DEADLOCK, gang->task->launch->site, numbers[0], named * NUMBERS_PER_WAITER);
+}
+
+int pt_gang_passes_barrier(pt_gang *gang) {
+  if (*gang->run->stop) return 0;
+  member *end = gang->strands + gang->count;
+  unsigned refused = 0;
+  for (member *waiter = gang->strands; waiter < end; waiter++) {
+    unsigned mask = waiter->mask;
+    if (waiter->state != PT_AT_BARRIER || (mask && mask == refused)) continue;
+    if (absent_from(gang, mask)) {
+      refused = mask;
+      continue;
+    }
+    for (member *self = gang->strands; self < end; self++)
+      if (self->state == PT_AT_BARRIER && self->mask == mask) self->state = RUNNABLE;
+    return 1;
+  }
+  report_deadlock(gang);
+  return 0;
+}
+
+static int wait_at(member *self, int state, int site) {
+  self->state = state;
+  self->site = site;
+  if (!can_run(self)) pt_fiber_yield(self->core.fiber);
+  self->state = RUNNABLE;
+  return *self->core.run->stop;
+}
+
+int pt_barrier(pt_strand *strand, int site, unsigned member_mask) {
+  member *self = (member *)strand;
+  self->mask = member_mask;
+  return wait_at(self, PT_AT_BARRIER, site);
+}
+
+void pt_show_from_fiber(pt_strand *strand, int site, const void *dense_value, const pt_int *extent) {
+  member *self = (member *)strand;
+  self->shown = dense_value;
+  self->shown_extent = extent;
+  wait_at(self, SHOWING, site);
+}
+
+/* Sets `self->pipe`, or fails the run. */
+static int choose_pipe(member *self, int number) {
+  queue **place = &self->leader->pipes;
+  while (*place && (*place)->number != number) place = &(*place)->next;
+  if (!*place && !(*place = calloc(1, sizeof **place))) return pt_fail(self->core.run, PT_OUT_OF_MEMORY, -1, NULL, 0);
+  self->pipe = *place;
+  self->pipe->number = number;
+  return 0;
+}
+
+int pt_push(pt_strand *strand, int site, int pipe, int depth, const void *dense_tile, pt_int bytes) {
+  member *self = (member *)strand;
+  self->depth = depth;
+  if (choose_pipe(self, pipe) || wait_at(self, PT_AT_PUSH, site)) return 1;
+  message *tile = malloc(sizeof *tile + bytes);
+  if (!tile) return pt_fail(self->core.run, PT_OUT_OF_MEMORY, -1, NULL, 0);
+  *tile = (message){NULL, bytes};
+  memcpy(tile + 1, dense_tile, bytes);
+  *(self->pipe->oldest ? &self->pipe->newest->next : &self->pipe->oldest) = tile;
+  self->pipe->newest = tile;
+  self->pipe->pushed++;
+  return 0;
+}
+
+int pt_pop(pt_strand *strand, int site, int pipe, void *dense_tile, pt_int bytes) {
+  member *self = (member *)strand;
+  if (choose_pipe(self, pipe) || wait_at(self, PT_AT_POP, site)) return 1;
+  message *tile = self->pipe->oldest;
+  if (tile->bytes != bytes) return pt_fail(self->core.run, PT_PIPE_MISUSED, site, (pt_int[]){pipe, tile->bytes, bytes}, 3);
+  memcpy(dense_tile, tile + 1, bytes);
+  self->pipe->oldest = tile->next;
+  self->pipe->popped++;
+  free(tile);
+  return 0;
+}
+
+int pt_release(pt_strand *strand, int site, int pipe) {
+  member *self = (member *)strand;
+  if (choose_pipe(self, pipe)) return 1;
+  if (self->pipe->freed == self->pipe->popped) return pt_fail(self->core.run, PT_PIPE_MISUSED, site, (pt_int[]){pipe}, 1);
+  self->pipe->freed++;
+  return 0;
+}
