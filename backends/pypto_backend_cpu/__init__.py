@@ -1,0 +1,48 @@
+"""The `cpu` backend: generated C, built with the system's compiler and run on a thread pool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from pypto.ops import properties
+from pypto_core import Backend, Executable, Program, Target, hookimpl
+
+PYPTO_API_VERSION = 1
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    requires = (
+        properties.INLINED,
+        properties.SCOPES_CHECKED,
+        properties.OUTLINED,
+        properties.PRIMITIVE,
+        properties.SIMPLIFIED,
+        properties.SELF_CONTAINED,
+    )
+
+    def unavailable(self) -> str:
+        from .toolchain import why_unavailable
+
+        return why_unavailable()
+
+    def fingerprint(self, target: Target) -> str:
+        from .support import fingerprint
+
+        return fingerprint(target.runtime)
+
+    def build(self, program: Program, target: Target, directory: Path) -> None:
+        from .build import build
+
+        build(program, target.runtime, directory)
+
+    def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
+        from .executable import load
+
+        return load(directory, target.runtime, lowered)
+
+
+@hookimpl
+def pypto_backends() -> list[Backend]:
+    return [CpuBackend()]

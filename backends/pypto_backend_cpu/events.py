@@ -1,0 +1,158 @@
+"""Turns what a native run tells us into the errors, warnings, output and report that `sim` would give."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pypto.ops.primitives import bounds, show
+from pypto.ops.primitives.arithmetic import division_by_zero
+from pypto.ops.primitives.views import not_a_view
+from pypto_core import DataType, Launch, Op, Report, RunError, TileType, Value
+from pypto_tasks import messages
+from pypto_tasks.edges import TaskLog
+from pypto_tasks.rings import DEFAULT_LIMITS
+
+from . import abi
+from .abi import Event
+from .manifest import Manifest, Site
+
+Numbers = Sequence[int]
+
+
+class Outcome:
+    """Collects what C hands over during one call. Nothing may raise while C is on the stack."""
+
+    words: Numbers = ()
+    exception: BaseException | None = None
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+
+
+def _deliver(outcome: Outcome, words: Any, count: int) -> None:
+    try:
+        outcome.words = words[:count]
+    except MemoryError:
+        outcome.words = Event.OUT_OF_MEMORY, -1, 0
+
+
+def _show(outcome: Outcome, number: int, address: int, extent: Any) -> int:
+    try:
+        site = outcome.manifest.site(number)
+        dtype = DataType[site.dtypes[0]]
+        if site.shape:
+            data = ctypes.string_at(address, math.prod(site.shape) * dtype.numpy.itemsize)
+            value: Any = np.frombuffer(data, dtype.numpy).reshape(site.shape)
+        else:
+            value = scalar_value(abi.Scalar.from_address(address), dtype)
+        assert show.meaning
+        op = Op(show, {"value": Value(TileType(site.shape, dtype))})
+        show.meaning(op, site.name, value, tuple(extent[: len(site.shape)]) if extent else ())
+    except BaseException as exception:
+        outcome.exception = exception
+        return 1
+    return 0
+
+
+HOST = abi.Host(abi.Deliver(_deliver), abi.Show(_show))
+
+
+def scalar_value(scalar: abi.Scalar, dtype: DataType) -> int | float:
+    return float(scalar.f) if dtype.is_float else bool(scalar.i) if dtype is DataType.BOOL else int(scalar.i)
+
+
+def _split(words: Numbers) -> Iterator[tuple[Event, int, Numbers]]:
+    start = 0
+    while start < len(words):
+        kind, site, count = words[start : start + 3]
+        yield Event(kind), site, words[start + 3 : start + 3 + count]
+        start += 3 + count
+
+
+def conclude(outcome: Outcome, *, reclaims: bool) -> Report:
+    """Warn, then raise or report."""
+    log, totals = TaskLog(), (0, 0, 0)
+    sites: dict[int, Site] = {}
+    for event, number, numbers in _split(outcome.words):
+        site = sites.get(number) or sites.setdefault(number, outcome.manifest.site(number))
+        if event is Event.LAUNCHED:
+            log.add_launch(numbers[0], Launch(site.name, site.span, (), ()), numbers[1], numbers[2:])
+        elif event is Event.JOINED:
+            log.add_join(numbers[0], numbers[2:])
+        elif event is Event.FINISHED:
+            totals = numbers[0], numbers[1], numbers[2]
+        elif event is Event.CLIPPED:
+            bounds.warn_clipped(site.name, numbers, site.span)
+        elif event is Event.RING_FULL:
+            resource, needed, limit, holder, chosen = numbers
+            option, scope = list(DEFAULT_LIMITS)[resource], outcome.manifest.site(holder).span
+            messages.ring_is_full(
+                option, site.name, needed, limit, site.span, scope, chosen=bool(chosen), reclaims=reclaims
+            )
+        else:
+            raise _error(event, site, numbers, outcome.manifest).at(site.span)
+    if outcome.exception:
+        raise outcome.exception
+    return Report(tuple(log.records), *totals)
+
+
+def _error(event: Event, site: Site, numbers: Numbers, manifest: Manifest) -> RunError:
+    match event:
+        case Event.OUTSIDE:
+            rank = len(numbers) // 2
+            return bounds.outside(site.name, numbers[:rank], numbers[rank:], site.span)
+        case Event.DIVISION_BY_ZERO:
+            return division_by_zero()
+        case Event.ZERO_STEP:
+            return RunError("this loop has a step of 0", fix="give it a step that is not 0")
+        case Event.NOT_A_VIEW:
+            return not_a_view(site.name, numbers[: len(site.shape)], numbers[len(site.shape) :])
+        case Event.REQUIRE_FAILED:
+            return RunError(site.name)
+        case Event.BAD_ALLOCATION:
+            return messages.bad_allocation(site.name, -1 if min(numbers) < 0 else math.prod(numbers), site.span)
+        case Event.TOO_EARLY:
+            return messages.too_early(site.name, site.span, manifest.site(numbers[1]).span, write=bool(numbers[0]))
+        case Event.GRAPH_LIMIT:
+            return messages.graph_limit(list(messages.GRAPH_LIMITS)[numbers[0]], numbers[1], site.span)
+        case Event.UNRECORDABLE:
+            return messages.unrecordable(messages.UNRECORDABLE[numbers[0]], site.span)
+        case Event.DEADLOCK:
+            return _deadlock(site, numbers, manifest)
+        case Event.PIPE_MISUSED if len(numbers) == 1:
+            return RunError(f"pipe {numbers[0]} has no popped tile to free", fix="free each tile once, after its pop")
+        case Event.PIPE_MISUSED:
+            cause = f"a tile of {numbers[1]} bytes was pushed into pipe {numbers[0]}, but one of {numbers[2]} is popped"
+            return RunError(cause, fix="give both ends the same shape and dtype")
+        case Event.TOO_MANY_STRANDS:
+            cause = f"`{site.name}` has {numbers[0]:,} blocks that meet at a barrier, and the limit is {numbers[1]:,}"
+            return RunError(cause, fix="use fewer blocks, and loop in each")
+    return RunError(
+        "there is no memory left for this run's tasks and tiles",
+        fix="check that every loop in orchestration ends, or use smaller tiles",
+        code="memory",
+    )
+
+
+def _deadlock(launch: Site, numbers: Numbers, manifest: Manifest) -> RunError:
+    waiters = []
+    for site, block, member, place, other, other_member, ended in zip(*[iter(numbers)] * 7, strict=True):
+        fate = "has ended" if ended else "waits elsewhere"
+        awaited = (
+            f"at a barrier for block {other}, member {other_member}, which {fate}",
+            f"for another member to free a slot of pipe {other}",
+            f"for another member to push into pipe {other}",
+        )[place - 1]
+        waiters.append((manifest.site(site).span, f"block {block}, member {member} waits {awaited}"))
+    return RunError(
+        f"deadlock in `{launch.name}`: {waiters[0][1]}",
+        waiters[0][0],
+        fix="let every block reach each barrier, and give each push one pop and one free",
+        code="deadlock",
+        related=waiters[1:],
+    )
