@@ -29,7 +29,7 @@ unsigned pt_encode_narrow(float x, pt_format format) {
   if (format == PT_BF16) return x != x ? bits >> 16 | 0x40 : shift_to_even(bits, 16);
   if (format == PT_FP8E8M0) {
     if (!(x > 0) || magnitude >= 0x7F800000) return 255;
-    return magnitude < 0x800000 ? magnitude > 0x400000 : (magnitude + 0x400000) >> 23;
+    return magnitude < 0x800000 ? magnitude >= 0x600000 : (magnitude + 0x400000) >> 23;
   }
   const pt_layout layout = pt_layout_of(format);
   unsigned sign = bits >> 31 ? layout.sign : 0, code;

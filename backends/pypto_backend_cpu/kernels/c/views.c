@@ -1,0 +1,119 @@
+/* Loads and stores: the bounds rule, and the choice between a tensor's own memory and a spare tile. */
+#include "pt_tiles.h"
+
+_Static_assert(sizeof(pt_view) <= PT_VIEW_BYTES, "the spare tile would overlap its view");
+
+typedef enum { FAILED, INSIDE, CUT } outcome;
+
+static char *spare(pt_view *view) { return (char *)view + PT_VIEW_BYTES; }
+
+static __attribute__((cold)) outcome report(pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                                            const pt_int *offsets, int what) {
+  pt_int numbers[2 * PT_MAX_RANK];
+  for (int axis = 0; axis < access->rank; axis++) {
+    numbers[axis] = tensor->shape[axis];
+    numbers[access->rank + axis] = offsets[axis];
+  }
+  pt_fault(strand, access->site, what, numbers, access->rank * (what == PT_OUTSIDE ? 2 : 1));
+  return what == PT_OUTSIDE ? FAILED : CUT;
+}
+
+/* Sets all of the view as if it used the tensor's memory. An empty box counts as CUT. */
+PT_INLINE outcome locate(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                         const pt_int *box, int rank) {
+  view->access = access;
+  for (int axis = 0; axis < rank; axis++)
+    if (pt_unlikely(box[rank + axis] <= 0)) {
+      *view = (pt_view){.access = access};
+      return CUT;
+    }
+  char *home = tensor->data;
+  pt_int below = 0, above = access->size;
+  int is_cut = 0;
+  for (int axis = 0; axis < rank; axis++) {
+    pt_int start = box[axis], size = tensor->shape[axis], stride = tensor->stride[axis];
+    if (pt_unlikely(pt_outside(start, size))) return report(strand, access, tensor, box, PT_OUTSIDE);
+    pt_int count = pt_int_min(box[rank + axis], size - start), reach = (count - 1) * stride;
+    is_cut |= count < box[rank + axis];
+    home += start * stride;
+    below += pt_int_min(reach, 0);
+    above += pt_int_max(reach, 0);
+    view->extent[axis] = count;
+    view->stride[axis] = view->home_stride[axis] = stride;
+  }
+  view->data = view->home = home;
+  view->low = home + below;
+  view->high = home + above;
+  if (!is_cut) return INSIDE;
+  return access->flags & PT_OVERHANGS ? CUT : report(strand, access, tensor, box, PT_CLIPPED);
+}
+
+static outcome open_view(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                         const pt_int *box) {
+  if (access->rank == 2) return locate(view, strand, access, tensor, box, 2);
+  return locate(view, strand, access, tensor, box, access->rank);
+}
+
+static int has_usable_rows(const pt_view *view) {
+  const pt_access *access = view->access;
+  int last = access->rank - 1;
+  return view->stride[last] == access->size || access->shape[last] == 1 || access->flags & PT_ANY_LAST_STRIDE;
+}
+
+static int fills_tile(const pt_view *view) {
+  for (int axis = 0; axis < view->access->rank; axis++)
+    if (view->extent[axis] != view->access->shape[axis]) return 0;
+  return 1;
+}
+
+/* Returns the bytes of the spare. */
+static pt_int use_spare(pt_view *view) {
+  pt_int bytes = view->access->size;
+  for (int axis = view->access->rank - 1; axis >= 0; axis--) {
+    view->stride[axis] = bytes;
+    bytes *= view->access->shape[axis];
+  }
+  view->data = spare(view);
+  return bytes;
+}
+
+void pt_preload(pt_view *view) {
+  if (view->data == view->home) return;
+  pt_copy(view->data, view->stride, view->home, view->home_stride, view->extent, view->access->rank, view->access->size);
+}
+
+void pt_detach(pt_view *view) {
+  if (view->data == spare(view)) return;
+  pt_int bytes = use_spare(view);
+  if (!fills_tile(view)) __builtin_memset(view->data, 0, (__SIZE_TYPE__)bytes);
+  pt_preload(view);
+  view->low = view->high = 0;
+}
+
+void pt_densify(pt_view *view) {
+  pt_int bytes = view->access->size;
+  for (int axis = view->access->rank - 1; axis >= 0; bytes *= view->access->shape[axis--])
+    if (view->access->shape[axis] > 1 && view->stride[axis] != bytes) pt_detach(view);
+}
+
+int pt_open_load(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor, const pt_int *box) {
+  outcome found = open_view(view, strand, access, tensor, box);
+  if (found == FAILED) return 1;
+  if (found == CUT || !has_usable_rows(view) || !(access->flags & PT_UNPADDED || fills_tile(view))) pt_detach(view);
+  return 0;
+}
+
+int pt_open_store(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor, const pt_int *box) {
+  outcome found = open_view(view, strand, access, tensor, box);
+  if (found == FAILED) return 1;
+  if (found == CUT || !has_usable_rows(view)) use_spare(view);
+  return 0;
+}
+
+void pt_deliver(pt_view *view, const char *from, const pt_int *strides) {
+  pt_copy(view->home, view->home_stride, from, strides, view->extent, view->access->rank, view->access->size);
+}
+
+void pt_close_store(pt_view *view) {
+  if (view->data != view->home) pt_deliver(view, view->data, view->stride);
+}
