@@ -16,7 +16,7 @@ from pypto_core import Op, Program, Runtime, Value, type_of
 
 from . import kernels, support
 from .manifest import Manifest, Site, library_name
-from .orchestration import Orchestration
+from .orchestration import Orchestration, uses
 from .toolchain import compiler, cpu_identity
 
 _UNIT_CHARACTERS = 12_000
@@ -75,7 +75,7 @@ def build(program: Program, runtime: Runtime, directory: Path) -> None:
 
     with (
         ThreadPoolExecutor(cpus) as compilers,
-        ThreadPoolExecutor(2) as waiters,
+        ThreadPoolExecutor(3) as waiters,
         tempfile.TemporaryDirectory() as scratch,
     ):
 
@@ -84,10 +84,13 @@ def build(program: Program, runtime: Runtime, directory: Path) -> None:
             list(compilers.map(lambda file, output: cc.compile(file, output, support.INCLUDE), files, objects))
             return objects
 
-        kernel_objects = waiters.submit(support.kernel_objects, compile_all)
+        multiplies = any(uses(function, primitives.contract) for function in program.functions.values())
+        groups = (True, False) if multiplies else (False,)
+        kernel_objects = [waiters.submit(support.kernel_objects, compile_all, products=group) for group in groups]
         runtime_library = waiters.submit(support.runtime_library, runtime, compile_all)
         linked = Path(scratch, "program.so")
-        cc.link([*compile_all(sources, Path(scratch)), *kernel_objects.result()], linked)
+        objects = compile_all(sources, Path(scratch))
+        cc.link([*objects, *(file for group in kernel_objects for file in group.result())], linked)
         libraries = _install(runtime_library.result(), directory), _install(linked, directory)
 
     parameters = [(param.dtype.name, param.is_tensor) for param in program.entry.params]

@@ -48,8 +48,10 @@ def _objects(key: str, sources: Sequence[Path], compile_all: CompileAll) -> list
     return sorted(cache.entry(key, build).glob("*.o"))
 
 
-def kernel_objects(compile_all: CompileAll) -> list[Path]:
-    return _objects(_key("kernels", *INCLUDE), kernels.SUPPORT_SOURCES, compile_all)
+def kernel_objects(compile_all: CompileAll, *, products: bool) -> list[Path]:
+    """The matmul routines, or all the others. The former are half of a first build, and not every program has one."""
+    sources = [source for source in kernels.SUPPORT_SOURCES if source.name.startswith("product") == products]
+    return _objects(_key("products" if products else "kernels", *INCLUDE), sources, compile_all)
 
 
 def runtime_library(runtime: Runtime, compile_all: CompileAll) -> Path:

@@ -34,7 +34,8 @@ static void mix_footprint(const pt_tensor *views, const pt_scalar *s, pt_int blo
 static const pt_kernel mix_kernel = {mix, mix_footprint, 64, 1, 0};
 static const pt_launch mix_launch = {&mix_kernel, 0, 2, 6, 0, "\0\2", "\0\1", (const int[]){0, -1, -1, 1, -1, -1}};
 
-static void layer(const pt_runtime *runtime, pt_run *run, pt_strand *strand, const pt_tensor *views, const pt_scalar *s) {
+static void layer(const pt_runtime *runtime, pt_run *run, pt_strand *strand, const pt_tensor *views,
+                  const pt_scalar *s) {
   (void)strand;
   for (pt_int column = 0; column < COLUMNS; column += 20) {
     pt_scalar scalars[] = {s[0], {column}, {1}, s[1], {column}, {20}};
@@ -137,7 +138,8 @@ static void pass_around(const pt_tensor *view, const pt_scalar *mode, pt_strand 
   if (mode->i == ONE_POP_TOO_MANY && strand->member) ask->pop(strand, 0, 3, strand->scratch, 4);
 }
 
-static void meet(const pt_runtime *runtime, pt_run *run, pt_strand *strand, const pt_tensor *view, const pt_scalar *mode) {
+static void meet(const pt_runtime *runtime, pt_run *run, pt_strand *strand, const pt_tensor *view,
+                 const pt_scalar *mode) {
   static const pt_kernel kernel = {pass_around, NULL, 64, 2, 1};
   static const pt_launch launches[] = {{&kernel, 0, 1, 1, 0, "\2", "\1"}, {&kernel, 0, 1, 1, 1, "\2", "\1"}};
   runtime->submit(run, &(pt_task){&launches[mode->i < PIPES_ONLY], view, mode, NULL, 0, BLOCKS, 0});

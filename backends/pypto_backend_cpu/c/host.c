@@ -70,7 +70,8 @@ PT_EXPORT void pt_call_task(const prepared_call *call, const pt_task *task, void
   pt_run_program(&lone.program, &runtime, &call->settings, NULL, NULL, call->host, context);
 }
 
-PT_EXPORT int pt_call_graph_body(pt_run *run, const pt_graph *graph, const pt_tensor *tensors, const pt_scalar *scalars) {
+PT_EXPORT int pt_call_graph_body(pt_run *run, const pt_graph *graph, const pt_tensor *tensors,
+                                 const pt_scalar *scalars) {
   graph->body(run->runtime, run, &run->orchestrator.strand, tensors, scalars);
   return *run->stop;
 }

@@ -25,7 +25,8 @@ void pt_run_blocks(pt_run *run, const pt_task *task, pt_int first, pt_int count,
   pt_scratch *scratch = &run->scratch[thread];
   if (kernel->meets) {
     pt_int together = task->launch->has_barrier ? count : 1;
-    for (pt_int block = first; block < first + count && !*run->stop; block += together) run_gang(run, task, block, together);
+    for (pt_int block = first; block < first + count && !*run->stop; block += together)
+      run_gang(run, task, block, together);
     return;
   }
   if (kernel->scratch_bytes > scratch->size && !pt_fit_scratch(run, scratch, kernel->scratch_bytes)) return;

@@ -58,13 +58,15 @@ void pt_report_task(pt_run *run, const pt_task *task, int infer) {
 
 void pt_report_forget(pt_run *run, const pt_buffer *buffer) {
   pt_region region = pt_solid_region(buffer->data, buffer->capacity);
-  for (pt_entry *hit = pt_index_find(&run->writers, &region); hit; hit = hit->next_hit) pt_index_remove(&run->arena, hit);
+  for (pt_entry *hit = pt_index_find(&run->writers, &region); hit; hit = hit->next_hit)
+    pt_index_remove(&run->arena, hit);
 }
 
 /* To the rest of the graph a Graph call is one task. A join stands for each of its ends. */
 void pt_report_graph_entry(pt_run *run, const pt_graph *graph, const pt_tensor *tensors) {
   edges found = {0};
-  for (int n = 0; n < graph->tensor_count; n++) look_up(run, &tensors[n], graph->writes[n] ? PT_IN_OUT : PT_INPUT, &found);
+  for (int n = 0; n < graph->tensor_count; n++)
+    look_up(run, &tensors[n], graph->writes[n] ? PT_IN_OUT : PT_INPUT, &found);
   run->graph_entry = run->task_count++;
   note(run, PT_JOINED, graph->site, run->graph_entry, 0, found);
   run->outer_writers = run->writers;

@@ -50,7 +50,8 @@ static void fault(pt_strand *strand, int site, int what, const pt_int *numbers, 
   pt_run *run = run_of(strand);
   if (what != PT_CLIPPED) {
     (strand == &run->orchestrator.strand ? pt_refuse : pt_fail)(run, what, site, numbers, count);
-  } else if (!atomic_load_explicit(&run->warned[site], memory_order_relaxed) && !atomic_exchange(&run->warned[site], 1)) {
+  } else if (!atomic_load_explicit(&run->warned[site], memory_order_relaxed) &&
+             !atomic_exchange(&run->warned[site], 1)) {
     pt_note(run, what, site, numbers, count);
   }
 }

@@ -201,7 +201,8 @@ int pt_pop(pt_strand *strand, int site, int pipe, void *dense_tile, pt_int bytes
   member *self = (member *)strand;
   if (choose_pipe(self, pipe) || wait_at(self, PT_AT_POP, site)) return 1;
   message *tile = self->pipe->oldest;
-  if (tile->bytes != bytes) return pt_fail(self->core.run, PT_PIPE_MISUSED, site, (pt_int[]){pipe, tile->bytes, bytes}, 3);
+  if (tile->bytes != bytes)
+    return pt_fail(self->core.run, PT_PIPE_MISUSED, site, (pt_int[]){pipe, tile->bytes, bytes}, 3);
   memcpy(dense_tile, tile + 1, bytes);
   self->pipe->oldest = tile->next;
   self->pipe->popped++;
@@ -212,7 +213,8 @@ int pt_pop(pt_strand *strand, int site, int pipe, void *dense_tile, pt_int bytes
 int pt_release(pt_strand *strand, int site, int pipe) {
   member *self = (member *)strand;
   if (choose_pipe(self, pipe)) return 1;
-  if (self->pipe->freed == self->pipe->popped) return pt_fail(self->core.run, PT_PIPE_MISUSED, site, (pt_int[]){pipe}, 1);
+  if (self->pipe->freed == self->pipe->popped)
+    return pt_fail(self->core.run, PT_PIPE_MISUSED, site, (pt_int[]){pipe}, 1);
   self->pipe->freed++;
   return 0;
 }

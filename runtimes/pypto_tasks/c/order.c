@@ -86,7 +86,8 @@ static void order_by_footprints(pt_schedule *schedule, int node) {
   /* Only now, so that a task whose arguments overlap does not wait for itself. */
   for (int n = 0; n < launch->tensor_count; n++) {
     pt_buffer *buffer = contested(schedule, &task->tensors[n]);
-    if (buffer) pt_index_add(launch->writes[n] ? &buffer->writers : &buffer->readers, arena_of(schedule), &regions[n], node);
+    if (buffer)
+      pt_index_add(launch->writes[n] ? &buffer->writers : &buffer->readers, arena_of(schedule), &regions[n], node);
   }
 }
 

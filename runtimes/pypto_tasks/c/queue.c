@@ -51,7 +51,9 @@ int pt_thread_count(pt_run *run) {
 
 /* Runs on several threads share the streak. It is only a hint. */
 static int light_streak(const pt_run *run) { return __atomic_load_n(&run->program->light_streak, __ATOMIC_RELAXED); }
-static void set_light_streak(pt_run *run, int to) { __atomic_store_n(&run->program->light_streak, to, __ATOMIC_RELAXED); }
+static void set_light_streak(pt_run *run, int to) {
+  __atomic_store_n(&run->program->light_streak, to, __ATOMIC_RELAXED);
+}
 
 static int is_light(pt_int nanoseconds, pt_int tasks, pt_int blocks) {
   return (nanoseconds - NANOSECONDS_PER_BATCH - tasks * NANOSECONDS_PER_TASK) / NANOSECONDS_PER_BLOCK < blocks;

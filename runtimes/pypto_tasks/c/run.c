@@ -145,7 +145,8 @@ void pt_run_program(pt_program *program, const pt_runtime *runtime, const pt_set
   run->host = host;
   run->host_context = host_context;
   run->stop = settings->interruptible ? &interrupt.stop : &run->own_stop;
-  run->orchestrator = (pt_core){.strand = {.blocks = 1, .services = &pt_standard_services, .stop = run->stop}, .run = run};
+  run->orchestrator =
+      (pt_core){.strand = {.blocks = 1, .services = &pt_standard_services, .stop = run->stop}, .run = run};
   pt_guard(run, orchestrate, &(arguments){tensors, scalars});
 
   /* Python must not raise inside a callback, so listening ends after these. */

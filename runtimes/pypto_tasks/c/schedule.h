@@ -1,4 +1,4 @@
-/* A stretch of the queue, ordered by footprints so that threads can share it and still give the program-order result. */
+/* A stretch of the queue, ordered by footprints so that threads can share it and keep the program-order result. */
 #ifndef PT_SCHEDULE_H
 #define PT_SCHEDULE_H
 

@@ -21,7 +21,8 @@ int pt_open_scope(pt_run *run, int site, int manual) {
 int pt_close_scope(pt_run *run) {
   pt_scope *scope = &run->scopes[--run->depth];
   if (run->runtime->streams) {
-    for (int resource = 0; resource < PT_RESOURCES; resource++) run->used[resource][scope->ring] -= scope->held[resource];
+    for (int resource = 0; resource < PT_RESOURCES; resource++)
+      run->used[resource][scope->ring] -= scope->held[resource];
     run->heap_in_use -= scope->held[PT_HEAP_BYTES];
   }
   for (pt_buffer *buffer = scope->buffers, *next; buffer; buffer = next) {
