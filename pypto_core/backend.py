@@ -20,6 +20,7 @@ class Target:
     backend: Backend
     runtime: Runtime
     platform: str = "a2a3sim"
+    check: bool = False
 
     @property
     def chip(self) -> str:
@@ -44,6 +45,10 @@ class Backend(abc.ABC):
     """The names of the composites that it takes whole. All others are expanded."""
     runs_on_host = True
     """Whether it computes on this CPU, whatever the platform."""
+
+    def needs(self, target: Target) -> tuple[str, ...]:
+        """`requires`, for a backend whose needs depend on the target."""
+        return self.requires
 
     def unavailable(self) -> str:
         """Why it cannot work on this machine, or ""."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import attrs
@@ -57,6 +58,13 @@ class Plugin:
     module: str
     problem: str = ""
     """Why it is not loaded, or "" if it is."""
+
+    def other_files(self) -> list[Path]:
+        """What a third party's distribution installs, which may be more than the package of its entry point."""
+        if self.distribution == OWN_DISTRIBUTION:
+            return []
+        found = importlib_metadata.distributions(name=self.distribution)
+        return [Path(file.locate()) for distribution in found for file in distribution.files or ()]
 
     def __str__(self) -> str:
         return f"plugin {self.name} from {self.distribution}"

@@ -95,7 +95,10 @@ class RunOptions:
     threads: int = 0
     """0 follows the process's CPU affinity."""
     device_id: int = 0
-    check: bool = False
+    check_ignore: tuple[str, ...] = ()
+    """Findings to leave out: a kind, or `kind:tensor`, or `kind:file.py:line`."""
+    trace_dir: str = ""
+    """Where to write the run's page and trace, if anywhere."""
 
 
 class Session(Protocol):

@@ -1,0 +1,26 @@
+"""The `sim` backend: the reference. It runs the primitives' NumPy meanings, and needs no compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from pypto.ops import properties
+from pypto_core import Backend, Executable, Program, Target, hookimpl
+
+PYPTO_API_VERSION = 1
+
+
+class SimBackend(Backend):
+    name = "sim"
+    requires = (properties.OUTLINED, properties.PRIMITIVE, properties.SIMPLIFIED, properties.SELF_CONTAINED)
+
+    def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
+        from .machine import Simulation
+
+        return Simulation(lowered(), target)
+
+
+@hookimpl
+def pypto_backends() -> list[Backend]:
+    return [SimBackend()]

@@ -15,6 +15,7 @@ from pypto_core import (
     Function,
     Op,
     Operand,
+    ProgramError,
     ScalarType,
     Value,
     primitive,
@@ -168,3 +169,11 @@ def branch(
             yielded = arm()
         regions.append(region.block(results=yielded))
     return if_.emit({"condition": condition}, [Value(type_of(item)) for item in regions[0].results], regions).results
+
+
+def scope_in_kernel() -> ProgramError:
+    return ProgramError(
+        "a scope stands only in orchestration, and this is in a kernel",
+        fix="open it around the pl.at block or the call that launches the kernel",
+        code="scope",
+    )

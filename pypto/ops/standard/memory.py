@@ -6,8 +6,8 @@ from typing import Any
 
 from pypto_core import (
     DYNAMIC,
-    ArrayType,
     NO_TASK,
+    ArrayType,
     DataType,
     OperandError,
     TensorLayout,
@@ -17,8 +17,8 @@ from pypto_core import (
     describe,
 )
 
+from .. import control, scalars
 from .. import primitives as prim
-from .. import scalars
 from ..boxes import (
     as_tile,
     boxed,
@@ -38,6 +38,8 @@ from ..enums import AtomicType, MemorySpace, TileLayout
 from ..kinds import Data, Index, Indices, Scalar, StaticShape, Tensor
 from ..primitives.bounds import same_rank
 from .catalog import standard
+
+_PIECE = (1, 1, 1, 16, 512)  # what a copy moves at a time: it fits every chip
 
 
 @composite
@@ -175,15 +177,35 @@ def copy_into(target: Data, source: Data, offset: Indices, *, atomic: AtomicType
         raise OperandError("an atomic add works only in a kernel", fix="move it into the pl.at block of its source")
     if not (target.is_tensor and source.is_tensor):
         return written(target, source, offset)
-    same_rank(target, offset=offset)
-    element = prim.load(source, (0,) * len(source.shape), (1,) * len(source.shape), (1,) * len(source.shape))
-    return written(target, element, offset)
+    rank = len(source.shape)
+    extents = [prim.extent_of(source, axis) for axis in range(rank)]
+    piece = [min(n, size) if size > 0 else n for n, size in zip(_PIECE[-rank:], source.shape, strict=True)]
+
+    def copy_from(corner: Indices) -> list[Value]:
+        if len(corner) == rank:
+            shifted = zip(offset, padded_to(len(offset), corner[-len(offset) :], 0), strict=True)
+            place = tuple(scalars.apply("add", start, step) for start, step in shifted)
+            written(target, load_box(source, corner, piece, clamp=True), place)
+        else:
+            size = piece[len(corner)]
+            count = scalars.apply("floordiv", scalars.apply("add", extents[len(corner)], size - 1), size)
+            control.repeat(count, (), lambda n: copy_from((*corner, scalars.apply("mul", n, size))))
+        return []
+
+    copy_from(())
+    return target
 
 
 @standard(offsets="offset", in_orchestration=copy_into)
 def assemble(target: Data, source: Data, offset: Indices, *, atomic: AtomicType = AtomicType.None_) -> Value:
     """Write the valid part of `source` at `offset`. A tensor is changed in place; a tile gives a new tile."""
     return written(target, source, offset, atomic)
+
+
+@composite
+def load_whole(tensor: Tensor) -> Value:
+    """A tensor as a tile, where the two meet in one variable."""
+    return as_tile(tensor)
 
 
 @composite

@@ -6,9 +6,9 @@ import math
 
 from pypto_core import DataType, OperandError, UnsupportedError, Value, describe
 
-from .. import primitives as prim
 from .. import control, scalars
-from ..boxes import as_tile, boxed, converted, origin, padded_to, valid, with_rank
+from .. import primitives as prim
+from ..boxes import as_tile, boxed, converted, padded_to, valid, with_rank
 from ..enums import PadValue
 from ..kinds import Data, Index
 from .catalog import standard

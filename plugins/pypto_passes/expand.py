@@ -1,0 +1,140 @@
+"""ExpandComposites: ops become primitives, and valid boxes become the scalars that those take.
+
+A tile's box lives in the builder while its op is expanded. Where a loop or a branch changes a box, the extents
+that change are carried beside the tile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pypto.ops import control
+from pypto.ops import primitives as prim
+from pypto.ops.boxes import boxed, valid
+from pypto_core import (
+    ArrayType,
+    Block,
+    Builder,
+    Composite,
+    Function,
+    Op,
+    Operand,
+    Program,
+    ProgramError,
+    Rewriter,
+    Target,
+    Value,
+    current_builder,
+)
+
+from .queries import deep, forbid
+
+_ONLY_IN_KERNELS = (prim.block_idx, prim.block_num, prim.barrier, prim.pipe_free)
+_ONLY_IN_ORCHESTRATION = (prim.allocate, control.join)
+
+Axis = tuple[int, int]
+"""A place among an op's results, and an axis of that tile."""
+
+
+def _boxes(items: Sequence[Operand]) -> dict[Axis, Value | int]:
+    tiles = [(n, item) for n, item in enumerate(items) if isinstance(item, Value) and item.is_tile]
+    return {(n, axis): extent for n, tile in tiles for axis, extent in enumerate(valid(tile))}
+
+
+def _apply_boxes(values: Sequence[Value], extents: dict[Axis, Value | int]) -> None:
+    for n, value in enumerate(values):
+        if value.is_tile:
+            boxed(value, [extents[n, axis] for axis in range(len(value.shape))])
+
+
+def _extents(count: int) -> list[Value]:
+    return [Value(control.INDEX, "valid") for _ in range(count)]
+
+
+class _Expander(Rewriter):
+    def __init__(self, target: Target, function: Function) -> None:
+        super().__init__()
+        self._whole = target.backend.whole_ops
+        self._in_kernel = function.func_type.is_kernel
+        self._changing: dict[Block, list[Axis]] = {}
+
+    def function(self, function: Function) -> Function:
+        with Builder(function.span, isolated=True) as builder:
+            builder.expanding = builder.knows_boxes = True
+            return function.with_body(self.block(function.body))
+
+    def rewrite(self, op: Op) -> Sequence[Operand]:
+        if op.definition in (control.for_, control.while_):
+            return self._loop(op)
+        if op.definition is control.if_:
+            return self._branch(op)
+        if op.regions:
+            return self.keep(op)
+        emitted = current_builder().ops
+        start = len(emitted)
+        results = op.definition.expand(op) if isinstance(op.definition, Composite) else self.keep(op)
+        for new in emitted[start:]:
+            self._check_place(op, new)
+        if op.name not in self._whole:
+            return results
+        # The expansion has given the boxes. What only reads or computes is left for Simplify to drop.
+        emitted[start:] = [new for new in emitted[start:] if not any(i.effects.writes for i in deep(new))]
+        whole = self.keep(op)
+        _apply_boxes(whole, _boxes(results))
+        return whole
+
+    def _check_place(self, written: Op, op: Op) -> None:
+        if self._in_kernel:
+            if op.definition in _ONLY_IN_ORCHESTRATION:
+                raise ProgramError(f"pl.{written.name} cannot stand in a kernel", fix="move it to orchestration")
+            return
+        values = (*op.operands, *op.results)
+        if op.definition in _ONLY_IN_KERNELS or any(v.is_tile and not isinstance(v.type, ArrayType) for v in values):
+            raise ProgramError(
+                "this is a kernel's work, and it stands in orchestration",
+                fix="put it inside `with pl.at(level=pl.Level.CORE_GROUP):`, or in a @pl.jit.incore function",
+                code="misplaced",
+            )
+
+    def _loop(self, op: Op) -> Sequence[Operand]:
+        (old,), inits = op.regions, op["init_values"]
+        initial, changing = _boxes(inits), self._changing.setdefault(old, [])
+        while True:
+            params, extents = [param.fresh() for param in old.params], _extents(len(changing))
+            at_start = initial | dict(zip(changing, extents, strict=True))
+            _apply_boxes(params[len(params) - len(inits) :], at_start)
+            with Builder() as body:
+                yielded = self.splice(old, params)
+            at_end = _boxes(yielded)
+            missed = [axis for axis in initial if at_end[axis] != at_start[axis] and axis not in changing]
+            if not missed:
+                break
+            changing += missed
+        results, final = [result.fresh() for result in op.results], _extents(len(changing))
+        _apply_boxes(results, initial | dict(zip(changing, final, strict=True)))
+        args = {**op.args, "init_values": (*inits, *(initial[axis] for axis in changing))}
+        region = body.block([*params, *extents], [*yielded, *(at_end[axis] for axis in changing)])
+        op.definition.emit(args, results + final, [region])
+        return results
+
+    def _branch(self, op: Op) -> Sequence[Operand]:
+        arms = [self.block(region) for region in op.regions]
+        boxes = [_boxes(arm.results) for arm in arms]
+        differing = [axis for axis in boxes[0] if boxes[0][axis] != boxes[1][axis]]
+        results, merged = [result.fresh() for result in op.results], _extents(len(differing))
+        _apply_boxes(results, boxes[0] | dict(zip(differing, merged, strict=True)))
+        regions = [
+            Block((), arm.ops, (*arm.results, *(box[axis] for axis in differing)))
+            for arm, box in zip(arms, boxes, strict=True)
+        ]
+        control.if_.emit(op.args, results + merged, regions)
+        return results
+
+
+def run(program: Program, target: Target) -> Program:
+    return program.with_functions([_Expander(target, f).function(f) for f in program.functions.values()])
+
+
+def verify(program: Program, target: Target) -> None:
+    whole = target.backend.whole_ops
+    forbid(program, lambda op: isinstance(op.definition, Composite) and op.name not in whole, "is not expanded")

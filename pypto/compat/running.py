@@ -1,0 +1,124 @@
+"""Upstream's ways to run a program."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pypto_core import DataType, RunError, UnsupportedError
+
+from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config, compile, config_with
+from ..host.config import RunConfig
+from ..host.tensors import zeros
+from ..tracebacks import user_facing
+from .options import DfxOptions
+
+
+@user_facing
+def run(program: Any, *tensors: Any, config: RunConfig | None = None) -> CompiledProgram:
+    """Compile a `@pl.program`, and run it if there are arguments."""
+    config = checked_config(config)
+    compiled = compile(program, **{field.name: getattr(config, field.name) for field in dataclasses.fields(config)})
+    if tensors:
+        compiled(*tensors, config=config)
+    return compiled
+
+
+@user_facing
+def execute_compiled(
+    work_dir: str | os.PathLike[str],
+    args: Sequence[Any],
+    *,
+    platform: str | None = None,
+    device_id: int = 0,
+    dfx: DfxOptions | None = None,
+    **options: Any,
+) -> None:
+    """Run the program in an artifact directory."""
+    config = config_with(DEFAULT_CONFIG, {"device_id": device_id, **(vars(dfx) if dfx else {}), **options})
+    CompiledProgram.from_dir(work_dir, platform=platform)(*args, config=config)
+
+
+def benchmark(*_args: Any, **_options: Any) -> None:
+    raise UnsupportedError("device timings need a device, and are not offered", fix="time the call from Python")
+
+
+def rebuild_kernel_cpp_from_pto(*_args: Any, **_options: Any) -> list[str]:
+    """No generated file is ever stale: the cache key covers the program. Returns the rebuilt files."""
+    return []
+
+
+def invalidate_binary_cache(*_args: Any, **_options: Any) -> None:
+    """No cached binary is ever stale, for the same reason."""
+
+
+@dataclasses.dataclass
+class TensorSpec:
+    """A PyTorch tensor to be made. `init_value` is None for zeros, a number, a tensor, or a function that makes one."""
+
+    name: str
+    shape: Sequence[int]
+    dtype: Any
+    init_value: Any = None
+    is_output: bool = False
+
+    def create_tensor(self) -> Any:
+        tensor, start = _new_tensor(self.shape, self.dtype), self.init_value
+        if callable(start):
+            takes_shape = getattr(start, "__module__", "") == "torch"
+            start = start(tuple(self.shape)) if takes_shape else start()
+        if start is not None:
+            tensor[...] = start
+        return tensor
+
+
+def _new_tensor(shape: Sequence[int], dtype: Any) -> Any:
+    if isinstance(dtype, DataType):
+        return zeros(tuple(shape), dtype, "torch" in sys.modules)
+    if type(dtype).__module__ == "torch":
+        return sys.modules["torch"].zeros(tuple(shape), dtype=dtype)
+    return np.zeros(shape, dtype)
+
+
+class ChipWorker:
+    """Holds compiled programs and "device" tensors. Here the device is the host, so those are ordinary tensors."""
+
+    def __init__(self, config: RunConfig | None = None, *, runtime: Any = None) -> None:
+        self.config = config_with(checked_config(config), {"runtime": runtime} if runtime else {})
+        self.aicpu_dlopen_count = 0
+        """How many times a program has been registered."""
+        self._is_open = True
+
+    def register(self, compiled: CompiledProgram) -> Callable[..., Any]:
+        self._check_open()
+        self.aicpu_dlopen_count += 1
+        return lambda *args, config=None: self.run(compiled, *args, config=config)
+
+    def run(self, compiled: CompiledProgram, *args: Any, config: RunConfig | None = None) -> Any:
+        self._check_open()
+        return compiled(*args, config=config or self.config)
+
+    def alloc_tensor(self, shape: Sequence[int], dtype: Any, *, init: Any = None) -> Any:
+        self._check_open()
+        return TensorSpec("", shape, dtype, init).create_tensor()
+
+    def free_tensor(self, tensor: Any) -> None:
+        """Python frees it with its last reference."""
+
+    def close(self) -> None:
+        self._is_open = False
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise RunError("this ChipWorker is closed", fix="make a new one")
+
+    def __enter__(self) -> ChipWorker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

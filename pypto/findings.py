@@ -1,0 +1,53 @@
+"""What the checker reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from pypto_core import Error, Span
+
+KINDS = ("race", "uninitialized", "out-of-bounds", "unwritten-output", "capacity", "deadlock")
+
+
+@attrs.frozen
+class Finding:
+    """One fault. `notes` says what happens at each of the user's lines; the first is where it shows."""
+
+    kind: str
+    message: str
+    notes: tuple[tuple[Span | None, str], ...]
+    fix: str
+    tensor: str = ""
+    region: str = ""
+
+    @property
+    def locations(self) -> tuple[Span, ...]:
+        """The user's lines. Each has `.file` and `.line`, and prints as `file:line`."""
+        return tuple(span for span, _ in self.notes if span)
+
+    def __str__(self) -> str:
+        return str(Error(self.message, fix=self.fix, code=self.kind, related=self.notes))
+
+    def as_json(self) -> dict[str, Any]:
+        locations = [{"file": span.file, "line": span.line, "note": note} for span, note in self.notes if span]
+        fields = {name: getattr(self, name) for name in ("kind", "message", "tensor", "region", "fix")}
+        return {**fields, "locations": locations}
+
+
+class CheckError(Error):
+    """The checker has found something."""
+
+    code = "check"
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        self.findings = list(findings)
+        super().__init__(f"the checker has {len(self.findings)} finding{'s' * (len(self.findings) != 1)}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.findings,)
+
+    def __str__(self) -> str:
+        return "\n\n".join([self.cause, *map(str, self.findings)])

@@ -1,0 +1,1 @@
+"""The host side: options, arguments, lowering, artifacts and compiled programs."""

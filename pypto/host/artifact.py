@@ -1,0 +1,135 @@
+"""Stored IR: artifact directories, and `serialize`. Both hold printed IR beside the user's places and names."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pypto_core import Block, Error, Function, Op, Operand, Program, Rewriter, Span, Value
+
+from ..language import text
+from ..tracebacks import user_facing
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+PROGRAM = "program.py"
+
+
+class ArtifactError(Error, ValueError):
+    """Stored IR is missing, damaged or too new."""
+
+    code = "artifact"
+
+
+def _values(block: Block) -> Iterator[Value]:
+    yield from block.params
+    for op in block.walk():
+        yield from op.results
+        for region in op.regions:
+            yield from region.params
+
+
+def places_of(program: Program) -> dict[str, Any]:
+    """What printed IR leaves out: the user's spans and variable names, in the order of a walk."""
+    files: dict[str, int] = {}
+
+    def row(span: Span | None) -> list[int] | None:
+        return [files.setdefault(span.file, len(files)), *span[1:]] if span else None
+
+    functions = {
+        name: {
+            "spans": [row(function.span), *(row(op.span) for op in function.body.walk())],
+            "names": [value.name for value in _values(function.body)],
+        }
+        for name, function in program.functions.items()
+    }
+    return {"files": list(files), "functions": functions}
+
+
+class _Placer(Rewriter):
+    def __init__(self, spans: Iterator[Span | None]) -> None:
+        super().__init__()
+        self._spans = spans
+
+    def rewrite(self, op: Op) -> Sequence[Operand]:
+        return self.keep(attrs.evolve(op, span=next(self._spans)))
+
+
+def _placed(function: Function, places: dict[str, Any]) -> Function:
+    own = places["functions"][function.name]
+    spans = [Span(str(places["files"][row[0]]), *map(int, row[1:])) if row else None for row in own["spans"]]
+    if len(spans) != 1 + sum(1 for _ in function.body.walk()):
+        raise ValueError(f"the places of `{function.name}` do not match its ops")
+    function = _Placer(iter(spans[1:])).function(attrs.evolve(function, span=spans[0]))
+    for value, name in zip(_values(function.body), own["names"], strict=True):
+        value.name = str(name)
+    return function
+
+
+def _restored(code: str, manifest: dict[str, Any], file: str) -> Program | Function:
+    node, places = text.parse(code, file), manifest["places"]
+    if isinstance(node, Function):
+        return _placed(node, places)
+    functions = {name: _placed(function, places) for name, function in node.functions.items()}
+    if manifest["entry"] not in ("", *functions):
+        raise ValueError("its entry is none of its functions")
+    return Program(node.name, functions, manifest["entry"])
+
+
+def _manifest(node: Program | Function) -> dict[str, Any]:
+    program = node if isinstance(node, Program) else Program(node.name, {node.name: node})
+    return {"format": FORMAT_VERSION, "entry": program.entry_name, "places": places_of(program)}
+
+
+def _checked(raw: bytes, what: str) -> dict[str, Any]:
+    manifest: dict[str, Any] = json.loads(raw)
+    if manifest["format"] != FORMAT_VERSION:
+        cause = f"{what} has format {manifest['format']!r}, and this SDK reads up to {FORMAT_VERSION}"
+        raise ArtifactError(cause, fix="upgrade pypto-sdk, or compile the program again")
+    return manifest
+
+
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+def _damaged(what: str, failure: Exception) -> Error:
+    if isinstance(failure, Error):
+        return failure
+    return ArtifactError(f"{what} cannot be read: {type(failure).__name__}: {failure}", fix="compile the program again")
+
+
+def write(directory: Path, program: Program, settings: dict[str, Any]) -> None:
+    (directory / PROGRAM).write_text(program.as_python(), "utf-8")
+    (directory / MANIFEST).write_text(json.dumps({**_manifest(program), "settings": settings}))
+
+
+def read(directory: Path) -> tuple[Program, dict[str, Any]]:
+    """The program in an artifact directory, and the settings that it was compiled with."""
+    what = f"the artifact in {directory}"
+    try:
+        manifest = _checked((directory / MANIFEST).read_bytes(), what)
+        program = _restored((directory / PROGRAM).read_text("utf-8"), manifest, str(directory / PROGRAM))
+        if not isinstance(program, Program):
+            raise ValueError("it holds no program")
+        return program, {name: manifest["settings"][name] for name in ("backend", "runtime", "platform", "passes")}
+    except _DAMAGE as failure:
+        raise _damaged(what, failure) from None
+
+
+def serialize(node: Program | Function) -> bytes:
+    """A program or a function as JSON, with its source places."""
+    return json.dumps({**_manifest(node), "text": node.as_python()}).encode()
+
+
+@user_facing
+def deserialize(data: bytes) -> Program | Function:
+    """The inverse of `serialize`. Nothing in the data is executed."""
+    try:
+        manifest = _checked(data, "this data")
+        return _restored(manifest["text"], manifest, "")
+    except _DAMAGE as failure:
+        raise _damaged("this data", failure) from None

@@ -1,0 +1,235 @@
+"""`CompiledProgram`: a program built for one backend and runtime, ready to be called."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, warn
+
+from .. import cache
+from ..language.parser.assembly import SOURCES, Assembly
+from ..language.printer import identifier
+from ..language.source import caller_span
+from ..tracebacks import trimmed, user_facing
+from . import artifact, lowering
+from .config import RunConfig, Settings, checks, resolve, run_options, say_no_effect, settings_of
+from .signature import Signature
+from .tensors import ArgumentError
+
+DEFAULT_CONFIG = RunConfig.__new__(RunConfig)  # the class's defaults, whatever the environment holds at import
+
+
+def checked_config(config: Any) -> RunConfig:
+    if config is not None and not isinstance(config, RunConfig):
+        raise ConfigError(f"config= got a {type(config).__name__}", fix="pass a pypto.runtime.RunConfig")
+    return config or DEFAULT_CONFIG
+
+
+class CompiledProgram:
+    """Call it with the entry's arguments, which are updated in place. Leave out every `Out` to get them back."""
+
+    def __init__(self, program: Program, settings: Settings, config: RunConfig = DEFAULT_CONFIG) -> None:
+        self.program = lowering.runnable(program)
+        """The IR before any pass."""
+        self._settings, self._target, self._config = settings, settings.target, config
+        self._signature = Signature(self.program.entry)
+        self._lowered: Program | None = None
+        self._directory: Path | None = None
+        self._variants: dict[Settings, CompiledProgram] = {settings: self}
+        self._key = lowering.cache_key(self.program, settings)
+        self._built()
+        self.write_outputs(config)
+
+    def _lower(self) -> Program:
+        if self._lowered is None:
+            self._lowered = lowering.lower(self.program, self._settings)
+        return self._lowered
+
+    def _built(self) -> Path:
+        return cache.entry(self._key, lambda folder: self._target.backend.build(self._lower(), self._target, folder))
+
+    @functools.cached_property
+    def _executable(self) -> Executable:
+        if self._target.backend.runs_on_host and not self.platform.endswith("sim"):
+            warn(f"the platform is {self.platform}, but this runs on the CPU, on the `{self.backend_name}` backend")
+        return self._target.backend.load(self._built(), self._target, self._lower)
+
+    def write_outputs(self, config: RunConfig) -> None:
+        """Write the files that a config asks for."""
+        if config.save_kernels_dir:
+            self._save(Path(config.save_kernels_dir))
+        if config.save_kernels or config.dump_passes:
+            dumps = self.output_dir / "passes_dump"
+            if config.dump_passes and not (dumps / "00_frontend.py").exists():
+                lowering.lower(self.program, self._settings, lowering.dumper(dumps, self.program))
+
+    def _save(self, directory: Path) -> None:
+        if directory.absolute() == self._directory:
+            return
+        try:
+            is_ours = (directory / artifact.MANIFEST).exists()
+            directory.mkdir(parents=True, exist_ok=True)
+            built = self._built()
+            names = [artifact.PROGRAM, *(file.name for file in built.iterdir() if file.is_file())]
+            if not is_ours and (taken := [name for name in names if (directory / name).exists()]):
+                raise FileExistsError(f"its {taken[0]} would be overwritten, and is no artifact of ours")
+            for stale in directory.glob("passes_dump/[0-9][0-9]_*.py") if is_ours else ():
+                stale.unlink()
+            shutil.copytree(
+                built, directory, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True, copy_function=_replace
+            )
+            artifact.write(directory, self.program, self._settings._asdict())
+        except OSError as failure:
+            raise ConfigError(f"cannot write to {directory}: {failure}", fix="name a new or empty directory") from None
+        self._directory = directory.absolute()
+
+    @property
+    def output_dir(self) -> Path:
+        """The artifact directory. Unless one was named, it is made on first use, under `PYPTO_PROG_BUILD_DIR`."""
+        if self._directory is None:
+            parent = Path(os.environ.get("PYPTO_PROG_BUILD_DIR") or "build_output")
+            try:
+                parent.mkdir(parents=True, exist_ok=True)
+                directory = tempfile.mkdtemp(prefix=f"{identifier(self.program.name)[:50]}_", dir=parent)
+            except OSError as failure:
+                raise ConfigError(f"cannot write to {parent}: {failure}", fix="set PYPTO_PROG_BUILD_DIR") from None
+            self._save(Path(directory))
+        assert self._directory is not None
+        return self._directory
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.output_dir)
+
+    __str__ = __fspath__
+
+    def __repr__(self) -> str:
+        return f"<CompiledProgram {self.program.name} for {self.backend_name}, {self._settings.runtime}>"
+
+    @classmethod
+    @user_facing
+    def from_dir(cls, output_dir: str | os.PathLike[str], **overrides: Any) -> CompiledProgram:
+        """Open an artifact directory. `platform=`, `backend=` and the like replace what it was compiled with."""
+        program, stored = artifact.read(Path(output_dir))
+        if stored["backend"] == "cpu":
+            stored["backend"] = None  # the default, so that it opens on a machine without a C compiler too
+        config = config_with(DEFAULT_CONFIG, stored | {name: v for name, v in overrides.items() if v is not None})
+        compiled = cls(program, settings_of(config), config)
+        compiled._directory = Path(output_dir).absolute()
+        return compiled
+
+    @property
+    def platform(self) -> str:
+        return self._settings.platform
+
+    @property
+    def backend_name(self) -> str:
+        return self._settings.backend
+
+    @property
+    def runtime_name(self) -> str:
+        """The runtime's wire name."""
+        return self._target.runtime.wire_name
+
+    @property
+    def param_names(self) -> list[str]:
+        return [param.name for param in self._signature.params]
+
+    @property
+    def output_indices(self) -> list[int]:
+        return list(self._signature.outputs)
+
+    @property
+    def has_return(self) -> bool:
+        return bool(self.program.entry.body.results)
+
+    def __call__(self, *args: Any, config: RunConfig | None = None) -> Any:
+        try:
+            return self.call(args, self._config if config is None else checked_config(config), retarget=True)
+        except Error as error:
+            raise trimmed(error.at(caller_span())) from error.__cause__
+
+    def run(self, *args: Any, config: RunConfig | None = None) -> Report:
+        """As a call, but returns what happened."""
+        try:
+            config = self._config if config is None else checked_config(config)
+            full = args if len(args) == len(self._signature.params) else self._signature.completed(args)
+            return self._variant(config)._execute(full, config, report=True)
+        except Error as error:
+            raise trimmed(error.at(caller_span())) from error.__cause__
+
+    def call(self, args: Sequence[Any], config: RunConfig, retarget: bool = False) -> Any:
+        compiled = self._variant(config) if retarget else self
+        if len(args) == len(self._signature.params):
+            compiled._execute(args, config, report=False)
+            return None
+        full = self._signature.completed(args)
+        compiled._execute(full, config, report=False)
+        outputs = tuple(full[n] for n in self._signature.outputs)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _variant(self, config: RunConfig) -> CompiledProgram:
+        """This program as a call's config wants it. Only what that config states can differ from the compilation."""
+        own = self._settings
+        check = checks(config) or (own.check and config.check is None)
+        platform = own.platform if config.platform == DEFAULT_CONFIG.platform else config.platform
+        if not (config.backend or config.runtime or config.passes) and (check, platform) == (own.check, own.platform):
+            return self
+        passes = own.passes if config.passes is None else config.passes
+        settings = resolve(config.backend or own.backend, config.runtime or own.runtime, platform, None, passes, check)
+        if settings not in self._variants:
+            self._variants[settings] = CompiledProgram(self.program, settings)
+        return self._variants[settings]
+
+    def _execute(self, args: Sequence[Any], config: RunConfig, report: bool) -> Report:
+        bound, stand_ins = self._signature.bind(args)
+        if config.codegen_only:
+            return Report()
+        outcome = self._executable(bound, run_options(config, report))
+        for original, dense in stand_ins:
+            original[...] = dense
+        return outcome
+
+
+def _replace(source: str, destination: str) -> None:
+    """Copy to a new file: another process may have the old one mapped."""
+    Path(destination).unlink(missing_ok=True)
+    shutil.copy(source, destination)
+
+
+def config_with(base: RunConfig, options: dict[str, Any]) -> RunConfig:
+    known = {field.name for field in dataclasses.fields(RunConfig)}
+    if unknown := options.keys() - known:
+        raise ArgumentError(f"there is no option {min(unknown)}=", fix="see RunConfig for the options")
+    return dataclasses.replace(base, **options)
+
+
+_UPSTREAM_ONLY = ("skip_ptoas", "verification_level", "profiling", "enable_pypto_l0c_double_buffer", "emit_source_loc")
+
+
+@user_facing
+def compile(
+    program: Program | Function, output_dir: str | os.PathLike[str] | None = None, **options: Any
+) -> CompiledProgram:
+    """Compile a `@pl.program`. The options are those of `RunConfig`, such as backend=, runtime= and passes=."""
+    if isinstance(program, Function):
+        assembly = Assembly()
+        source = SOURCES.get(program)
+        entry = assembly.declare([source])[0] if source else assembly.functions.setdefault(program.name, program)
+        program = assembly.program(entry.name)
+    if not isinstance(program, Program):
+        raise getattr(program, "refusal", None) or ProgramError(
+            f"ir.compile cannot take a {type(program).__name__}",
+            caller_span(),
+            fix="pass a @pl.program class; for a @pl.jit function, call its .compile(*args)",
+        )
+    say_no_effect({name: options.pop(name) for name in _UPSTREAM_ONLY if name in options})
+    stated = {name: value for name, value in options.items() if value is not None}
+    config = config_with(DEFAULT_CONFIG, {"save_kernels_dir": output_dir} | stated)
+    return CompiledProgram(program, settings_of(config), config)

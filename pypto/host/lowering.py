@@ -1,0 +1,148 @@
+"""From a parsed program to a built one: the pipeline, and the key under which the result is cached."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib.util
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import attrs
+
+from pypto_core import (
+    DYNAMIC,
+    Aliases,
+    Block,
+    Builder,
+    ParamDirection,
+    Pass,
+    Program,
+    ProgramError,
+    TensorType,
+    Value,
+    values_in,
+)
+from pypto_core.passes import plan, run_pipeline
+from pypto_core.plugins import Plugin, installed
+
+from ..ops import control
+from ..ops.standard import memory
+from .artifact import places_of
+from .config import Settings
+
+_SDK_PACKAGES = ("pypto", "pypto_core", "pypto_tasks")
+_SOURCE_SUFFIXES = (".py", ".c", ".h", ".cpp", ".hpp", ".so", ".json")
+
+
+def runnable(program: Program) -> Program:
+    """A program whose entry hands over its results in parameters, as every backend expects."""
+    if not program.entry_name:
+        first = next(iter(program.functions.values()), None)
+        raise ProgramError(
+            f"`{program.name}` has no single entry among: {', '.join(program.functions)}",
+            first and first.span,
+            fix="give it one fully annotated Orchestration function that launches the kernels and that nothing calls",
+        )
+    entry = program.entry
+    for param in entry.params:
+        if param.is_tile or param.type == control.TASK_ID:
+            raise ProgramError(f"the entry cannot take `{param.name}`, a {param.type}", entry.span, fix="pass a tensor")
+    aliases = Aliases(entry.body)
+    made = [
+        v
+        for v in dict.fromkeys(values_in(entry.body.results))
+        if v.is_tensor and not aliases.roots(v) & {*entry.params}
+    ]
+    if not made or any(direction is ParamDirection.Out for direction in entry.directions):
+        return program
+    if any(DYNAMIC in value.shape for value in made):
+        raise ProgramError("a returned tensor has a dynamic shape", entry.span, fix="write it to a pl.Out parameter")
+    outputs = [Value(TensorType(value.shape, value.dtype), f"{value.name or 'result'}_out") for value in made]
+    with Builder(entry.span, isolated=True) as copies:
+        for value, output in zip(made, outputs, strict=True):
+            memory.copy_into(output, value, (0,) * len(value.shape))
+    body = Block((*entry.params, *outputs), (*entry.body.ops, *copies.ops), tuple(outputs))
+    entry = attrs.evolve(entry, body=body, directions=entry.directions + (ParamDirection.Out,) * len(outputs))
+    return attrs.evolve(program, functions={**program.functions, entry.name: entry})
+
+
+def pipeline(settings: Settings) -> list[Pass]:
+    target = settings.target
+    return plan(installed(), {*target.backend.needs(target), *target.runtime.requires}, settings.passes)
+
+
+def lower(program: Program, settings: Settings, after_each: Callable[[Pass, Program], None] | None = None) -> Program:
+    return run_pipeline(installed(), pipeline(settings), program, settings.target, after_each)
+
+
+def dumper(directory: Path, program: Program) -> Callable[[Pass, Program], None]:
+    """Writes the IR after each pass into a directory, and the IR before the first."""
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / "00_frontend.py").write_text(program.as_python(), "utf-8")
+    numbers = iter(range(1, 1000))
+
+    def dump(step: Pass, result: Program) -> None:
+        name = "".join(char if char.isalnum() or char in "-_" else "_" for char in step.name)
+        (directory / f"{next(numbers):02}_after_{name}.py").write_text(result.as_python(), "utf-8")
+
+    return dump
+
+
+def _digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(file for file in files if file.suffix in _SOURCE_SUFFIXES and file.is_file()):
+        digest.update(file.name.encode(errors="replace") + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+@functools.cache
+def _package_digest(name: str) -> str:
+    """A version number does not change with an edit, so the sources themselves are hashed."""
+    spec = importlib.util.find_spec(name)
+    if spec is None:
+        return ""
+    folders = spec.submodule_search_locations
+    return _digest(
+        [file for folder in folders for file in Path(folder).rglob("*.*")] if folders else [Path(spec.origin or "")]
+    )
+
+
+@functools.cache
+def _plugin_digest(plugin: Plugin) -> str:
+    return _package_digest(plugin.module.partition(".")[0]) + _digest(plugin.other_files())
+
+
+def cache_key(program: Program, settings: Settings) -> str:
+    """The printed program holds the captured constants and the callees; its places are what errors point at."""
+    registry, target, steps = installed(), settings.target, pipeline(settings)
+    ops = {op.name for function in program.functions.values() for op in function.body.walk()}
+    plugins = {
+        registry.backends.origin(settings.backend),
+        registry.runtimes.origin(settings.runtime),
+        *(registry.passes.origin(step.name) for step in steps),
+        *(registry.ops.origin(name) for name in ops if name in registry.ops),
+    }
+    parts = (
+        program.as_python(),
+        places_of(program),
+        tuple(settings),
+        [step.name for step in steps],
+        target.backend.fingerprint(target),
+        sorted({*map(_package_digest, _SDK_PACKAGES), *map(_plugin_digest, plugins)}),
+        [hashlib.sha256(text).hexdigest() for text in _unregistered(program)],
+    )
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]
+
+
+def _unregistered(program: Program) -> list[bytes]:
+    """An op that the user's own file defines belongs to no plugin, so that file is hashed."""
+    registry = installed()
+    ops = {op.definition for function in program.functions.values() for op in function.body.walk()}
+    files = {
+        Path(op.function.__code__.co_filename)
+        for op in ops
+        if op.name not in registry.ops or registry.ops[op.name] is not op
+    }
+    return [file.read_bytes() if file.is_file() else os.urandom(16) for file in sorted(files)]

@@ -1,0 +1,61 @@
+"""Users' arrays as NumPy arrays over the same memory. PyTorch is never imported here: its user has done that."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from pypto_core import Array, DataType, Error
+
+
+class ArgumentError(Error, TypeError, ValueError):
+    """A call's arguments do not fit the program."""
+
+    code = "argument"
+
+
+_NEVER_INFERRED = (DataType.INDEX, DataType.TASK_ID, DataType.HF4, DataType.HF8)
+DTYPES = {dtype.numpy: dtype for dtype in DataType if dtype not in _NEVER_INFERRED}
+
+
+def is_torch(item: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(item, torch.Tensor)
+
+
+@functools.cache
+def _carrier(torch_dtype: Any) -> tuple[Any, np.dtype[Any]] | None:
+    """For a dtype that PyTorch cannot hand to NumPy: the integer type of its width, and its NumPy twin."""
+    name = str(torch_dtype).removeprefix("torch.")
+    twin = next((dtype for dtype in DTYPES if dtype.name == name and not hasattr(np, name)), None)
+    return None if twin is None else (getattr(sys.modules["torch"], f"int{8 * twin.itemsize}"), twin)
+
+
+def as_array(item: Any) -> Array | None:
+    """None for what is not a tensor."""
+    if type(item) is np.ndarray:
+        return item
+    if not is_torch(item):
+        if isinstance(item, np.ma.MaskedArray):
+            raise ArgumentError("a masked array's mask would be ignored", fix="pass its .filled(...) or its .data")
+        return np.asarray(item) if isinstance(item, np.ndarray) else None
+    tensor = item.detach() if item.requires_grad else item
+    try:
+        if carrier := _carrier(tensor.dtype):
+            return tensor.view(carrier[0]).numpy().view(carrier[1])  # type: ignore[no-any-return]
+        return tensor.numpy()  # type: ignore[no-any-return]
+    except (TypeError, RuntimeError) as failure:
+        raise ArgumentError(
+            f"a {item.dtype} tensor on {item.device} cannot be used: {failure}", fix="pass a dense CPU tensor"
+        ) from None
+
+
+def torch_dtype(dtype: DataType) -> Any:
+    return getattr(sys.modules["torch"], dtype.numpy.name)
+
+
+def zeros(shape: tuple[int, ...], dtype: DataType, like_torch: bool) -> Any:
+    return sys.modules["torch"].zeros(shape, dtype=torch_dtype(dtype)) if like_torch else np.zeros(shape, dtype.numpy)

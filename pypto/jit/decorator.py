@@ -1,0 +1,60 @@
+"""The `pl.jit` family of decorators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pypto_core import Error, FunctionType, ProgramError
+
+from ..language.decorators import configured, no_auto_scope, refuse_later
+from ..language.source import caller_span, source_of
+from ..language.unsupported import EXTERNAL, MULTI_RANK
+from ..tracebacks import trimmed
+from .function import JITFunction
+
+
+class _Decorator:
+    """Works bare, and called with options."""
+
+    def __init__(
+        self, func_type: FunctionType, options: tuple[str, ...], refusal: tuple[str, str] | None = None
+    ) -> None:
+        self._func_type, self._options, self._refusal = func_type, options, refusal
+
+    def __call__(self, func: Any = None, /, **options: Any) -> Any:
+        span = caller_span()
+
+        def decorate(target: Any) -> JITFunction:
+            source = source_of(target, is_jit=True)
+            if self._refusal:
+                return JITFunction(target, refuse_later(source, self._refusal))
+            try:
+                return JITFunction(target, configured(source, {"type": self._func_type, **options}))
+            except Error as error:
+                raise trimmed(error.at(span)) from None
+
+        if self._func_type is FunctionType.Graph and (
+            key := func if isinstance(func, str) else options.pop("key", None)
+        ):
+            func, options["graph"] = None if isinstance(func, str) else func, key
+        for name in () if self._refusal else options.keys() - self._options:
+            fix = f"it takes {', '.join(f'{known}=' for known in self._options) or 'none'}"
+            problem = (
+                no_auto_scope() if name == "auto_scope" else ProgramError(f"this decorator has no {name}=", fix=fix)
+            )
+            raise problem.at(span)
+        return decorate if func is None else decorate(func)
+
+
+class _Jit(_Decorator):
+    """`@pl.jit` marks an entry. Its attributes mark the functions that an entry may call."""
+
+    incore = _Decorator(FunctionType.InCore, ("level",))
+    inline = _Decorator(FunctionType.Inline, ("auto_scope",))
+    opaque = _Decorator(FunctionType.Opaque, ())
+    graph = _Decorator(FunctionType.Graph, ("auto_scope", "graph"))
+    host = _Decorator(FunctionType.Orchestration, (), MULTI_RANK)
+    extern = _Decorator(FunctionType.InCore, (), EXTERNAL)
+
+
+jit = _Jit(FunctionType.Orchestration, ("auto_scope",))

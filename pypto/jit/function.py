@@ -1,0 +1,156 @@
+"""`JITFunction`, and its cache in memory."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pypto_core import Error, FunctionType, ParamDirection, Program, ProgramError
+
+from ..host import lowering
+from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config
+from ..host.config import RunConfig, Settings, settings_of
+from ..host.tensors import ArgumentError
+from ..language.annotations import RUNTIME
+from ..language.parser.assembly import Assembly
+from ..language.parser.captures import Captures
+from ..language.source import Source, caller_span
+from ..tracebacks import trimmed
+from .specialize import OMITTED, entry_types
+
+_MAX_REMEMBERED_CALLS = 4096
+
+
+def _outline(args: Sequence[Any]) -> Hashable:
+    """What a call's specialisation depends on, cheaply. Other kinds of argument take the slow way every time."""
+    parts: list[Any] = []
+    for arg in args:
+        kind = type(arg)
+        if kind is int or kind is float or kind is bool:
+            parts.append(repr(arg))
+        elif (kind is np.ndarray or kind.__name__ in ("Tensor", "Parameter")) and (shape := arg.shape):
+            parts += shape, arg.dtype
+        else:
+            return None
+    return tuple(parts)
+
+
+class JITFunction:
+    """Parsed at first use, for the shapes, dtypes and scalar values of its arguments and the constants it names."""
+
+    is_pypto_function = True
+
+    def __init__(self, function: Any, source: Source) -> None:
+        functools.update_wrapper(self, function)
+        self.source = source
+        self._function = function
+        self._cache: dict[Hashable, CompiledProgram] = {}
+        self._captures: dict[Hashable, Captures] = {}
+        self._recent: dict[Hashable, tuple[Hashable, CompiledProgram, Captures]] = {}
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"<jit {self.source.func_type.name} function {self.source.name}>"
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._function)
+
+    @property
+    def param_names(self) -> list[str]:
+        return list(self._signature.parameters)
+
+    def __call__(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> Any:
+        """Compile if need be, and run. Tensors are updated in place; `Out`s that are left out are returned."""
+        try:
+            config = DEFAULT_CONFIG if config is None else checked_config(config)
+            settings = settings_of(config)
+            call = None if keywords else _outline(args)
+            if known := self._recent.get((call, settings)):
+                key, compiled, captures = known
+                if self._cache.get(key) is compiled and captures.unchanged():
+                    compiled.write_outputs(config)
+                    return compiled.call(args, config)
+            return self._first_call(args, keywords, config, settings, call)
+        except Error as error:
+            raise trimmed(error.at(caller_span())) from error.__cause__
+
+    def _first_call(
+        self, args: Sequence[Any], keywords: dict[str, Any], config: RunConfig, settings: Settings, call: Hashable
+    ) -> Any:
+        assembly = Assembly()
+        named = self._named(assembly, args, keywords)
+        if any(item is RUNTIME for item in named.values()):
+            raise ArgumentError("pl.RUNTIME is no value to run with", fix="give it to .compile(), and call the result")
+        key, compiled = self._compiled(assembly, named, config, settings)
+        given = [item for item in named.values() if item is not OMITTED]
+        if call is not None and len(given) == len(args):
+            if len(self._recent) >= _MAX_REMEMBERED_CALLS:
+                self._recent.clear()
+            self._recent[call, settings] = key, compiled, self._captures[key]
+        return compiled.call(given, config)
+
+    def compile(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:
+        """Compile for arguments like these. Fully annotated tensors may all be left out, and a scalar `pl.RUNTIME`."""
+        try:
+            assembly, config = Assembly(), checked_config(config)
+            return self._compiled(assembly, self._named(assembly, args, keywords), config, settings_of(config))[1]
+        except Error as error:
+            raise trimmed(error.at(caller_span())) from error.__cause__
+
+    def lower(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> Program:
+        """The IR after the passes. Nothing is built or cached."""
+        try:
+            assembly, settings = Assembly(), settings_of(checked_config(config))
+            known = entry_types(assembly, self.source, self._named(assembly, args, keywords))
+            return lowering.lower(lowering.runnable(self._parsed(assembly, known)), settings)
+        except Error as error:
+            raise trimmed(error.at(caller_span())) from error.__cause__
+
+    def _named(self, assembly: Assembly, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+        source, names = self.source, self.param_names
+        annotations = assembly.annotations(source)
+        if source.func_type not in (FunctionType.Orchestration, FunctionType.Opaque, FunctionType.Inline):
+            raise ProgramError(f"`{source.name}` is no entry", fix="call it from a @pl.jit function, and call that")
+        fix = f"call it as {source.name}({', '.join(names)})"
+        inputs = [name for name in names if getattr(annotations[name], "direction", None) is not ParamDirection.Out]
+        if (
+            len(args) == len(inputs) < len(names)
+            and not keywords
+            and all(getattr(annotations[n], "type", 1) for n in names)
+        ):
+            args, keywords = (), dict(zip(inputs, args, strict=True))
+        try:
+            bound = self._signature.bind_partial(*args, **keywords)
+        except TypeError as problem:
+            cause = f"`{source.name}` takes {len(names)} arguments, and got {len(args) + len(keywords)}: {problem}"
+            raise ArgumentError(cause, fix=fix) from None
+        bound.apply_defaults()
+        if args and (missing := [name for name in names if name not in bound.arguments]):
+            cause = f"`{source.name}` takes {len(names)} arguments, and `{missing[0]}` is missing"
+            raise ArgumentError(cause, fix=fix)
+        return {name: bound.arguments.get(name, OMITTED) for name in names}
+
+    def _parsed(self, assembly: Assembly, known: dict[str, Any]) -> Program:
+        entry = attrs.evolve(assembly.parse(self.source, known).function, func_type=FunctionType.Orchestration)
+        assembly.functions[entry.name] = entry
+        return assembly.program(self.source.name, entry)
+
+    def _compiled(
+        self, assembly: Assembly, named: dict[str, Any], config: RunConfig, settings: Settings
+    ) -> tuple[Hashable, CompiledProgram]:
+        known = entry_types(assembly, self.source, named)
+        key = (tuple(known.values()), settings)
+        with self._lock:
+            if key in self._cache and self._captures[key].unchanged():
+                self._cache[key].write_outputs(config)
+            else:
+                self._cache[key] = CompiledProgram(self._parsed(assembly, known), settings, config)
+                self._captures[key] = assembly.captures
+            return key, self._cache[key]

@@ -1,0 +1,80 @@
+"""The PyPTO language: `import pypto.language as pl`. Ops come from their definitions in `pypto.ops.standard`."""
+
+from pypto_core import ArgDirection, DataType
+
+from ..jit import JITFunction, jit
+from ..ops import enums as _enums
+from ..ops.enums import (
+    AtomicType,
+    CompactMode,
+    FunctionType,
+    Level,
+    MemorySpace,
+    PadValue,
+    PipeType,
+    Role,
+    ScopeMode,
+    SplitMode,
+    TensorLayout,
+    TileLayout,
+)
+from . import namespaces as _namespaces
+from . import unsupported as _unsupported
+from .annotations import (
+    RUNTIME,
+    Array,
+    DynVar,
+    InOut,
+    IntLike,
+    MemRef,
+    Out,
+    Scalar,
+    TaskId,
+    Tensor,
+    TensorView,
+    Tile,
+    TileView,
+    Tuple,
+    dynamic,
+)
+from .decorators import InlineFunction, function, inline, program
+from .syntax import (
+    at,
+    cluster,
+    cond,
+    cross_core_slot,
+    dump_tag,
+    func_attr,
+    manual_scope,
+    no_dep,
+    parallel,
+    pipeline,
+    scope,
+    split,
+    split_aiv,
+    spmd,
+    spmd_submit,
+    static_assert,
+    static_print,
+    submit,
+    unroll,
+    while_,
+    yield_,
+)
+from .syntax import range_ as range
+from .text import loads, loads_program, parse, parse_program
+
+Mem = MemorySpace
+tile = _namespaces.standard_namespace("tile", {**_namespaces.TOP_LEVEL, "MaskPattern": _enums.MaskPattern})
+tensor = _namespaces.standard_namespace("tensor", {**_namespaces.TOP_LEVEL, "no_dep": no_dep, "dump_tag": dump_tag})
+system = _namespaces.standard_namespace("system", _namespaces.TOP_LEVEL)
+array = _namespaces.standard_namespace("array", {})
+prefetch = _namespaces.standard_namespace("prefetch", {})
+op = _namespaces.registered_ops()
+auto_incore = _unsupported.Unsupported("pl.auto_incore", _unsupported.REMOVED)
+auto_chunk = _unsupported.Unsupported("pl.auto_chunk", _unsupported.REMOVED)
+incore = _unsupported.Unsupported("pl.incore", _unsupported.REMOVED)
+
+globals().update({**DataType.__members__, **TensorLayout.__members__, **_namespaces.TOP_LEVEL})
+
+__all__ = sorted(_namespaces.public_names(globals()))

@@ -1,0 +1,44 @@
+"""`pl.tile`, `pl.tensor`, `pl.system` and the like, and `pl.op`, which reaches every registered op."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pypto_core.plugins import installed
+
+from ..ops.standard import SPELLINGS
+
+
+class Namespace:
+    def __init__(self, name: str, spellings: Callable[[], Mapping[str, Any]]) -> None:
+        self._name, self._spellings = name, spellings
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in (spellings := self._spellings()):
+            raise AttributeError(f"pl.{self._name} has no `{name}`")
+        setattr(self, name, spellings[name])
+        return spellings[name]
+
+    def __dir__(self) -> list[str]:
+        return sorted(self._spellings())
+
+
+def _under(prefix: str, table: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(f"{prefix}."): op for name, op in table.items() if name.startswith(f"{prefix}.")}
+
+
+TOP_LEVEL = {name: op for name, op in SPELLINGS.items() if "." not in name}
+
+
+def standard_namespace(name: str, inherited: Mapping[str, Any]) -> Namespace:
+    return Namespace(name, lambda: {**inherited, **_under(name, SPELLINGS)})
+
+
+def registered_ops() -> Namespace:
+    return Namespace("op", lambda: _under("op", installed().ops))
+
+
+def public_names(module: Mapping[str, Any]) -> list[str]:
+    return [name for name, item in module.items() if name[0] != "_" and not isinstance(item, types.ModuleType)]

@@ -1,0 +1,142 @@
+"""A decorated function as the parser needs it: its syntax tree, and the Python names that it can see."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import linecache
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from pypto_core import FunctionType, ProgramError, Span
+
+Lookup = Callable[[str], Callable[[], Any] | None]
+"""From a name to a function that reads its current value, or to None if it is not defined."""
+
+
+@attrs.define(eq=False)
+class Source:
+    name: str
+    file: str
+    read_tree: Callable[[], ast.FunctionDef]
+    lookup: Lookup
+    func_type: FunctionType = FunctionType.Opaque
+    attributes: dict[str, Any] = attrs.field(factory=dict)
+    is_jit: bool = False
+    trusted: bool = True
+    """False for text, which may call nothing but the language and a few builtins."""
+    siblings: Mapping[str, Source] | None = None
+    """For a method, what `self.` reaches."""
+    refusal: Callable[[], None] | None = None
+    """Raises, for a kind of function that can be defined but not used."""
+    frozen: dict[Any, Any] | None = None
+    """For a function that is parsed at decoration: the values that it saw then."""
+    _tree: ast.FunctionDef | None = None
+
+    @property
+    def tree(self) -> ast.FunctionDef:
+        if self._tree is None:
+            self._tree = self.read_tree()
+        return self._tree
+
+    @property
+    def parameters(self) -> list[ast.arg]:
+        signature = self.tree.args
+        if signature.vararg or signature.kwarg:
+            raise ProgramError("*args and **kwargs have no meaning here", self.span(self.tree), fix="name each one")
+        return [*signature.posonlyargs, *signature.args, *signature.kwonlyargs][self.siblings is not None :]
+
+    @property
+    def defaults(self) -> dict[str, ast.expr]:
+        signature = self.tree.args
+        positional = zip(
+            reversed([*signature.posonlyargs, *signature.args]), reversed(signature.defaults), strict=False
+        )
+        named = zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
+        return {parameter.arg: default for parameter, default in (*positional, *named) if default is not None}
+
+    def span(self, node: Any) -> Span:
+        one_line = node.end_lineno == node.lineno
+        return Span(self.file, node.lineno, node.col_offset, node.end_col_offset if one_line else 0)
+
+
+def caller_span() -> Span:
+    """The line of the user's that called into us."""
+    frame = _users_frame()
+    return Span(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _users_frame() -> types.FrameType:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pypto":
+        frame = frame.f_back
+    return frame
+
+
+def source_of(function: Any, **fields: Any) -> Source:
+    """Call this while the function is being decorated: that is when the locals around it can be seen."""
+    function = inspect.unwrap(function) if callable(function) else function
+    if not isinstance(function, types.FunctionType):
+        raise ProgramError(f"{function!r} is not a function", caller_span(), fix="decorate a `def`")
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    reader = functools.partial(_find_definition, lines, code)
+    return Source(function.__name__, code.co_filename, reader, _lookup_for(function), **fields)
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[int, ast.FunctionDef]:
+    """Every `def` in a file, by the line of its first decorator."""
+    found: dict[int, ast.FunctionDef] = {}
+    pending: list[ast.AST] = [ast.parse(text)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.FunctionDef):
+            found[min(item.lineno for item in (node, *node.decorator_list))] = node
+        pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+    return found
+
+
+def _find_definition(lines: list[str], code: types.CodeType) -> ast.FunctionDef:
+    try:
+        node = _definitions("".join(lines)).get(code.co_firstlineno)
+    except SyntaxError:
+        node = None
+    if node is None or node.name != code.co_name:
+        raise ProgramError(
+            f"the source of `{code.co_name}` cannot be read, or has changed since Python loaded it",
+            Span(code.co_filename, code.co_firstlineno),
+            fix="define it with `def` in a file or a notebook cell, or give its text to pl.parse",
+        )
+    return node
+
+
+def _lookup_for(function: types.FunctionType) -> Lookup:
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    # A name that only annotations use gets no cell, so the locals around the definition are noted as well.
+    around: dict[str, Any] = {}
+    frame: types.FrameType | None = _users_frame()
+    enclosing = function.__qualname__.split(".")
+    while frame is not None:
+        if frame.f_code.co_name in enclosing[:-1] and frame.f_globals is function.__globals__:
+            around = {k: v for k, v in frame.f_locals.items() if not hasattr(type(v), "__dlpack__")} | around
+        frame = frame.f_back if len(enclosing) > 1 else None
+    in_body = set(function.__code__.co_names)
+
+    def lookup(name: str) -> Callable[[], Any] | None:
+        if name in cells:
+            return functools.partial(getattr, cells[name], "cell_contents")
+        is_global = name in in_body and name in function.__globals__
+        for table in ({} if is_global else around, function.__globals__, vars(builtins)):
+            if name in table:
+                return functools.partial(table.__getitem__, name)
+        return None
+
+    return lookup

@@ -1,0 +1,1 @@
+"""Kept for upstream's import path."""

@@ -1,0 +1,110 @@
+"""One suite for every backend. `--backend` picks some; tox has an environment for each."""
+
+import contextlib
+import inspect
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import pypto
+from pypto import ir
+from pypto.runtime import RunConfig
+
+MARK = "# <- here"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", action="append", help="a backend to test (default: sim and cpu); may be repeated")
+
+
+def pytest_configure(config):
+    for name in ("PYPTO_BACKEND", "PYPTO_RUNTIME", "PYPTO_CHECK", "PYPTO_PASSES"):
+        os.environ.pop(name, None)
+    scratch = tempfile.TemporaryDirectory(prefix="pypto-tests-")
+    config.add_cleanup(scratch.cleanup)
+    os.environ.setdefault("PYPTO_CACHE_DIR", os.path.join(scratch.name, "cache"))
+    os.environ["PYPTO_PROG_BUILD_DIR"] = os.path.join(scratch.name, "build")
+
+
+def pytest_generate_tests(metafunc):
+    is_given = any("backend" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    if "backend" in metafunc.fixturenames and not is_given:
+        metafunc.parametrize("backend", metafunc.config.getoption("--backend") or ["sim", "cpu"])
+
+
+@pytest.fixture(params=["tensormap", "host-build-graph"])
+def runtime(request):
+    return request.param
+
+
+def execute(program, args, **options):
+    config = RunConfig(**options)
+    if isinstance(program, ir.Program):
+        compiled = ir.compile(program, backend=config.backend, runtime=config.runtime, platform=config.platform)
+    else:
+        compiled = program.compile(*args, config=config)
+    return compiled.run(*args, config=config)
+
+
+@pytest.fixture
+def run(backend, runtime):
+    """Compile a program or a jit function, run it once, and return its report."""
+    return lambda program, *args, **more: execute(program, args, **{"backend": backend, "runtime": runtime, **more})
+
+
+@pytest.fixture
+def compute(backend):
+    """As `run`, under one runtime only: for tests of what kernels compute."""
+    return lambda program, *args, **more: execute(program, args, **{"backend": backend, **more})
+
+
+@pytest.fixture
+def run_checked(runtime):
+    return lambda program, *args, **more: execute(program, args, **{"runtime": runtime, "check": True, **more})
+
+
+@pytest.fixture
+def rand():
+    generator = np.random.default_rng(7)
+    return lambda *shape: generator.standard_normal(shape).astype(np.float32)
+
+
+@pytest.fixture
+def rejected(request):
+    """Expect a pypto.Error that holds the given words, and points at each line of the test that has the mark."""
+    lines, first = inspect.getsourcelines(request.function)
+    marked = [f"{Path(request.path).name}:{first + n}" for n, line in enumerate(lines) if MARK in line]
+
+    @contextlib.contextmanager
+    def expect(*words):
+        with pytest.raises(pypto.Error) as caught:
+            yield caught
+        message = str(caught.value)
+        assert marked or words
+        for part in (*marked, *words):
+            assert part.lower() in message.lower(), f"{part!r} is missing from:\n{message}"
+
+    return expect
+
+
+@pytest.fixture
+def reported(rejected):
+    """As `rejected`, and expect the checker's first finding to be of this kind."""
+
+    @contextlib.contextmanager
+    def expect(kind, *words):
+        with rejected(*words) as caught:
+            yield caught
+        assert isinstance(caught.value, pypto.CheckError)
+        assert caught.value.findings[0].kind == kind
+
+    return expect
