@@ -163,9 +163,7 @@ class OrchestrationSemantics:
 
 
 def _allocate(op: Op, host: Host, shape: tuple[int, ...], dtype: Any, manual_dep: bool, init: float | None) -> Array:
-    if min(shape) < 0:
-        raise RunError(f"a tensor cannot have the shape {list(shape)}", fix="keep each extent at 0 or more")
-    size = math.prod(shape) * dtype.get_byte()
+    size = -1 if min(shape) < 0 else math.prod(shape) * dtype.get_byte()  # the runtime refuses a negative size
     tensor = (
         host.session.allocate(size, op.result.name, op.span, manual_dep=manual_dep).view(dtype.numpy).reshape(shape)
     )

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.primitives.arithmetic import works_in_floats, wrap
-from pypto_core import Block, Function, Op, RunError, Span, Value
+from pypto_core import Block, Function, Op, Span, Value
 
 WAITS = (prim.barrier, prim.pipe_push, prim.pipe_pop, prim.pipe_free)
 """The ops that a kernel yields to its scheduler. A kernel that has one becomes a generator."""
@@ -31,7 +31,7 @@ class Semantics(Protocol):
 
 def _steps(start: int, stop: int, step: int) -> range:
     if step == 0:
-        raise RunError("the step of this loop is 0", fix="guard the loop with an `if`", code="zero-step")
+        raise control.zero_step()
     return range(start, stop, step)
 
 

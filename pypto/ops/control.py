@@ -16,6 +16,7 @@ from pypto_core import (
     Op,
     Operand,
     ProgramError,
+    RunError,
     ScalarType,
     Value,
     primitive,
@@ -169,6 +170,10 @@ def branch(
             yielded = arm()
         regions.append(region.block(results=yielded))
     return if_.emit({"condition": condition}, [Value(type_of(item)) for item in regions[0].results], regions).results
+
+
+def zero_step() -> RunError:
+    return RunError("the step of this loop is 0", fix="guard the loop with an `if`", code="zero-step")
 
 
 def scope_in_kernel() -> ProgramError:
