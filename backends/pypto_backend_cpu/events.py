@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pypto.ops.control import zero_step
 from pypto.ops.primitives import bounds, show
 from pypto.ops.primitives.arithmetic import division_by_zero
 from pypto.ops.primitives.views import not_a_view
@@ -81,7 +82,7 @@ def conclude(outcome: Outcome, *, reclaims: bool) -> Report:
     for event, number, numbers in _split(outcome.words):
         site = sites.get(number) or sites.setdefault(number, outcome.manifest.site(number))
         if event is Event.LAUNCHED:
-            log.add_launch(numbers[0], Launch(site.name, site.span, (), ()), numbers[1], numbers[2:])
+            log.add_launch(numbers[0], Launch(site.name, site.span, (), ()), max(0, numbers[1]), numbers[2:])
         elif event is Event.JOINED:
             log.add_join(numbers[0], numbers[2:])
         elif event is Event.FINISHED:
@@ -109,7 +110,7 @@ def _error(event: Event, site: Site, numbers: Numbers, manifest: Manifest) -> Ru
         case Event.DIVISION_BY_ZERO:
             return division_by_zero()
         case Event.ZERO_STEP:
-            return RunError("this loop has a step of 0", fix="give it a step that is not 0")
+            return zero_step()
         case Event.NOT_A_VIEW:
             return not_a_view(site.name, numbers[: len(site.shape)], numbers[len(site.shape) :])
         case Event.REQUIRE_FAILED:

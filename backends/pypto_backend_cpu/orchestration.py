@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pypto.ops import control, primitives
 from pypto.ops.enums import ScopeMode
+from pypto.ops.primitives.compute import element
 from pypto_core import Aliases, Function, FunctionType, Op, Operand, Program, UnsupportedError, Value, summarize
 
 from .arrays import ArrayEmitter
-from .kernels.spelling import element_bits, numbers, read_element, width
+from .kernels.spelling import element_bits, literal, numbers, read_element, width
 from .manifest import PROGRAM_SYMBOL
 
 _PARAMETERS = (
@@ -111,8 +112,13 @@ class _FunctionEmitter(ArrayEmitter):
     def emit_allocate(self, op: Op) -> None:
         shape = self.operands(op["shape"])
         fields = f".shape = {{{', '.join(shape)}}}, .rank = {len(shape)}, .itemsize = {width(op['dtype'])}"
-        flags = ["PT_MANUAL_DEP"] * op["manual_dep"] + ["PT_WATCHED"] * (op.result in self._unit.watched)
-        self.ask("allocate", f"&{self.define(op.result, f'{{{fields}}}')}", self.site_of(op), " | ".join(flags) or 0)
+        bits = 0 if op["init"] is None else int.from_bytes(element(op["init"], op["dtype"]).tobytes(), "little")
+        flags = ["PT_MANUAL_DEP"] * op["manual_dep"] + ["PT_WATCHED"] * bool(bits or op.result in self._unit.watched)
+        tensor, size = self.define(op.result, f"{{{fields}}}"), width(op["dtype"])
+        self.ask("allocate", f"&{tensor}", self.site_of(op), " | ".join(flags) or 0)
+        if bits:
+            span = f"char *at = {tensor}.data, *end = at + {tensor}.shape[0] * {tensor}.stride[0]"
+            self.line(f"for ({span}; at < end; at += {size}) pt_write(at, {size}, {literal(bits)});")
 
     def emit_scope(self, op: Op) -> None:
         self.open_results(op)
