@@ -52,18 +52,20 @@ class KernelEmitter(TileStorage):
         for n, scalar in enumerate(param for param in function.params if not param.is_tensor):
             self.define(scalar, f"scalars[{n}].{'f' if scalar.dtype.is_float else 'i'}")
         self.emit_ops(function.body)
+        statements = self.finished_lines()
         offsets, size = self.scratch.place()
         waiting = [buffer for buffer in self.scratch.buffers if buffer.awaits_products]
         scratch_bytes = f"{size} + PT_PRODUCT_WORK_BYTES" if self._multiplies else size
         meets = any(op.name in _MEETING_OPS for op in function.body.walk())
         lines = [
+            f"extern const pt_kernel {symbol};",
             *(f"static __attribute__((noinline)) void {name}{text}" for text, name in self.loops.items()),
             *([f"static const pt_access {symbol}_accesses[] = {{", *self._accesses, "};"] if self._accesses else []),
             f"static void {symbol}_run(const pt_tensor *tensors, const pt_scalar *scalars, pt_strand *strand) {{",
             f"  enum {{ {''.join(f'{name} = {offset}, ' for name, offset in offsets.items())}work = {size} }};",
             "  char *const scratch = strand->scratch;",
             *(f"  pt_product {buffer.name}_product; {buffer.name}_product.k = 0;" for buffer in waiting),
-            *self.finished_lines(),
+            *statements,
             "}",
             footprint_function(function, f"{symbol}_footprint"),
             f"const pt_kernel {symbol} = {{{symbol}_run, {symbol}_footprint, {scratch_bytes}, "
@@ -354,9 +356,8 @@ class KernelEmitter(TileStorage):
                 self.write(Uniform(c.dtype, "0", is_literal=True), shape, shape, c)
         factors = f"PT_OF_{dtype.name}{'_FLUSHED' if dtype is DataType.BF16 and uses_bf16_dot() else ''}"
         matrices = ", ".join(f"{{{self.address(x)}, {x.strides[0]}, {x.strides[1]}}}" for x in (a, b))
-        product = (
-            f"&(pt_product){{{self.address(c)}, {c.strides[0]}, {matrices}, {m}, {n}, {k}, {factors}, {int(adds)}}}"
-        )
+        fields = f"{m}, {n}, {k}, {factors}, {int(adds)}, {self.foresee(b) if b.buffer.is_view else 0}"
+        product = f"&(pt_product){{{self.address(c)}, {c.strides[0]}, {matrices}, {fields}}}"
         self._multiplies = True
         if a.buffer.is_view and b.buffer.is_view:
             c.buffer.awaits_products = True

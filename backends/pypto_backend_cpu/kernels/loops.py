@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
@@ -11,10 +11,12 @@ from pypto_core import DataType, Shape
 
 from . import lanes
 from .spelling import literal, width
-from .tiles import Counter, Formula, Number, Stored, Tile, Uniform, parts_of, product
+from .tiles import Counter, Formula, Number, Stored, Tile, Uniform, parts_of, product, stored_parts
 
 MOST_LANES = 16
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
+_COSTS = {"div": 6, "sqrt": 6, "exp": 14, "log": 24, "sin": 40, "cos": 40, "convert": 3}
+_LEAST_STREAM_BYTES = 2048
 _LONG_ROW = 128
 """From this length on, a reduction along a row keeps four totals, so that it need not wait for each step."""
 
@@ -40,25 +42,42 @@ class _Axis:
         return all(self.strides[part] == product(stride, inner.count) for part, stride in inner.strides.items())
 
 
-class Loop:
-    """Computes `source` over a box. It writes the elements to `target`, or their reduction, or both."""
+@attrs.frozen(eq=False)
+class LoopCall:
+    """Compute `source` over a box, and write the elements to `target`, or their reduction, or both."""
 
-    def __init__(
-        self,
-        source: Tile,
-        shape: Shape,
-        extent: Sequence[Number],
-        target: Stored | None,
-        reduction: Reduction | None,
-        address: Callable[[Stored], str],
-    ) -> None:
-        self._source, self._target, self._reduction, self._address = source, target, reduction, address
+    source: Tile
+    shape: Shape
+    extent: Sequence[Number]
+    target: Stored | None
+    reduction: Reduction | None
+
+    @property
+    def work(self) -> int:
+        """A rough count of its instructions."""
+        steps = sum(_COSTS.get(part.fn, 1) for part in parts_of(self.source) if isinstance(part, Formula))
+        return math.prod(self.shape) * (1 + steps)
+
+    @property
+    def streams(self) -> list[Stored]:
+        """Its operands that lie in tensors and are large enough to be worth prefetching."""
+        views = [tile for tile in (*stored_parts(self.source), self.target) if tile and tile.buffer.is_view]
+        return [tile for tile in dict.fromkeys(views) if tile.buffer.size >= _LEAST_STREAM_BYTES and not tile.borrowed]
+
+
+class Loop:
+    """The C function for a call. `next_tiles` has, for each operand to prefetch, the bytes to its successor."""
+
+    def __init__(self, call: LoopCall, address: Callable[[Stored], str], next_tiles: Mapping[Stored, str]) -> None:
+        reduction = call.reduction
+        self._source, self._target, self._reduction = call.source, call.target, reduction
+        self._address, self._next_tiles = address, next_tiles
         self._parameters: dict[tuple[str, str], str] = {}
         self._lines: list[str] = []
         self._depth = 1
         self._vectors: dict[Tile, str] = {}
         self._open_axes: list[tuple[str, _Axis]] = []
-        *outer, inner = self._arrange(shape, extent)
+        *outer, inner = self._arrange(call.shape, call.extent)
         self._inner = inner
         for axis in outer:
             if not axis.is_reduced:
@@ -158,6 +177,9 @@ class Loop:
                 self._evaluate(part, "1")
 
     def _compute(self, count: str) -> str:
+        for tile, distance in self._next_tiles.items():
+            if self._inner.strides[tile] == width(tile.dtype):
+                self._line(f"pt_prefetch({self._position(tile)}, {self._pass('pt_int ', distance)});")
         for part in parts_of(self._source):
             if part not in self._vectors:
                 self._evaluate(part, count)

@@ -9,6 +9,12 @@ import attrs
 ALIGNMENT = 64
 VIEW_BYTES = 192
 """PT_VIEW_BYTES."""
+HISTORY_BYTES = 32
+"""sizeof(pt_history)."""
+
+
+def _aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 @attrs.define(eq=False)
@@ -31,6 +37,12 @@ class Buffer:
 class Scratch:
     def __init__(self) -> None:
         self.buffers: list[Buffer] = []
+        self._histories = 0
+
+    def new_history(self) -> int:
+        """The number of a `pt_history`. These come first, and share their bytes with nothing."""
+        self._histories += 1
+        return self._histories - 1
 
     def new(self, size: int, *, is_view: bool = False) -> Buffer:
         self.buffers.append(Buffer(f"b{len(self.buffers)}", size + VIEW_BYTES * is_view, is_view))
@@ -50,13 +62,13 @@ class Scratch:
     def place(self) -> tuple[dict[str, int], int]:
         """The offset of each buffer by name, and the bytes that they take in all."""
         offsets: dict[str, int] = {}
-        total = 0
+        total = first = _aligned(self._histories * HISTORY_BYTES)
         taken: list[tuple[int, int, int]] = []  # start, end, last line
         for buffer in sorted(self.buffers, key=lambda buffer: buffer.first_line):
             if buffer.first_line < 0:
                 continue
             taken = [entry for entry in taken if entry[2] >= buffer.first_line]
-            size, offset = -(-buffer.size // ALIGNMENT) * ALIGNMENT, 0
+            size, offset = _aligned(buffer.size), first
             for start, end, _ in taken:
                 if offset + size <= start:
                     break

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pypto_core import Block, Box, DataType, Op, Shape, Value
 
-from .loops import Loop, Reduction, suits_vectors
+from .loops import Loop, LoopCall, Reduction, suits_vectors
 from .plan import Plan, tiles_in
 from .scratch import Buffer, Scratch
 from .spelling import numbers, width
@@ -31,6 +31,7 @@ class TileStorage(StatementEmitter):
         """The name of each loop function, by its definition."""
         self._wanted: dict[Value, Buffer] = {}
         self._finishes: list[tuple[int, Buffer]] = []
+        self._loop_calls: dict[int, LoopCall] = {}
         self._homes: dict[Value, Stored] = {}
         self._loop_starts: dict[Op, int] = {}
 
@@ -61,6 +62,14 @@ class TileStorage(StatementEmitter):
         for index, buffer in self._finishes:
             if buffer.awaits_products:
                 lines[index] += f"pt_finish(&{buffer.name}_product, scratch + work);"
+        # Of the loops over a tensor's tile, the one with the most to compute is best placed to fetch the next tile.
+        by_work = sorted(self._loop_calls.values(), key=lambda call: call.work)
+        fetchers = {tile.buffer: call for call in by_work for tile in call.streams}
+        for index, call in self._loop_calls.items():
+            next_tiles = {tile: self.foresee(tile) for tile in call.streams if fetchers[tile.buffer] is call}
+            loop = Loop(call, self.address, next_tiles)
+            lines[index] += f"{self.loops.setdefault(loop.definition, f'{self.symbol}_loop{len(self.loops)}')}("
+            lines[index] += f"{loop.arguments});"
         return [line for line in lines if line.strip()]
 
     @staticmethod
@@ -97,10 +106,13 @@ class TileStorage(StatementEmitter):
     def run_loop(
         self, source: Tile, shape: Shape, box: Box, target: Stored | None, reduction: Reduction | None = None
     ) -> None:
-        loop = Loop(source, shape, self.counts(box, shape), target, reduction, self.address)
-        name = self.loops.setdefault(loop.definition, f"{self.symbol}_loop{len(self.loops)}")
         self.prepare(source, target or source, reduction.target if reduction else source)
-        self.line(f"{name}({loop.arguments});")
+        self._loop_calls[len(self.lines)] = LoopCall(source, shape, self.counts(box, shape), target, reduction)
+        self.line("")
+
+    def foresee(self, tile: Stored) -> str:
+        """An expression for the bytes from a loaded tile to the one that this place in the code will see next."""
+        return f"pt_foresee(PT_HISTORY({self.scratch.new_history()}), &{self.symbol}, {self.address(tile)})"
 
     def write(self, source: Tile, shape: Shape, box: Box, target: Stored) -> None:
         if _is_same_place(source, target):

@@ -15,6 +15,8 @@ void pt_copy_elements(char *to, pt_int to_stride, const char *from, pt_int from_
   }
 }
 
+enum { SHORT_ROW = 2048, ROWS_AHEAD = 6 };
+
 typedef struct {
   pt_int count, to, from;
 } axis;
@@ -22,7 +24,12 @@ typedef struct {
 static void copy_rows(char *to, const char *from, axis rows, pt_int bytes) {
   const pt_int vector = sizeof(pt_vi);
   for (pt_int row = 0; row < rows.count; row++, to += rows.to, from += rows.from) {
-    if (bytes % vector || bytes > 32 * vector) __builtin_memcpy(to, from, (__SIZE_TYPE__)bytes);
+    /* The CPU's own prefetcher does not find short rows that lie far apart. */
+    for (pt_int at = 0; at < bytes && bytes <= SHORT_ROW && row + ROWS_AHEAD < rows.count; at += PT_LINE) {
+      if (rows.to != bytes) pt_prefetch(to, ROWS_AHEAD * rows.to + at);
+      if (rows.from != bytes) pt_prefetch(from, ROWS_AHEAD * rows.from + at);
+    }
+    if (bytes % vector || bytes > SHORT_ROW) __builtin_memcpy(to, from, (__SIZE_TYPE__)bytes);
     else for (pt_int at = 0; at < bytes; at += vector) pt_store4(to + at, pt_load4(from + at));
   }
 }

@@ -15,6 +15,9 @@ pt_vi pt_gather(const char *from, pt_int stride, int size, int count) {
 }
 
 void pt_spread(char *to, pt_int stride, int size, pt_vi x, int count) {
+#ifdef PT_AVX512
+  if (stride == 4 && size == 4) return pt_store4_part(to, x, count);
+#endif
   pt_copy_elements(to, stride, (const char *)&x, 4, size, count);
 }
 

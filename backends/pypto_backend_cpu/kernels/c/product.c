@@ -64,6 +64,7 @@ void pt_multiply_later(pt_product *waiting, const pt_product *next, const char *
              goes_on(waiting->a, next->a, waiting->k * waiting->a.column) &&
              goes_on(waiting->b, next->b, waiting->k * waiting->b.row)) {
     waiting->k += next->k;
+    waiting->b_step = 0;
   } else {
     pt_finish(waiting, work);
     *waiting = *next;

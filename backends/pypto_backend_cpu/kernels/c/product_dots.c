@@ -3,6 +3,7 @@
 #include "pt_words.h"
 
 #define COLUMNS 4
+#define LEAD_BYTES 8192 /* how far fetching runs ahead, at least */
 #ifdef PT_MANY_REGISTERS
 #define ROWS 4
 #else
@@ -26,13 +27,13 @@ PT_INLINE pt_vi totals(pt_factors of, const pt_vi sums[COLUMNS]) {
     PT_UNROLLED for (int j = 0; j < COLUMNS; j++) sums[i][j] = pt_multiply_add(of, sums[i][j], left, right[j]); \
   }
 
-/* `ahead` names the rows of `b` to fetch meanwhile: `fetches` of them. */
-PT_INLINE void block(pt_factors of, int rows, const pt_product *p, pt_int row, pt_int column, const char *ahead,
+/* Meanwhile it fetches some later columns of `b`, which start `ahead` bytes into it. */
+PT_INLINE void block(pt_factors of, int rows, const pt_product *p, pt_int row, pt_int column, pt_int ahead,
                      int fetches) {
   const pt_int size = pt_factor_size(of), step = PT_LANES * pt_word_group(of) * size, end = p->k * size;
   const pt_int a_row = p->a.row, b_column = p->b.column;
   const int columns = (int)pt_int_min(COLUMNS, p->n - column);
-  const char *a = p->a.data + row * a_row, *b[COLUMNS];
+  const char *base = p->b.data, *a = p->a.data + row * a_row, *b[COLUMNS];
   pt_vi sums[ROWS][COLUMNS], right[COLUMNS];
   PT_UNROLLED for (int j = 0; j < COLUMNS; j++) {
     b[j] = p->b.data + (column + (j < columns ? j : 0)) * b_column;
@@ -41,7 +42,7 @@ PT_INLINE void block(pt_factors of, int rows, const pt_product *p, pt_int row, p
   pt_int at = 0;
   for (; at + step <= end; at += step) {
     if (step == PT_LINE || at % PT_LINE == 0)
-      for (int j = 0; j < fetches; j++) pt_prefetch(ahead, j * b_column + at);
+      for (int j = 0; j < fetches; j++) pt_prefetch(base, ahead + j * b_column + at);
     STEP(pt_load_words)
   }
   if (at < end) { STEP(pt_load_last_words, (end - at) / size) }
@@ -56,12 +57,14 @@ PT_INLINE void block(pt_factors of, int rows, const pt_product *p, pt_int row, p
 PT_INLINE void multiply(pt_factors of, const pt_product *p) {
   pt_int passes = p->m / ROWS + p->m % ROWS;
   int share = (int)((COLUMNS + passes - 1) / passes);
+  pt_int lead = pt_int_min(COLUMNS * (1 + LEAD_BYTES / (COLUMNS * p->k * pt_factor_size(of))), p->n);
   for (pt_int column = 0; column < p->n; column += COLUMNS) {
-    pt_int next = column + COLUMNS, last = pt_int_min(next + COLUMNS, p->n);
+    int is_past_end = column + lead >= p->n, left = is_past_end && !p->b_step ? 0 : COLUMNS;
+    pt_int next = is_past_end ? p->b_step + (column + lead - p->n) * p->b.column : (column + lead) * p->b.column;
     for (pt_int row = 0; row < p->m;) {
-      int fetches = (int)pt_int_max(0, pt_int_min(share, last - next));
-      const char *ahead = fetches ? p->b.data + next * p->b.column : 0;
-      next += fetches;
+      int fetches = left < share ? left : share;
+      pt_int ahead = next;
+      left -= fetches, next += fetches * p->b.column;
       if (row + ROWS <= p->m) block(of, ROWS, p, row, column, ahead, fetches), row += ROWS;
       else block(of, 1, p, row, column, ahead, fetches), row++;
     }

@@ -10,17 +10,19 @@
 #define ROWS 6
 #define WIDTH (VECTORS * PT_LANES) /* of a panel, in words */
 #define DEPTH 256                  /* of a panel, in words */
+#define SHALLOW 64                 /* the same, for so few rows that memory sets the pace */
 #define BAND 192                   /* rows of `a` that are taken together */
 #define PACKED_ROW (4 * DEPTH + PT_LINE)
 
+#define MOST_AHEAD_BYTES (128 << 10)
 #define PANEL_BYTES (4 * WIDTH * DEPTH)
 #define BAND_BYTES (BAND * PACKED_ROW)
 _Static_assert(PANEL_BYTES + 2 * BAND_BYTES <= PT_PRODUCT_WORK_BYTES, "panel, packed band and dense copy must fit");
 
-/* Runs of bytes that the next panel will read. */
+/* Runs of cache lines that the next panel will read. */
 typedef struct {
-  const char *first;
-  pt_int stride, bytes, runs;
+  const char *base;
+  pt_int offset, stride, bytes, runs;
 } region;
 
 typedef struct {
@@ -29,6 +31,7 @@ typedef struct {
   pt_int a_row, c_row, words;
   int adds, last_lanes;
   region ahead;
+  pt_int burst, pause; /* so many of its runs are fetched, after every so many words */
 } block;
 
 /* Only a block of one vector may be narrower than its vectors. */
@@ -38,18 +41,19 @@ PT_INLINE void multiply_block(pt_factors of, int rows, int vectors, const block 
   const char *a = job->a, *panel = job->panel, *end = a + 4 * job->words;
   const pt_int a_row = job->a_row;
   region ahead = job->ahead;
-  for (pt_int line = 0; a < end; a += 4, panel += 4 * WIDTH) {
-    if (ahead.runs > 0) {
-      pt_prefetch(ahead.first, line);
-      pt_prefetch(ahead.first, line + PT_LINE);
-      line += 2 * PT_LINE;
-      if (line >= ahead.bytes) line = 0, ahead.first += --ahead.runs ? ahead.stride : 0;
-    }
-    PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(panel + 4 * PT_LANES * v);
-    PT_UNROLLED for (int i = 0; i < rows; i++) {
-      pt_vi left = pt_splat_i((int)pt_read(a + i * a_row, 4));
-      PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = pt_multiply_add(of, sums[i][v], left, right[v]);
-    }
+  const pt_int burst = job->burst, pause = 4 * job->pause;
+  while (a < end) {
+    for (pt_int n = pt_int_min(burst, ahead.runs); n > 0; n--, ahead.runs--, ahead.offset += ahead.stride)
+      for (pt_int line = 0; line < ahead.bytes; line += PT_LINE) pt_prefetch(ahead.base, ahead.offset + line);
+    const char *stop = ahead.runs && pause < end - a ? a + pause : end;
+    do {
+      PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(panel + 4 * PT_LANES * v);
+      PT_UNROLLED for (int i = 0; i < rows; i++) {
+        pt_vi left = pt_splat_i((int)pt_read(a + i * a_row, 4));
+        PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = pt_multiply_add(of, sums[i][v], left, right[v]);
+      }
+      a += 4, panel += 4 * WIDTH;
+    } while (a < stop);
   }
   const int adds = job->adds, lanes = vectors == 1 ? job->last_lanes : PT_LANES;
   const pt_int c_row = job->c_row;
@@ -92,12 +96,14 @@ static void multiply_panel(pt_factors of, block job, pt_int m, pt_int n) {
   char *c = job.c;
   region ahead = job.ahead;
   pt_int passes = (m + ROWS - 1) / ROWS, share = (ahead.runs + passes - 1) / passes;
+  job.pause = pt_int_max(job.words / pt_int_max(share, 1), 2);
+  job.burst = (share * job.pause + job.words - 1) / job.words;
   for (int rows; m > 0; m -= rows, job.a += rows * job.a_row, c += rows * job.c_row) {
     rows = m >= 6 && m != 8 ? 6 : m >= 4 ? 4 : 1;
     job.ahead = ahead;
     job.ahead.runs = pt_int_min(share, ahead.runs);
     ahead.runs -= job.ahead.runs;
-    if (ahead.runs) ahead.first += share * ahead.stride;
+    ahead.offset += share * ahead.stride;
     for (pt_int j = 0, vectors; j < n; j += vectors * PT_LANES, job.ahead.runs = 0) {
       vectors = n - j >= WIDTH ? VECTORS : n - j >= 2 * PT_LANES ? 2 : 1;
       job.panel = panel + 4 * j, job.c = c + 4 * j, job.last_lanes = pt_lanes_left(n - j);
@@ -168,18 +174,28 @@ static pt_matrix with_dense_rows(pt_matrix x, pt_int rows, pt_int columns, int s
   return (pt_matrix){spare, columns * size, size};
 }
 
-static region panel_source(const pt_product *p, pt_int at, pt_int column, pt_int depth) {
-  if (column >= p->n) at += depth, column = 0;
-  if (at >= p->k) return (region){0};
-  pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(WIDTH, p->n - column), size = pt_factor_size(p->factors);
+/* What to fetch during the panel at (at, column). After the last panel comes the product that is likely to follow. */
+static region ahead_of(const pt_product *p, pt_int at, pt_int column, pt_int depth) {
+  const pt_int size = pt_factor_size(p->factors), panels = (p->n + WIDTH - 1) / WIDTH;
+  /* Memory is faster for longer runs, so whole rows are fetched where the cache has room, a share with each panel. */
+  const int by_rows = p->b.row != size && p->n * size * depth <= MOST_AHEAD_BYTES;
+  const pt_int share = (depth + panels - 1) / panels, skipped = by_rows ? column / WIDTH * share : 0;
+  pt_int offset = 0;
+  column += WIDTH;
+  if (by_rows || column >= p->n) at += depth, column = 0;
+  if (at >= p->k && !p->b_step) return (region){0};
+  if (at >= p->k) at = 0, offset = p->b_step;
   const char *first = part_of(p->b, at, column).data;
-  return p->b.row == size ? (region){first, p->b.column, k * size, n} : (region){first, p->b.row, n * size, k};
+  pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(WIDTH, p->n - column), skew = (pt_int)((pt_uint)first % PT_LINE);
+  if (p->b.row == size) return (region){first, offset - skew, p->b.column, k * size + skew, n};
+  if (by_rows) k = pt_clamp(k - skipped, share), n = p->n;
+  return (region){first, offset + skipped * p->b.row - skew, p->b.row, n * size + skew, k};
 }
 
 void pt_multiply_by_panels(const pt_product *p, char *work) {
   const pt_factors of = p->factors;
   const int size = pt_factor_size(of), group = pt_word_group(of);
-  const pt_int depth = (p->m <= 16 ? 64 : DEPTH) * group;
+  const pt_int depth = (p->m <= 16 ? SHALLOW : DEPTH) * group;
   char *panel = work, *band = panel + PANEL_BYTES, *spare = band + BAND_BYTES;
   for (pt_int row = 0; row < p->m; row += BAND)
     for (pt_int at = 0; at < p->k; at += depth) {
@@ -200,7 +216,7 @@ void pt_multiply_by_panels(const pt_product *p, char *work) {
         }
         block job = {.a = a.data, .a_row = a.row, .panel = panel, .words = (k + group - 1) / group,
                      .c = p->c + row * p->c_row + 4 * column, .c_row = p->c_row, .adds = p->adds || at > 0,
-                     .ahead = panel_source(p, at, column + WIDTH, depth)};
+                     .ahead = ahead_of(p, at, column, depth)};
         multiply_panel(of, job, m, n);
       }
     }

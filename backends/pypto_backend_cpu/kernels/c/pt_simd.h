@@ -71,6 +71,8 @@ typedef pt_vi pt_unaligned __attribute__((aligned(1), may_alias));
 PT_INLINE pt_vi pt_load4(const char *from) { return *(const pt_unaligned *)from; }
 PT_INLINE void pt_store4(char *to, pt_vi x) { *(pt_unaligned *)to = x; }
 
+#define PT_LINE 64 /* bytes of a cache line */
+
 /* The address need not be in any object. */
 PT_INLINE void pt_prefetch(const char *base, pt_int offset) {
   __builtin_prefetch((const void *)((__UINTPTR_TYPE__)base + (__UINTPTR_TYPE__)offset), 0, 2);

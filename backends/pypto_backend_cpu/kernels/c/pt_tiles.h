@@ -9,6 +9,17 @@ void pt_copy(char *to, const pt_int *to_strides, const char *from, const pt_int 
 
 PT_INLINE pt_int pt_clamp(pt_int count, pt_int size) { return pt_int_min(pt_int_max(count, 0), size); }
 
+/* Learns how far one place in a kernel moves through memory between its visits, within a task and from one task to
+   the next, so that the next tile can be fetched while this one is computed. It lies in scratch, and may start as
+   anything: a wrong guess costs only time. */
+typedef struct {
+  const void *kernel;
+  pt_uint last, step, candidate;
+} pt_history;
+
+#define PT_HISTORY(n) ((pt_history *)scratch + (n))
+pt_int pt_foresee(pt_history *, const void *kernel, const char *address); /* bytes to the next visit, or 0 */
+
 /* Boxes of tensors */
 
 enum {
@@ -83,6 +94,7 @@ typedef struct {
   pt_int m, n, k;
   pt_factors factors;
   int adds;
+  pt_int b_step; /* bytes to where `b` is likely to be next time, or 0 */
 } pt_product;
 
 #define PT_PRODUCT_WORK_BYTES (576 << 10)

@@ -2,6 +2,16 @@
 #include "pt_tiles.h"
 
 _Static_assert(sizeof(pt_view) <= PT_VIEW_BYTES, "the spare tile would overlap its view");
+_Static_assert(sizeof(pt_history) == 32, "scratch.py has its size");
+
+pt_int pt_foresee(pt_history *history, const void *kernel, const char *address) {
+  if (history->kernel != kernel) *history = (pt_history){kernel, (pt_uint)address, 0, 0};
+  pt_uint step = (pt_uint)address - history->last;
+  if (step == history->candidate) history->step = step; /* one jump, as at the end of a row of tiles, changes nothing */
+  history->candidate = step;
+  history->last = (pt_uint)address;
+  return (pt_int)history->step;
+}
 
 typedef enum { FAILED, INSIDE, CUT } outcome;
 
