@@ -1,23 +1,24 @@
-"""Gathers and scatters within tiles."""
+"""Gathers within tiles."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from pypto_core import DataType, OperandError, Value, describe
 
 from .. import primitives as prim
 from .. import scalars
-from ..boxes import as_tile, boxed, converted, valid, with_rank
+from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwise, origin, valid, with_rank
 from ..enums import MaskPattern
-from ..kinds import Data
+from ..kinds import Data, Scalar
 from .catalog import standard
 from .shapes import reinterpret_view
 
 _PERIOD_AND_PHASE = dict(zip(MaskPattern, [(2, 0), (2, 1), (4, 0), (4, 1), (4, 2), (4, 3), (1, 0)], strict=True))
 
 
-def _pattern(pattern: MaskPattern | int) -> tuple[int, int]:
+def period_and_phase(pattern: MaskPattern | int) -> tuple[int, int]:
     if isinstance(pattern, int) and not 1 <= pattern <= len(MaskPattern):
         raise OperandError(f"{pattern} is no mask pattern", fix="use a pl.tile.MaskPattern")
     return _PERIOD_AND_PHASE[MaskPattern(pattern)]
@@ -63,7 +64,7 @@ def gather_mask(src: Data, mask_pattern: MaskPattern | int, *, output_dtype: Dat
     tile = as_tile(src)
     if output_dtype is not None:
         tile = reinterpret_view(tile, output_dtype)
-    period, phase = _pattern(mask_pattern)
+    period, phase = period_and_phase(mask_pattern)
     *rows, columns = tile.shape
     if columns % period:
         raise OperandError(f"the columns of {describe(src)} are no multiple of {period}")
@@ -74,6 +75,34 @@ def gather_mask(src: Data, mask_pattern: MaskPattern | int, *, output_dtype: Dat
     return boxed(prim.reshape(picked, (*rows, columns // period)), (*valid_rows, count))
 
 
+@standard("tile.gather_compare")
+def gather_compare(
+    src: Data,
+    kvalue: Scalar,
+    tmp: Data | None = None,
+    *,
+    cmp_mode: str | int = "eq",
+    offset: int = 0,
+    out_cols: int,
+    count_dtype: DataType | None = None,
+) -> tuple[Value, Value]:
+    """For each row, `offset` plus the first `out_cols` columns that compare so with `kvalue`, and how many do.
+
+    The places are INT32 `[rows, out_cols]`, padded with 0, and the counts are `[1, rows]`.
+    """
+    tile = with_rank(as_matrix(src), 2)
+    rows = tile.shape[0]
+    if count_dtype not in (None, DataType.INT32, DataType.UINT32):
+        raise OperandError(f"counts cannot be {count_dtype}", fix="use INT32 or UINT32")
+    hits = converted(elementwise(comparison(cmp_mode), tile, kvalue), DataType.FP32)
+    hits = prim.insert(prim.fill(0, tile.shape, DataType.FP32), hits, origin(tile), valid(tile))
+    counts = prim.reduce("sum", prim.convert(hits, DataType.INT32, "none"), 1, tile.shape[1])
+    first = prim.map_("add", (prim.window(prim.argsort(hits), (0, 0), (rows, out_cols)), offset))
+    places = prim.select(prim.map_("lt", (prim.iota((1, out_cols), 1), counts)), first, 0)
+    counts = converted(prim.reshape(counts, (1, rows)), count_dtype or DataType.INT32)
+    return boxed(places, (valid(tile)[0], out_cols)), boxed(counts, (1, valid(tile)[0]))
+
+
 @standard()
 def gather(
     input: Data,
@@ -82,11 +111,22 @@ def gather(
     *,
     mask_pattern: MaskPattern | int | None = None,
     output_dtype: DataType | None = None,
-) -> Value:
-    """Pick along an axis, as `torch.gather` does, or pick columns by `mask_pattern` as `tile.gather_mask` does."""
-    if mask_pattern is not None and dim is None and index is None:
-        return gather_mask(input, mask_pattern, output_dtype=output_dtype)
-    if dim is None or index is None or mask_pattern is not None or output_dtype is not None:
-        raise OperandError("pl.gather takes either dim= and index=, or mask_pattern=")
-    source = with_rank(as_tile(input), max(len(input.shape), len(index.shape)))
-    return gather_flat(source, flat_places(source.shape, dim, index))
+    kvalue: Scalar | None = None,
+    cmp_mode: str | int | None = None,
+    out_cols: int | None = None,
+    offset: int = 0,
+    count_dtype: DataType | None = None,
+) -> Any:
+    """Pick along `dim`, as `torch.gather` does; or as `tile.gather_mask` or `tile.gather_compare` do."""
+    forms = [(dim, index), (mask_pattern, output_dtype), (kvalue, cmp_mode, out_cols, offset or None, count_dtype)]
+    if sum(any(arg is not None for arg in form) for form in forms) == 1:
+        if dim is not None and index is not None:
+            source = with_rank(as_tile(input), max(len(input.shape), len(index.shape)))
+            return gather_flat(source, flat_places(source.shape, dim, index))
+        if mask_pattern is not None:
+            return gather_mask(input, mask_pattern, output_dtype=output_dtype)
+        if kvalue is not None and cmp_mode is not None and out_cols is not None:
+            return gather_compare(
+                input, kvalue, cmp_mode=cmp_mode, offset=offset, out_cols=out_cols, count_dtype=count_dtype
+            )
+    raise OperandError("pl.gather takes dim= and index=, or mask_pattern=, or kvalue=, cmp_mode= and out_cols=")

@@ -1,4 +1,4 @@
-"""Ops about cores and tasks, and hints that only a chip needs."""
+"""Ops about cores and tasks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pypto_core import NO_TASK, DataType, Value, primitive
 from .. import control
 from .. import primitives as prim
 from ..boxes import as_tile, valid
-from ..kinds import Data, Index, Indices, Scalar, TaskIds, Tensor
+from ..kinds import Data, Index, Scalar, TaskIds, Tensor
 from .catalog import standard
 
 
@@ -77,16 +77,6 @@ def task_invalid() -> Value:
 def task_dummy(*, deps: tuple[TaskIds | None, ...]) -> Value:
     """A task that only waits for `deps`, so that one TaskId can stand for many."""
     return control.join(tuple(dep for dep in deps if dep is not None))
-
-
-@standard("system.fence")
-def fence() -> None:
-    """Wait until this core's writes are visible. A CPU needs nothing."""
-
-
-@standard("system.cacheinvalid")
-def cacheinvalid(tensor: Tensor | None = None, shapes: Indices | None = None, offsets: Indices | None = None) -> None:
-    """Write back and drop cached global memory. A CPU needs nothing."""
 
 
 @standard()

@@ -1,0 +1,47 @@
+"""Ops that only a chip needs: they order or speed up its memory traffic, and change no value."""
+
+from __future__ import annotations
+
+from pypto_core import DataType, Value
+
+from .. import primitives as prim
+from ..kinds import Index, Indices, Tensor
+from .catalog import standard
+
+
+def _handle() -> Value:
+    return prim.scalar_cast(0, DataType.INT64)
+
+
+@standard("prefetch.make_context")
+def make_context() -> Value:
+    """A handle for prefetches. No effect on a CPU."""
+    return _handle()
+
+
+@standard("prefetch.async_prefetch")
+def async_prefetch(src: Tensor, ctx: Index) -> Value:
+    """Start to pull a tensor into the L2 cache, and give an event to wait for. No effect on a CPU."""
+    return _handle()
+
+
+@standard("prefetch.session")
+def session(ctx: Index) -> Value:
+    """The handle under which a context's events are waited for. No effect on a CPU."""
+    return _handle()
+
+
+@standard("prefetch.wait")
+def wait(event: Index, session_handle: Index) -> Value:
+    """Wait for a prefetch, and say that it is done. No effect on a CPU."""
+    return prim.scalar_cast(True, DataType.BOOL)
+
+
+@standard("system.fence")
+def fence() -> None:
+    """Wait until this core's writes are visible. No effect on a CPU."""
+
+
+@standard("system.cacheinvalid")
+def cacheinvalid(tensor: Tensor | None = None, shapes: Indices | None = None, offsets: Indices | None = None) -> None:
+    """Write back and drop cached global memory. No effect on a CPU."""
