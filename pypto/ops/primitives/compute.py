@@ -117,6 +117,8 @@ def _map(op: Op, fn: str, args: tuple[Any, ...]) -> Array:
     arrays = [arg if isinstance(arg, np.ndarray) else element(arg, dtype) for arg in args]
     if dtype.is_float and dtype is not DataType.FP32:
         arrays = [array.astype(np.float32) for array in arrays]
+    elif dtype.bits == 4:  # ml_dtypes before 0.7 crashes on a 4-bit division by zero
+        arrays = [array.astype(np.int8) for array in arrays]
     outcome: Array = _functions(dtype)[fn](*arrays)
     if outcome.dtype == np.float64:
         outcome = outcome.astype(np.float32)
