@@ -9,7 +9,7 @@ from pypto_core import Block, Op, UnsupportedError, Value, values_in
 
 from .kernels.statements import StatementEmitter
 
-MAX_ELEMENTS = 1 << 17
+MAX_ELEMENTS = 1 << 18
 """In all the arrays of a function, which live on the stack."""
 
 

@@ -1,4 +1,4 @@
-"""C for the entry and for Graph functions, written against `tasks.h`."""
+"""C for the entry and for Graph functions, written against `c/orchestration.h`."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ from .manifest import PROGRAM_SYMBOL
 _PARAMETERS = (
     "const pt_runtime *runtime, pt_run *run, pt_strand *strand, const pt_tensor *tensors, const pt_scalar *scalars"
 )
+_OPTIMISED_LINES = 120
+"""A longer function is mostly calls, which gain little from an optimiser whose time is more than linear."""
+MAX_VIEWS = 1 << 15
+"""In the text of one function. They live on the stack."""
 
 
 def uses(function: Function, *definitions: object) -> bool:
@@ -24,10 +28,6 @@ def uses(function: Function, *definitions: object) -> bool:
 
 def _bytes(values: Iterable[int]) -> str:
     return '"' + "".join(f"\\{value:o}" for value in values) + '"'
-
-
-def _list(c_type: str, items: Sequence[str]) -> str:
-    return f"(const {c_type}[]){{{', '.join(items)}}}" if items else "0"
 
 
 class Orchestration:
@@ -80,7 +80,7 @@ class Orchestration:
         fields = f"{self._entry}, {tensors}, {len(params) - tensors}, {site_count}, {int(prints)}, 0"
         return "\n".join(
             [
-                '#include "tasks.h"',
+                '#include "orchestration.h"',
                 *self.types.values(),
                 *(f"extern const pt_kernel {symbol};" for symbol in self.kernels.values()),
                 *self._definitions,
@@ -95,6 +95,8 @@ class _FunctionEmitter(ArrayEmitter):
         self._unit = unit
         self._function = function
         self._scalar_places = {param: n for n, param in enumerate(p for p in function.params if p.is_scalar)}
+        self._slots: dict[str, int] = {}
+        self._rows = {"pt_tensor passed": 1, "pt_scalar values": 1, "pt_int row": 1}
 
     def text(self, symbol: str) -> str:
         for place, param in enumerate(param for param in self._function.params if param.is_tensor):
@@ -102,7 +104,36 @@ class _FunctionEmitter(ArrayEmitter):
         for param, place in self._scalar_places.items():
             self.define(param, f"scalars[{place}].{'f' if param.dtype.is_float else 'i'}")
         self.emit_ops(self._function.body)
-        return "\n".join([f"static void {symbol}({_PARAMETERS}) {{", *self.lines, "}"])
+        arrays = {"pt_tensor t": len(self._slots) + 1, **self._rows}
+        shared = [*(f"  {array}[{length}];" for array, length in arrays.items()), "  pt_task task;"]
+        plain = "PT_UNOPTIMISED " * (len(self.lines) > _OPTIMISED_LINES)
+        return "\n".join([f"{plain}static void {symbol}({_PARAMETERS}) {{", *shared, *self.lines, "}"])
+
+    def define(self, value: Value, initial: str = "") -> str:
+        if not value.is_tensor:
+            return super().define(value, initial)
+        if len(self._slots) == MAX_VIEWS:
+            raise UnsupportedError(
+                f"`{self._function.name}` names more than {MAX_VIEWS:,} tensors and views", fix="use loops"
+            )
+        name = self.names[value] = f"t[{len(self._slots)}]"
+        self._slots[name] = len(self._slots)
+        if initial:
+            self.line(f"pt_copy_view(&{name}, &{'(pt_tensor)' * initial.startswith('{')}{initial});")
+        return name
+
+    def reserve(self, array: str, length: int) -> None:
+        self._rows[array] = max(self._rows[array], length)
+
+    def row(self, items: Sequence[Operand]) -> str:
+        """An array of these integers, which holds until the next one is made."""
+        name, entries = "row", self.operands(items)
+        if any(isinstance(item, Value) for item in items):
+            self.reserve("pt_int row", len(items))
+            self.line(" ".join(f"row[{n}] = {entry};" for n, entry in enumerate(entries)))
+        elif items:
+            self.line(f"static const pt_int {(name := self.fresh_name('row'))}[] = {{{', '.join(entries)}}};")
+        return name
 
     def ask(self, method: str, *arguments: object) -> None:
         self.line(f"if (runtime->{method}({', '.join(map(str, ('run', *arguments)))})) return;")
@@ -110,15 +141,18 @@ class _FunctionEmitter(ArrayEmitter):
     # Memory
 
     def emit_allocate(self, op: Op) -> None:
-        shape = self.operands(op["shape"])
-        fields = f".shape = {{{', '.join(shape)}}}, .rank = {len(shape)}, .itemsize = {width(op['dtype'])}"
         bits = 0 if op["init"] is None else int.from_bytes(element(op["init"], op["dtype"]).tobytes(), "little")
         flags = ["PT_MANUAL_DEP"] * op["manual_dep"] + ["PT_WATCHED"] * bool(bits or op.result in self._unit.watched)
-        tensor, size = self.define(op.result, f"{{{fields}}}"), width(op["dtype"])
-        self.ask("allocate", f"&{tensor}", self.site_of(op), " | ".join(flags) or 0)
+        tensor, size = self.define(op.result), width(op["dtype"])
+        shaped = f"pt_shaped(&{tensor}, {self.row(op['shape'])}, {len(op['shape'])}, {size})"
+        self.ask("allocate", shaped, self.site_of(op), " | ".join(flags) or 0)
         if bits:
             span = f"char *at = {tensor}.data, *end = at + {tensor}.shape[0] * {tensor}.stride[0]"
             self.line(f"for ({span}; at < end; at += {size}) pt_write(at, {size}, {literal(bits)});")
+
+    def emit_subview(self, op: Op) -> None:
+        box = self.row([item for pair in zip(op["offsets"], op["extent"] or op["shape"], strict=True) for item in pair])
+        self.line(f"pt_subview(&{self.define(op.result)}, &{self.names[op['tensor']]}, {box});")
 
     def emit_scope(self, op: Op) -> None:
         self.open_results(op)
@@ -166,54 +200,58 @@ class _FunctionEmitter(ArrayEmitter):
             )
         symbol = self._unit.symbol_of(callee)
         writes, has_barrier = self._unit.traits[callee.name]
-        tensors = [self.names[arg] for param, arg in pairs if param.is_tensor]
+        tensors = [self._slots[self.names[arg]] for param, arg in pairs if param.is_tensor]
         scalars = [(param, arg) for param, arg in pairs if param.is_scalar]
-        filled = [
-            f"{{.{'f' if param.dtype.is_float else 'i'} = {self.cast(arg, param.dtype)}}}" for param, arg in scalars
-        ]
         counts = f"{self.site_of(op)}, {len(tensors)}, {len(scalars)}"
-        arguments = f"{_list('pt_tensor', tensors)}, {_list('pt_scalar', filled)}"
+        self.reserve("pt_tensor passed", len(tensors))
+        self.reserve("pt_scalar values", len(scalars))
+        if tensors:
+            self.line(f"pt_gather_views(passed, t, {self.table(tensors)}, {len(tensors)});")
+        for n, (param, arg) in enumerate(scalars):
+            self.line(f"values[{n}].{'f' if param.dtype.is_float else 'i'} = {self.cast(arg, param.dtype)};")
         if callee.func_type.is_kernel:
             directions = _bytes(direction.value for direction in op["directions"])
             sources = self.scalar_sources([arg for _, arg in scalars])
             launch = f"&{symbol}, {counts}, {int(has_barrier)}, {directions}, {writes}, {sources}"
-            self.submit(op, launch, arguments, 1 if op["core_num"] is None else op["core_num"])
+            self.submit(op, launch, 1 if op["core_num"] is None else op["core_num"])
         else:
             with self.braces():
                 self.line(f"static const pt_graph graph = {{{symbol}, {counts}, {writes}}};")
-                self.ask("call_graph", "&graph", arguments)
+                self.ask("call_graph", "&graph", "passed", "values")
 
     def scalar_sources(self, scalars: Sequence[Operand]) -> str:
         if self._function.func_type is not FunctionType.Graph or not scalars:
             return "0"
-        places = [self._scalar_places.get(arg, -1) if isinstance(arg, Value) else -1 for arg in scalars]
-        name = self.fresh_name("sources")
-        self.line(f"static const int {name}[] = {{{', '.join(map(str, places))}}};")
+        return self.table([self._scalar_places.get(arg, -1) if isinstance(arg, Value) else -1 for arg in scalars])
+
+    def table(self, entries: Sequence[int]) -> str:
+        name = self.fresh_name("table")
+        self.line(f"static const int {name}[] = {{{', '.join(map(str, entries))}}};")
         return name
 
     def emit_join(self, op: Op) -> None:
-        self.submit(op, f".site = {self.site_of(op)}", "0, 0", 1)
+        self.submit(op, f".site = {self.site_of(op)}", 1)
 
-    def submit(self, op: Op, launch: str, arguments: str, blocks: Operand) -> None:
-        task_id = self.define(op.results[-1]) if op.results else ""
-        with self.braces():
-            self.line(f"static const pt_launch launch = {{{launch}}};")
-            self.line(f"pt_task task = {{&launch, {arguments}, {self.deps(op['deps'])}, {self.operand(blocks)}, 0}};")
-            self.ask("submit", "&task")
-            if task_id:
-                self.line(f"{task_id} = task.id;")
+    def submit(self, op: Op, launch: str, blocks: Operand) -> None:
+        name, deps = self.fresh_name("launch"), self.deps(op["deps"])
+        self.line(f"static const pt_launch {name} = {{{launch}}};")
+        self.ask("submit", f"pt_described(&task, &{name}, passed, values, {deps}, {self.operand(blocks)})")
+        if op.results:
+            self.define(op.results[-1], "task.id")
 
     def deps(self, deps: Sequence[Operand]) -> str:
         """A pointer to the task ids, and their count."""
         arrays = [dep for dep in deps if isinstance(dep, Value) and dep.is_tile]
-        single = self.operands([dep for dep in deps if dep not in arrays])
+        single = [dep for dep in deps if dep not in arrays]
         if not arrays:
-            return f"{_list('pt_int', single)}, {len(single)}"
+            return f"{self.row(single)}, {len(single)}"
         if len(deps) == 1:
             return f"{self.names[arrays[0]]}.at, {arrays[0].shape[0]}"
+        for count, dep in enumerate(single):
+            self.line(f"row[{count}] = {self.operand(dep)};")
         count = len(single)
-        self.line(f"pt_int deps[{count + sum(array.shape[0] for array in arrays)}] = {{{', '.join(single) or 0}}};")
         for array in arrays:
-            self.each(array.shape[0], f"deps[{count} + n] = {self.names[array]}.at[n];")
+            self.each(array.shape[0], f"row[{count} + n] = {self.names[array]}.at[n];")
             count += array.shape[0]
-        return f"deps, {count}"
+        self.reserve("pt_int row", count)
+        return f"row, {count}"

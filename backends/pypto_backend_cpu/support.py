@@ -14,7 +14,7 @@ from . import kernels
 from .toolchain import compiler, cpu_identity, digest
 
 HOST_DIR = Path(__file__).parent / "c"
-INCLUDE = (pypto_tasks.C_DIR, kernels.INCLUDE_DIR)
+INCLUDE = (pypto_tasks.C_DIR, kernels.INCLUDE_DIR, HOST_DIR)
 _RUNTIME_LIBRARY = "runtime.so"
 
 CompileAll = Callable[[Sequence[Path], Path], list[Path]]

@@ -186,3 +186,27 @@ def test_a_clipped_box_warns_at_its_line(run):
     assert len({(warning.filename, warning.lineno) for warning in caught}) == 1
     assert caught[0].filename == __file__
     assert y.tolist() == [[1, 1, 0, 0, 0, 0, 0, 0]] * 8
+
+
+def test_a_long_function_gives_the_same_values(run):
+    steps = "".join(
+        f"""
+        total = total * 0.5 + pl.read(x, [{n}])
+        part_{n} = pl.slice(y, [2], [{2 * n}])
+        self.keep(part_{n}, total)"""
+        for n in range(20)
+    )
+    program = pl.parse(f"""
+@pl.program
+class Long:
+    @pl.function(type=pl.FunctionType.InCore)
+    def keep(self, part: pl.Out[pl.Tensor[[2], pl.FP32]], value: pl.Scalar[pl.FP32]):
+        pl.write(part, [1], value)
+
+    @pl.function(type=pl.FunctionType.Orchestration)
+    def main(self, x: pl.Tensor[[20], pl.FP32], y: pl.Out[pl.Tensor[[40], pl.FP32]]):
+        total = 0.0{steps}
+""")
+    y = np.zeros(40, np.float32)
+    run(program, np.ones(20, np.float32), y)
+    assert y.reshape(20, 2).tolist() == [[0, 2 - 0.5**n] for n in range(20)]
