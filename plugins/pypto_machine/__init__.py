@@ -1,0 +1,8 @@
+"""A plain library: the chips' limits, and the machine code that `pypto_chip` makes and the Ascend backend takes."""
+
+KERNELS_PLANNED = "kernels-planned"
+"""The IR property: each kernel has its machine code, on planned addresses, in the attribute `MACHINE_CODE`."""
+MACHINE_CODE = "machine_code"
+MEMORY_MEASURED = "memory-measured"
+"""The IR property: each kernel that the chip's lowering can take has its use of memory in the attribute `MEMORY`."""
+MEMORY = "memory"
