@@ -38,6 +38,8 @@ def convert(x: Array, source: DataType, target: DataType, mode: RoundMode) -> Ar
     """Mode "none" truncates into an integer and is "rint" otherwise. Any non-zero value is a true BOOL."""
     if target is DataType.BOOL:
         return np.asarray(x != 0)
+    if source.is_integer and source.bits == 4:  # ml_dtypes before 0.7 has no cast between INT4 and UINT4
+        x = x.astype(np.int8)
     if not target.is_float:
         return _float_to_integer(x, target, mode) if source.is_float else x.astype(target.numpy)
     if target is DataType.FP32 and source.bits <= 16:
