@@ -10,6 +10,7 @@ from pypto_core import DataType
 
 from .harness import DTYPES, FLOATS, assert_same_bits, case, put_whole, samples, whole, zeros
 
+E8M0 = DataType.FP8E8M0
 TRANSCENDENTAL = ("exp", "log", "sin", "cos")
 
 
@@ -37,7 +38,11 @@ def test_every_function_of_every_dtype(native, rng):
         inputs, shape = [samples(dtype, (1, 1504), rng) for _ in "ab"], (len(names), 1504)
         return case((dtype, names), body, *inputs, zeros(dtype, shape), zeros(DataType.BOOL, shape))
 
-    native.agrees(map(cases, DTYPES))
+    for run in native(map(cases, DTYPES)):
+        if run.args[0].dtype == DataType.FP4.numpy:  # it makes a zero of NaN, whose sign depends on the CPU
+            for numbers in (run.got[2], run.expected[2]):
+                numbers[numbers == 0] = 0
+        run.assert_same()
 
 
 def conversion(source, targets, modes, x):
@@ -47,6 +52,13 @@ def conversion(source, targets, modes, x):
             row(p.convert(tile, target, mode), output, n)
 
     return case((source, targets, modes), body, x, *(zeros(target, (len(modes), x.size)) for target in targets))
+
+
+def settled(x):
+    """Without the numbers just above the least FP8E8M0, which releases of ml_dtypes round differently."""
+    with np.errstate(all="ignore"):
+        wide = x.astype(np.float32)
+    return np.where((wide > 2.0**-127) & (wide < 1.5 * 2.0**-127), np.zeros_like(x), x)
 
 
 def near_ties(rng):
@@ -60,7 +72,8 @@ def near_ties(rng):
 
 def test_conversions_in_every_mode(native, rng):
     numbers = np.concatenate([samples(DataType.FP32, 4096, rng), near_ties(rng)])[None]
-    cases = [conversion(DataType.FP32, [target], ROUND_MODES, numbers) for target in DTYPES]
+    cases = [conversion(DataType.FP32, [target], ROUND_MODES, numbers) for target in DTYPES if target is not E8M0]
+    cases.append(conversion(DataType.FP32, [E8M0], ROUND_MODES, settled(numbers)))
     for source in (DataType.INT32, DataType.INT64, DataType.UINT64):
         cases.append(conversion(source, [DataType.FP32, DataType.BF16], ROUND_MODES, samples(source, (1, 2048), rng)))
     native.agrees(cases)
@@ -80,7 +93,7 @@ def test_conversions_between_all_dtypes(native, rng):
             for output, mode in zip(outputs, modes, strict=True):
                 put_whole(p.convert(tile, output.dtype, mode), output)
 
-        x = inputs(source)
+        x = settled(inputs(source))
         return case((source, modes), body, x, *(zeros(target, x.shape) for target in DTYPES))
 
     native.agrees(map(cases, DTYPES))

@@ -106,6 +106,17 @@ def test_a_loaded_tile_never_sees_a_later_store(native, rng):
     native.agrees(cases)
 
 
+def test_stores_into_an_output_too_large_for_the_cache(native, rng):
+    def body(a, b, row, column):
+        p.store(plus_one(whole(a)), b, (row, column), a.shape)
+
+    cases = []
+    for dtype in (DataType.BF16, FP32):
+        output = zeros(dtype, (3072, 4096 // dtype.get_byte()))
+        cases += with_scalars(dtype, body, [small(dtype, (32, 128), rng), output], [(5, 64), (5, 1), (3060, 0)])
+    native.agrees(cases)
+
+
 def test_rearranging(native, rng):
     def permutes(axes):
         return lambda a, b: put_whole(p.permute(whole(a), axes), b)

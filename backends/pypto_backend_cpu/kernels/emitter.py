@@ -1,4 +1,4 @@
-"""The primitives on tiles, and the C text of a whole kernel."""
+"""The primitives that compute on tiles, and the C text of a whole kernel."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from pypto.ops.primitives.compute import element
-from pypto_core import Box, ConfigError, DataType, Function, Op, Operand, Shape, Value
+from pypto_core import ConfigError, DataType, Function, Op, Operand, Value
 
+from .accesses import AccessEmitter
 from .footprint import footprint_function
 from .loops import Reduction
-from .spelling import element_bits, literal, numbers, read_element, width
-from .statements import has_any_last_stride
-from .storage import TileStorage, is_plain
-from .tiles import Counter, Formula, Number, Stored, Tile, Uniform, byte_size, dense_strides, matching_axes, with_axes
+from .spelling import element_bits, literal, numbers, width
+from .tiles import Counter, Formula, Stored, Tile, Uniform, byte_size, dense_strides, matching_axes, with_axes
 
 BF16_DOT_SWITCH = "PYPTO_CPU_BF16_DOT"
 _FACTORS = (DataType.FP32, DataType.FP16, DataType.BF16, DataType.INT8, DataType.INT32)
@@ -37,13 +36,11 @@ def emit_kernel(function: Function, symbol: str, site_of: Callable[[Op], int]) -
     return KernelEmitter(function, symbol, site_of).text()
 
 
-class KernelEmitter(TileStorage):
+class KernelEmitter(AccessEmitter):
     def __init__(self, function: Function, symbol: str, site_of: Callable[[Op], int]) -> None:
         super().__init__(function.body, symbol, site_of)
         self._function = function
-        self._accesses: list[str] = []
         self._multiplies = False
-        self._loaded: dict[Tile, Shape] = {}
 
     def text(self) -> str:
         function, symbol = self._function, self.symbol
@@ -60,7 +57,7 @@ class KernelEmitter(TileStorage):
         lines = [
             f"extern const pt_kernel {symbol};",
             *(f"static __attribute__((noinline)) void {name}{text}" for text, name in self.loops.items()),
-            *([f"static const pt_access {symbol}_accesses[] = {{", *self._accesses, "};"] if self._accesses else []),
+            *([f"static const pt_access {symbol}_accesses[] = {{", *self.accesses, "};"] if self.accesses else []),
             f"static void {symbol}_run(const pt_tensor *tensors, const pt_scalar *scalars, pt_strand *strand) {{",
             f"  enum {{ {''.join(f'{name} = {offset}, ' for name, offset in offsets.items())}work = {size} }};",
             "  char *const scratch = strand->scratch;",
@@ -72,14 +69,6 @@ class KernelEmitter(TileStorage):
             f"{int(function.attributes.get('members', 1))}, {int(meets)}}};",
         ]
         return "\n".join(lines) + "\n"
-
-    def _attempt(self, call: str, *tiles: Tile) -> None:
-        self.prepare(*tiles)
-        self.line(f"if (pt_unlikely({call})) {self.leave}")
-
-    def _result_place(self, op: Op, *inputs: Tile) -> Stored:
-        busy = self.held_by(self.plan.live_after[op]).union(*(tile.buffers for tile in inputs))
-        return self.place_for(op.result, busy)
 
     # Elementwise
 
@@ -137,14 +126,6 @@ class KernelEmitter(TileStorage):
     def emit_permute(self, op: Op) -> None:
         self.bind(op, with_axes(self.tiles[op["x"]], op["axes"]))
 
-    def dense(self, value: Value) -> Stored:
-        tile = self.tiles[value]
-        if isinstance(tile, Stored) and self._loaded.get(tile) == value.shape and not tile.is_dense(value.shape):
-            self.prepare(tile)
-            self.line(f"pt_densify({tile.buffer.view});")
-            return attrs.evolve(tile, strides=dense_strides(value.shape, width(value.dtype)))
-        return super().dense(value)
-
     def _reinterpret(self, op: Op) -> None:
         dtype = op.result.dtype
         self.bind(
@@ -166,152 +147,13 @@ class KernelEmitter(TileStorage):
         else:
             self._reinterpret(op)
 
-    # Boxes
-
-    def _access(self, op: Op, shape: Shape, dtype: DataType, flags: Sequence[str] = ()) -> str:
-        fields = f"{self.site_of(op)}, {len(shape)}, {width(dtype)}, {' | '.join(flags) or 0}"
-        self._accesses.append(f"  {{{fields}, {{{', '.join(map(str, shape))}}}}},")
-        return f"{self.symbol}_accesses + {len(self._accesses) - 1}"
-
-    def _as_tensor(self, tile: Stored, shape: Shape) -> str:
-        extents, strides = (", ".join(map(str, items)) for items in (shape, tile.strides))
-        return (
-            f"&(pt_tensor){{{self.address(tile)}, {{{extents}}}, {{{strides}}}, {len(shape)}, {width(tile.dtype)}, 0}}"
-        )
-
-    def _open_view(
-        self,
-        op: Op,
-        use: str,
-        like: Value,
-        whole: Value,
-        extent: Box,
-        flags: Sequence[str],
-        inside: Stored | None = None,
-    ) -> Stored:
-        """A view for the box at the op's offsets in `whole`: a tensor, or a tile that lies at `inside`."""
-        shape, buffer = like.shape, self.scratch.new(byte_size(like), is_view=True)
-        strides: list[Number] = [f"{buffer.view}->stride[{axis}]" if n > 1 else 0 for axis, n in enumerate(shape)]
-        if shape[-1] > 1 and "PT_ANY_LAST_STRIDE" not in flags:
-            strides[-1] = width(like.dtype)
-        view = Stored(like.dtype, buffer, tuple(strides), borrowed=inside.buffers if inside else frozenset())
-        tensor = self._as_tensor(inside, whole.shape) if inside else f"&{self.names[whole]}"
-        box = numbers([*self.operands(op["offsets"]), *self.counts(extent, shape)])
-        access = self._access(op, shape, like.dtype, flags)
-        self._attempt(f"pt_open_{use}({buffer.view}, strand, {access}, {tensor}, {box})", view)
-        return view
-
-    def emit_load(self, op: Op) -> None:
-        flags = ["PT_ANY_LAST_STRIDE"] * has_any_last_stride(op["tensor"])
-        flags += ["PT_UNPADDED"] * self.plan.covers(op["extent"], op.result)
-        view = self._open_view(op, "load", op.result, op["tensor"], op["extent"], flags)
-        self._loaded[view] = op.result.shape
-        self.bind(op, view)
-
-    def emit_window(self, op: Op) -> None:
-        whole, shape, offsets = self.stored(op["x"]), op["shape"], op["offsets"]
-        axes = list(zip(offsets, shape, op["x"].shape, strict=True))
-        if all(n == 1 or (isinstance(start, int) and start + n <= size) for start, n, size in axes):
-            if not all(isinstance(start, int) and 0 <= start < size for start, _, size in axes):
-                self.check_place(op, op["x"].shape, self.operands(offsets))
-            part = whole.moved([start if isinstance(start, int) else self.operand(start) for start in offsets])
-            self.bind(op, with_axes(part, [axis if n > 1 else None for axis, n in enumerate(shape)]))
-        else:
-            flags = ["PT_OVERHANGS"] + ["PT_ANY_LAST_STRIDE"] * (whole.strides[-1] != width(whole.dtype))
-            self.bind(op, self._open_view(op, "load", op.result, op["x"], shape, flags, whole))
-
-    def _deliver(self, op: Op, source: Value, view: Stored) -> None:
-        tile = self.tiles[source]
-        if isinstance(tile, Stored) and is_plain(tile, source.shape):
-            self.prepare(tile, view)
-            self.line(f"pt_deliver({view.buffer.view}, {self.address(tile)}, {numbers(tile.strides)});")
-        else:
-            self.run_loop(tile, source.shape, op["extent"], view)
-            self._call_on(view, "pt_close_store")
-
-    def _call_on(self, view: Stored, function: str) -> None:
-        self.use(view.buffers)
-        self.line(f"{function}({view.buffer.view});")
-
-    def _open_store(self, op: Op) -> Stored:
-        view = self._open_view(op, "store", op["tile"], op["tensor"], op["extent"], [])
-        self.before_tensors_change(op, f"{view.buffer.view}->low, {view.buffer.view}->high")
-        return view
-
-    def emit_store(self, op: Op) -> None:
-        self._deliver(op, op["tile"], self._open_store(op))
-
-    def emit_accumulate(self, op: Op) -> None:
-        view, addend = self._open_store(op), self.for_loops(op["tile"])
-        self.line("strand->services->lock(strand);")
-        self._call_on(view, "pt_preload")
-        total = Formula(view.dtype, "or" if view.dtype is DataType.BOOL else "add", (view, addend))
-        self.run_loop(total, op["tile"].shape, op["extent"], view)
-        self._call_on(view, "pt_close_store")
-        self.line("strand->services->unlock(strand);")
-
-    def emit_insert(self, op: Op) -> None:
-        source, offsets = op["source"], op["offsets"]
-        target = self.to_update(op, op["target"], [self.tiles[source]])
-        most = [count if isinstance(count, int) else n for count, n in zip(op["extent"], source.shape, strict=True)]
-        axes = zip(offsets, most, op.result.shape, strict=True)
-        if all(isinstance(start, int) and 0 <= start <= size - max(count, 1) for start, count, size in axes):
-            self.write(self.tiles[source], source.shape, op["extent"], target.moved(offsets))
-        else:
-            self._deliver(op, source, self._open_view(op, "store", source, op["target"], op["extent"], [], target))
-        self.bind(op, target)
-
-    # Single elements, and lists of them
-
-    def emit_get(self, op: Op) -> None:
-        if op["source"].is_tensor:
-            super().emit_get(op)
-            return
-        tile, place = self.stored(op["source"]), self.operands(op["indices"])
-        self.check_place(op, op["source"].shape, place)
-        self.prepare(tile)
-        self.define(op.result, read_element(self.address(tile.moved([f"(pt_int){n}" for n in place])), tile.dtype))
-
-    def emit_put(self, op: Op) -> None:
-        dtype, address = op["tensor"].dtype, self.fresh_name("a")
-        self.line(f"char *{address} = {self.element_address(op, op['tensor'], op['indices'])};")
-        self.before_tensors_change(op, f"{address}, {address} + {width(dtype)}")
-        self.write_element(address, op["value"], dtype)
-
-    def _index(self, op: Op, function: str, tensor: str, indices: Stored, tile: Stored, *others: Stored) -> None:
-        shape = op["indices"].shape
-        extent = numbers(self.counts(op["extent"], shape))
-        arguments = f"{tensor}, {self.address(indices)}, {width(indices.dtype)}, {extent}, {self.address(tile)}"
-        self._attempt(f"{function}(strand, {self._access(op, shape, tile.dtype)}, {arguments})", indices, tile, *others)
-
-    def emit_take(self, op: Op) -> None:
-        source, indices, shape = op["source"], self.dense(op["indices"]), op.result.shape
-        held = [] if source.is_tensor else [self.dense(source)]
-        result = self._result_place(op, indices, *held)
-        if not self.plan.covers(op["extent"], op.result):
-            self.write(Uniform(result.dtype, "0", is_literal=True), shape, shape, result)
-        tensor = self._as_tensor(held[0], source.shape) if held else f"&{self.names[source]}"
-        self._index(op, "pt_take", tensor, indices, result, *held)
-        self.bind(op, result)
-
-    def emit_scatter(self, op: Op) -> None:
-        if op["target"].is_tensor:
-            self.before_tensors_change(op)
-        indices, source = self.dense(op["indices"]), self.dense(op["source"])
-        if op["target"].is_tensor:
-            self._index(op, "pt_scatter", f"&{self.names[op['target']]}", indices, source)
-        else:
-            target = self.to_update(op, op["target"], [indices, source])
-            self._index(op, "pt_scatter", self._as_tensor(target, op.result.shape), indices, source, target)
-            self.bind(op, target)
-
     # Reductions, order and products
 
     def emit_reduce(self, op: Op) -> None:
         x, axis = op["x"], op["axis"]
         if op["fn"].startswith("arg"):
             keys, kind = self._keys(x)
-            result, (count,) = self._result_place(op, keys), self.counts((op["count"],), (x.shape[axis],))
+            result, (count,) = self.result_place(op, keys), self.counts((op["count"],), (x.shape[axis],))
             sizes = f"{math.prod(x.shape[:axis])}, {x.shape[axis]}, {math.prod(x.shape[axis + 1 :])}, {count}"
             self.prepare(keys, result)
             places = f"(int *)({self.address(result)}), {self.address(keys)}"
@@ -320,7 +162,7 @@ class KernelEmitter(TileStorage):
             source, kept = self.for_loops(x), None
             if isinstance(source, Formula) and self.plan.kept_by.get(x) is op:
                 kept = self.place_for(x, self.held_by(self.plan.live_after[op] - {x}), source)
-            result = self._result_place(op, source, kept or source)
+            result = self.result_place(op, source, kept or source)
             self.run_loop(source, x.shape, self.plan.reduced_box(op), kept, Reduction(op["fn"], axis, result))
             self.tiles[x] = kept or self.tiles[x]
         self.bind(op, result)
@@ -337,7 +179,7 @@ class KernelEmitter(TileStorage):
     def emit_argsort(self, op: Op) -> None:
         *rows, length = op["x"].shape
         keys, kind = self._keys(op["x"])
-        result, work = self._result_place(op, keys), self.scratch.new(length * _SORT_BYTES)
+        result, work = self.result_place(op, keys), self.scratch.new(length * _SORT_BYTES)
         self.prepare(keys, result)
         self.use([work])
         places = f"(int *)({self.address(result)}), {self.address(keys)}"
@@ -349,7 +191,7 @@ class KernelEmitter(TileStorage):
         a, b = self._converted(op["a"], dtype), self._converted(op["b"], dtype)
         shape, start = op.result.shape, self.tiles.get(op["acc"])
         adds = start is not None and not (isinstance(start, Uniform) and start.is_zero)
-        c = self.to_update(op, op["acc"], [a, b]) if adds else self._result_place(op, a, b)
+        c = self.to_update(op, op["acc"], [a, b]) if adds else self.result_place(op, a, b)
         m, n, k = self.counts(op["extent"], (*shape, op["a"].shape[1]))
         if not adds and not self.plan.covers(op["extent"][:2], op.result):
             with self.braces(f"if ({m} < {shape[0]} || {n} < {shape[1]})"):
@@ -382,7 +224,7 @@ class KernelEmitter(TileStorage):
         self.define(op.result, "strand->member")
 
     def _meet(self, op: Op, service: str, arguments: object, *tiles: Tile) -> None:
-        self._attempt(f"strand->services->{service}(strand, {self.site_of(op)}, {arguments})", *tiles)
+        self.attempt(f"strand->services->{service}(strand, {self.site_of(op)}, {arguments})", *tiles)
 
     def emit_barrier(self, op: Op) -> None:
         self.before_tensors_change(op)
@@ -395,7 +237,7 @@ class KernelEmitter(TileStorage):
 
     def emit_pipe_pop(self, op: Op) -> None:
         self.before_tensors_change(op)
-        tile = self._result_place(op)
+        tile = self.result_place(op)
         self._meet(op, "pop", f"{op['pipe']}, {self.address(tile)}, {byte_size(op.result)}", tile)
         self.bind(op, tile)
 

@@ -64,6 +64,11 @@ class LoopCall:
         views = [tile for tile in (*stored_parts(self.source), self.target) if tile and tile.buffer.is_view]
         return [tile for tile in dict.fromkeys(views) if tile.buffer.size >= _LEAST_STREAM_BYTES and not tile.borrowed]
 
+    def lead(self, stream: Stored) -> Number:
+        """How far ahead to fetch within a tile, while nothing is known of the next. Long rows need no help."""
+        rows = _LEAST_STREAM_BYTES // (self.shape[-1] * width(stream.dtype))
+        return product(rows, stream.strides[-2]) if len(self.shape) > 1 else 0
+
 
 class Loop:
     """The C function for a call. `next_tiles` has, for each operand to prefetch, the bytes to its successor."""
@@ -179,7 +184,8 @@ class Loop:
     def _compute(self, count: str) -> str:
         for tile, distance in self._next_tiles.items():
             if self._inner.strides[tile] == width(tile.dtype):
-                self._line(f"pt_prefetch({self._position(tile)}, {self._pass('pt_int ', distance)});")
+                guard = f"if (!{self._bypasses(tile)}) " if tile.buffer.may_bypass else ""
+                self._line(f"{guard}pt_prefetch({self._position(tile)}, {self._pass('pt_int ', distance)});")
         for part in parts_of(self._source):
             if part not in self._vectors:
                 self._evaluate(part, count)
@@ -189,7 +195,14 @@ class Loop:
 
     def _store(self, target: Stored, count: str, vector: str) -> None:
         stride = self._number(self._inner.strides[target])
+        if target.buffer.may_bypass and count == lanes.WHOLE:
+            self._line(
+                f"if ({self._bypasses(target)}) pt_bypass{stride}({self._position(target)}, (pt_vi){vector}); else"
+            )
         self._line(lanes.store(self._position(target), target.dtype, stride, count, vector))
+
+    def _bypasses(self, target: Stored) -> str:
+        return self._pass("int ", f"{target.buffer.view}->bypasses")
 
     def _start_totals(self, fn: str, names: Sequence[str]) -> tuple[str, str]:
         """Returns the function that combines two vectors, and the vector that it ignores."""

@@ -28,6 +28,8 @@ class Buffer:
     last_line: int = -1
     awaits_products: bool = False
     """Whether some matrix product into it is put off until it is needed."""
+    may_bypass: bool = False
+    """Whether it is the view of a store that may go past the cache."""
 
     @property
     def view(self) -> str:

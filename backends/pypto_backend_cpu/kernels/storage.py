@@ -66,7 +66,9 @@ class TileStorage(StatementEmitter):
         by_work = sorted(self._loop_calls.values(), key=lambda call: call.work)
         fetchers = {tile.buffer: call for call in by_work for tile in call.streams}
         for index, call in self._loop_calls.items():
-            next_tiles = {tile: self.foresee(tile) for tile in call.streams if fetchers[tile.buffer] is call}
+            next_tiles = {
+                tile: self.foresee(tile, call.lead(tile)) for tile in call.streams if fetchers[tile.buffer] is call
+            }
             loop = Loop(call, self.address, next_tiles)
             lines[index] += f"{self.loops.setdefault(loop.definition, f'{self.symbol}_loop{len(self.loops)}')}("
             lines[index] += f"{loop.arguments});"
@@ -110,9 +112,10 @@ class TileStorage(StatementEmitter):
         self._loop_calls[len(self.lines)] = LoopCall(source, shape, self.counts(box, shape), target, reduction)
         self.line("")
 
-    def foresee(self, tile: Stored) -> str:
-        """An expression for the bytes from a loaded tile to the one that this place in the code will see next."""
-        return f"pt_foresee(PT_HISTORY({self.scratch.new_history()}), &{self.symbol}, {self.address(tile)})"
+    def foresee(self, tile: Stored, otherwise: Number = 0) -> str:
+        """An expression for the bytes from a tensor's tile to the one that this place in the code will see next."""
+        history = f"PT_HISTORY({self.scratch.new_history()})"
+        return f"pt_foresee({history}, &{self.symbol}, {self.address(tile)}, {otherwise})"
 
     def write(self, source: Tile, shape: Shape, box: Box, target: Stored) -> None:
         if _is_same_place(source, target):
@@ -124,7 +127,7 @@ class TileStorage(StatementEmitter):
         elif isinstance(source, Stored) and is_plain(source, shape):
             self.prepare(source, target)
             places = ", ".join(f"{self.address(tile)}, {numbers(tile.strides)}" for tile in (target, source))
-            self.line(f"pt_copy({places}, {numbers(self.counts(box, shape))}, {len(shape)}, {size});")
+            self.line(f"{{ pt_copy({places}, {numbers(self.counts(box, shape))}, {len(shape)}, {size}); }}")
         else:
             self.run_loop(source, shape, box, target)
 

@@ -19,20 +19,28 @@ pt_vf pt_mod_f(pt_vf, pt_vf), pt_rem_f(pt_vf, pt_vf), pt_log_f(pt_vf), pt_sin_f(
 
 PT_INLINE pt_vf pt_horner(pt_vf sum, pt_vf x, float next) { return pt_fma(sum, x, pt_splat_f(next)); }
 
-/* exp(x) = 2^n exp(r), where x = n ln 2 + r. Adding 1.5 * 2^23 leaves n in the low bits. */
+/* exp(x) = 2^n exp(r), where x = n ln 2 + r. Adding 1.5 * 2^23 leaves n in the low bits.
+   Results below the least number are masked to 0, since underflowing to it is slow on some CPUs. */
 PT_INLINE pt_vf pt_exp_f(pt_vf x) {
-  x = pt_lesser(pt_splat_f(89), pt_greater(pt_splat_f(-104), x));
+  pt_vf given = x, least = pt_splat_f(-104);
+#ifndef PT_AVX512
+  x = (pt_vf)((pt_vi)x & ~(given < least));
+#endif
+  x = pt_lesser(pt_splat_f(89), x);
   pt_vf shifted = pt_horner(x, pt_splat_f(0x1.715476p0f), 0x1.8p23f), n = shifted - 0x1.8p23f;
   pt_vf r = pt_fma(n, pt_splat_f(-0x1.7f7d1cp-20f), pt_fma(n, pt_splat_f(-0x1.62e4p-1f), x));
   pt_vf p = pt_horner(pt_splat_f(0x1.6a2352p-10f), r, 0x1.123a6cp-7f);
   p = pt_horner(pt_horner(pt_horner(p, r, 0x1.5558f4p-5f), r, 0x1.55549p-3f), r, 0x1.fffffcp-2f);
   p = pt_horner(pt_horner(p, r, 1), r, 1);
 #ifdef PT_AVX512
-  __asm__("vscalefps %1, %0, %0" : "+v"(p) : "v"(n));
+  unsigned short is_kept;
+  __asm__("vcmpnltps %2, %1, %0" : "=k"(is_kept) : "v"(given), "v"(least));
+  __asm__("vscalefps %1, %0, %0%{%2%}%{z%}" : "+v"(p) : "v"(n), "Yk"(is_kept));
   return p;
 #else
   pt_vu whole = (pt_vu)shifted, half = whole >> 1; /* in two factors, since 2^n may be no normal number */
-  return p * (pt_vf)((half + 127) << 23) * (pt_vf)((whole - half + 127) << 23);
+  p = p * (pt_vf)((half + 127) << 23) * (pt_vf)((whole - half + 127) << 23);
+  return (pt_vf)((pt_vi)p & ~(given < least));
 #endif
 }
 

@@ -124,6 +124,20 @@ PT_INLINE void pt_store1(char *to, pt_vi x) {
   __builtin_memcpy(to, &bytes, sizeof bytes);
 }
 
+/* Stores that go past the cache. The address must be aligned to the bytes stored. */
+#ifdef PT_AVX
+#define PT_BYPASS(size, lanes) \
+  PT_INLINE void pt_bypass##size(char *to, pt_vi x) { \
+    __asm__("vmovntdq %1, %0" : "=m"(PT_MEMORY(to, size * PT_LANES)) : PT_REGISTER(lanes)); \
+  }
+PT_INLINE void pt_await_bypasses(void) { __asm__ volatile("sfence" ::: "memory"); }
+#else
+#define PT_BYPASS(size, lanes) PT_INLINE void pt_bypass##size(char *to, pt_vi x) { pt_store##size(to, x); }
+PT_INLINE void pt_await_bypasses(void) {}
+#endif
+PT_BYPASS(2, pt_low_halves(x))
+PT_BYPASS(4, x)
+
 #ifdef PT_AVX512
 PT_INLINE unsigned short pt_first_lanes(int count) { return (unsigned short)((1u << count) - 1); }
 #define PT_PARTS(size, load, store) \

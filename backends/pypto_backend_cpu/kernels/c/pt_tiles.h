@@ -14,18 +14,19 @@ PT_INLINE pt_int pt_clamp(pt_int count, pt_int size) { return pt_int_min(pt_int_
    anything: a wrong guess costs only time. */
 typedef struct {
   const void *kernel;
-  pt_uint last, step, candidate;
+  pt_uint last, step, confidence;
 } pt_history;
 
 #define PT_HISTORY(n) ((pt_history *)scratch + (n))
-pt_int pt_foresee(pt_history *, const void *kernel, const char *address); /* bytes to the next visit, or 0 */
+pt_int pt_foresee(pt_history *, const void *kernel, const char *address, pt_int otherwise); /* a step in bytes */
 
 /* Boxes of tensors */
 
 enum {
   PT_ANY_LAST_STRIDE = 1, /* the code reads the view's last stride; else it takes rows to be dense */
   PT_UNPADDED = 2,        /* the code stays within the extent */
-  PT_OVERHANGS = 4        /* running over the edge is silent */
+  PT_OVERHANGS = 4,       /* running over the edge is silent */
+  PT_MAY_BYPASS = 8       /* the kernel never reads what it stores here */
 };
 
 /* What is fixed about one access. `shape` is the tile's. */
@@ -40,6 +41,7 @@ typedef struct {
   char *data;
   pt_int stride[PT_MAX_RANK];
   char *low, *high; /* the tensor's bytes that it reads or writes */
+  int bypasses;     /* stores go past the cache */
   const pt_access *access;
   char *home;
   pt_int home_stride[PT_MAX_RANK], extent[PT_MAX_RANK];

@@ -4,14 +4,18 @@
 _Static_assert(sizeof(pt_view) <= PT_VIEW_BYTES, "the spare tile would overlap its view");
 _Static_assert(sizeof(pt_history) == 32, "scratch.py has its size");
 
-pt_int pt_foresee(pt_history *history, const void *kernel, const char *address) {
+/* A jump now and then, as at the end of a row of tiles, leaves the step standing. */
+pt_int pt_foresee(pt_history *history, const void *kernel, const char *address, pt_int otherwise) {
   if (history->kernel != kernel) *history = (pt_history){kernel, (pt_uint)address, 0, 0};
   pt_uint step = (pt_uint)address - history->last;
-  if (step == history->candidate) history->step = step; /* one jump, as at the end of a row of tiles, changes nothing */
-  history->candidate = step;
   history->last = (pt_uint)address;
-  return (pt_int)history->step;
+  if (step == history->step) history->confidence += history->confidence < 4;
+  else if (history->confidence >= 2) history->confidence -= 2;
+  else history->step = step, history->confidence = 0;
+  return history->confidence >= 2 ? (pt_int)history->step : otherwise;
 }
+
+enum { LEAST_UNCACHED_BYTES = 12 << 20 };
 
 typedef enum { FAILED, INSIDE, CUT } outcome;
 
@@ -113,10 +117,20 @@ int pt_open_load(pt_view *view, pt_strand *strand, const pt_access *access, cons
   return 0;
 }
 
+/* An output this large is out of the cache before anything reads it, and would push the inputs out on its way.
+   Whole lines that go past the cache need not be read first, either. */
+static int should_bypass(const pt_view *view, const pt_tensor *tensor) {
+  pt_int bytes = tensor->itemsize, starts = (pt_int)(pt_uint)view->home;
+  for (int axis = 0; axis < view->access->rank; axis++) bytes *= tensor->shape[axis];
+  for (int axis = 0; axis < view->access->rank - 1; axis++) starts |= view->stride[axis];
+  return bytes >= LEAST_UNCACHED_BYTES && starts % PT_LINE == 0;
+}
+
 int pt_open_store(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor, const pt_int *box) {
   outcome found = open_view(view, strand, access, tensor, box);
   if (found == FAILED) return 1;
   if (found == CUT || !has_usable_rows(view)) use_spare(view);
+  view->bypasses = access->flags & PT_MAY_BYPASS && view->data == view->home && should_bypass(view, tensor);
   return 0;
 }
 
@@ -126,4 +140,5 @@ void pt_deliver(pt_view *view, const char *from, const pt_int *strides) {
 
 void pt_close_store(pt_view *view) {
   if (view->data != view->home) pt_deliver(view, view->data, view->stride);
+  if (view->bypasses) pt_await_bypasses();
 }
