@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Error, Span
+from pypto_core import Error, Report, Span
 
 KINDS = ("race", "uninitialized", "out-of-bounds", "unwritten-output", "capacity", "deadlock")
 
@@ -42,12 +42,17 @@ class CheckError(Error):
 
     code = "check"
 
-    def __init__(self, findings: Sequence[Finding]) -> None:
+    def __init__(self, findings: Sequence[Finding], report: Report | None = None) -> None:
         self.findings = list(findings)
+        self.report = report
+        """What happened, if the run came to its end."""
         super().__init__(f"the checker has {len(self.findings)} finding{'s' * (len(self.findings) != 1)}")
 
+    def at(self, span: Span | None) -> Error:
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.findings,)
+        return type(self), (self.findings, self.report)
 
     def __str__(self) -> str:
         return "\n\n".join([self.cause, *map(str, self.findings)])

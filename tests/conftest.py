@@ -31,7 +31,7 @@ def pytest_configure(config):
         os.environ.pop(name, None)
     scratch = tempfile.TemporaryDirectory(prefix="pypto-tests-")
     config.add_cleanup(scratch.cleanup)
-    os.environ.setdefault("PYPTO_CACHE_DIR", os.path.join(scratch.name, "cache"))
+    os.environ.setdefault("PYPTO_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "pypto"))
     os.environ["PYPTO_PROG_BUILD_DIR"] = os.path.join(scratch.name, "build")
 
 

@@ -15,7 +15,14 @@ class SimBackend(Backend):
     name = "sim"
     requires = (properties.OUTLINED, properties.PRIMITIVE, properties.SIMPLIFIED, properties.SELF_CONTAINED)
 
+    def needs(self, target: Target) -> tuple[str, ...]:
+        return (*self.requires, properties.MEMORY_MEASURED) if target.check else self.requires
+
     def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
+        if target.check:
+            from .checker.simulation import CheckedSimulation
+
+            return CheckedSimulation(lowered(), target)
         from .machine import Simulation
 
         return Simulation(lowered(), target)

@@ -52,7 +52,7 @@ class Host:
 
 
 def _task_ids(deps: Sequence[Any]) -> list[int]:
-    ids = [n for dep in deps for n in (dep.tolist() if isinstance(dep, np.ndarray) else [dep])]
+    ids = [n for dep in deps for n in ([dep] if isinstance(dep, int) else dep.tolist())]
     return [n for n in ids if n != NO_TASK]
 
 
@@ -68,10 +68,10 @@ def plain_meaning(op: Op) -> Meaning:
 
 
 class KernelSemantics:
-    _OF_THE_STRAND = {prim.block_idx: "block", prim.block_num: "blocks", prim.member_idx: "member"}  # noqa: RUF012
+    OF_THE_STRAND = {prim.block_idx: "block", prim.block_num: "blocks", prim.member_idx: "member"}  # noqa: RUF012
 
     def meaning(self, op: Op) -> Meaning:
-        if field := self._OF_THE_STRAND.get(op.definition):  # type: ignore[call-overload]
+        if field := self.OF_THE_STRAND.get(op.definition):  # type: ignore[call-overload]
             return lambda strand: getattr(strand, field)
         return plain_meaning(op)
 
@@ -139,7 +139,7 @@ class OrchestrationSemantics:
         self._simulation.launch_ops[id(launch)] = op
 
         def submit(host: Host, _callee: str, args: Any, _named: bool, blocks: int | None, deps: Any, *_: Any) -> int:
-            count = 1 if blocks is None else max(0, blocks)
+            count = 1 if blocks is None else max(blocks, 0)
             task = Task(
                 launch, kernel.run, [args[n] for n in tensors], [args[n] for n in scalars], count, _task_ids(deps)
             )

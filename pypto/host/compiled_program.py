@@ -16,10 +16,10 @@ from pypto_core import ConfigError, Error, Executable, Function, Program, Progra
 from .. import cache
 from ..language.parser.assembly import SOURCES, Assembly
 from ..language.printer import identifier
-from ..language.source import caller_span
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
-from .config import RunConfig, Settings, checks, resolve, run_options, say_no_effect, settings_of
+from .config import UNSTATED_PLATFORM, RunConfig, Settings, checks, resolve, run_options, say_no_effect, settings_of
+from .interception import ACTIVE
 from .signature import Signature
 from .tensors import ArgumentError
 
@@ -38,7 +38,7 @@ class CompiledProgram:
     def __init__(self, program: Program, settings: Settings, config: RunConfig = DEFAULT_CONFIG) -> None:
         self.program = lowering.runnable(program)
         """The IR before any pass."""
-        self._settings, self._target, self._config = settings, settings.target, config
+        self.settings, self._target, self._config = settings, settings.target, config
         self._signature = Signature(self.program.entry)
         self._lowered: Program | None = None
         self._directory: Path | None = None
@@ -46,10 +46,12 @@ class CompiledProgram:
         self._key = lowering.cache_key(self.program, settings)
         self._built()
         self.write_outputs(config)
+        if ACTIVE:
+            ACTIVE[-1].compiled(self)
 
     def _lower(self) -> Program:
         if self._lowered is None:
-            self._lowered = lowering.lower(self.program, self._settings)
+            self._lowered = lowering.lower(self.program, self.settings)
         return self._lowered
 
     def _built(self) -> Path:
@@ -68,7 +70,7 @@ class CompiledProgram:
         if config.save_kernels or config.dump_passes:
             dumps = self.output_dir / "passes_dump"
             if config.dump_passes and not (dumps / "00_frontend.py").exists():
-                lowering.lower(self.program, self._settings, lowering.dumper(dumps, self.program))
+                lowering.lower(self.program, self.settings, lowering.dumper(dumps, self.program))
 
     def _save(self, directory: Path) -> None:
         if directory.absolute() == self._directory:
@@ -85,7 +87,7 @@ class CompiledProgram:
             shutil.copytree(
                 built, directory, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True, copy_function=_replace
             )
-            artifact.write(directory, self.program, self._settings._asdict())
+            artifact.write(directory, self.program, self.settings._asdict())
         except OSError as failure:
             raise ConfigError(f"cannot write to {directory}: {failure}", fix="name a new or empty directory") from None
         self._directory = directory.absolute()
@@ -110,7 +112,7 @@ class CompiledProgram:
     __str__ = __fspath__
 
     def __repr__(self) -> str:
-        return f"<CompiledProgram {self.program.name} for {self.backend_name}, {self._settings.runtime}>"
+        return f"<CompiledProgram {self.program.name} for {self.backend_name}, {self.settings.runtime}>"
 
     @classmethod
     @user_facing
@@ -126,11 +128,11 @@ class CompiledProgram:
 
     @property
     def platform(self) -> str:
-        return self._settings.platform
+        return self.settings.platform
 
     @property
     def backend_name(self) -> str:
-        return self._settings.backend
+        return self.settings.backend
 
     @property
     def runtime_name(self) -> str:
@@ -153,7 +155,7 @@ class CompiledProgram:
         try:
             return self.call(args, self._config if config is None else checked_config(config), retarget=True)
         except Error as error:
-            raise trimmed(error.at(caller_span())) from error.__cause__
+            raise trimmed(error) from error.__cause__
 
     def run(self, *args: Any, config: RunConfig | None = None) -> Report:
         """As a call, but returns what happened."""
@@ -162,7 +164,7 @@ class CompiledProgram:
             full = args if len(args) == len(self._signature.params) else self._signature.completed(args)
             return self._variant(config)._execute(full, config, report=True)
         except Error as error:
-            raise trimmed(error.at(caller_span())) from error.__cause__
+            raise trimmed(error) from error.__cause__
 
     def call(self, args: Sequence[Any], config: RunConfig, retarget: bool = False) -> Any:
         compiled = self._variant(config) if retarget else self
@@ -176,9 +178,9 @@ class CompiledProgram:
 
     def _variant(self, config: RunConfig) -> CompiledProgram:
         """This program as a call's config wants it. Only what that config states can differ from the compilation."""
-        own = self._settings
+        own = self.settings
         check = checks(config) or (own.check and config.check is None)
-        platform = own.platform if config.platform == DEFAULT_CONFIG.platform else config.platform
+        platform = own.platform if config.platform is UNSTATED_PLATFORM else config.platform
         if not (config.backend or config.runtime or config.passes) and (check, platform) == (own.check, own.platform):
             return self
         passes = own.passes if config.passes is None else config.passes
@@ -191,10 +193,14 @@ class CompiledProgram:
         bound, stand_ins = self._signature.bind(args)
         if config.codegen_only:
             return Report()
-        outcome = self._executable(bound, run_options(config, report))
-        for original, dense in stand_ins:
-            original[...] = dense
-        return outcome
+        options = run_options(config, report)
+        try:
+            if ACTIVE:
+                return ACTIVE[-1].run(self, lambda: self._executable(bound, options), bound)
+            return self._executable(bound, options)
+        finally:
+            for original, dense in stand_ins:
+                original[...] = dense
 
 
 def _replace(source: str, destination: str) -> None:
@@ -226,7 +232,6 @@ def compile(
     if not isinstance(program, Program):
         raise getattr(program, "refusal", None) or ProgramError(
             f"ir.compile cannot take a {type(program).__name__}",
-            caller_span(),
             fix="pass a @pl.program class; for a @pl.jit function, call its .compile(*args)",
         )
     say_no_effect({name: options.pop(name) for name in _UPSTREAM_ONLY if name in options})

@@ -16,6 +16,16 @@ from ..passes import PassContext, RuntimeKind
 PLATFORMS = ("a2a3sim", "a2a3", "a5sim", "a5")
 RINGS = 4
 
+
+class _Unstated(str):
+    """A default that reads as its value, and still tells that nobody chose it."""
+
+    def __deepcopy__(self, _: object) -> _Unstated:
+        return self
+
+
+UNSTATED_PLATFORM: str = _Unstated("a2a3sim")
+
 Ring = int | Sequence[int] | None
 
 
@@ -25,7 +35,7 @@ class RunConfig:
 
     __test__ = False
 
-    platform: str = "a2a3sim"
+    platform: str = UNSTATED_PLATFORM
     device_id: int = 0
     rtol: float = 1e-5
     atol: float = 1e-5
@@ -101,8 +111,9 @@ class Settings(NamedTuple):
 
 
 def checks(config: RunConfig) -> bool:
-    if config.check is not None:
-        return bool(config.check)
+    """The checker is also what records a trace."""
+    if config.check is not None or config.trace_dir:
+        return bool(config.check or config.trace_dir)
     setting = os.environ.get("PYPTO_CHECK", "")
     if setting and setting.lower() not in ("0", "1", "false", "true"):
         raise ConfigError(f"PYPTO_CHECK is {setting!r}", fix="set it to 1 or 0")
@@ -114,7 +125,7 @@ def settings_of(config: RunConfig) -> Settings:
     return resolve(
         config.backend or environment.get("PYPTO_BACKEND"),
         config.runtime or (context and context.runtime) or environment.get("PYPTO_RUNTIME"),
-        config.platform,
+        environment.get("PYPTO_PLATFORM") or "a2a3sim" if config.platform is UNSTATED_PLATFORM else config.platform,
         config.backend_type,
         environment.get("PYPTO_PASSES", "") if config.passes is None else config.passes,
         checks(config),

@@ -7,9 +7,9 @@ from typing import Any
 from pypto_core import Error, FunctionType, ProgramError
 
 from ..language.decorators import configured, no_auto_scope, refuse_later
-from ..language.source import caller_span, source_of
+from ..language.source import source_of
 from ..language.unsupported import EXTERNAL, MULTI_RANK
-from ..tracebacks import trimmed
+from ..tracebacks import caller_span, trimmed
 from .function import JITFunction
 
 

@@ -20,8 +20,8 @@ from ..host.tensors import ArgumentError
 from ..language.annotations import RUNTIME
 from ..language.parser.assembly import Assembly
 from ..language.parser.captures import Captures
-from ..language.source import Source, caller_span
-from ..tracebacks import trimmed
+from ..language.source import Source
+from ..tracebacks import trimmed, user_facing
 from .specialize import OMITTED, entry_types
 
 _MAX_REMEMBERED_CALLS = 4096
@@ -66,6 +66,14 @@ class JITFunction:
     def param_names(self) -> list[str]:
         return list(self._signature.parameters)
 
+    @property
+    def is_fully_annotated_entry(self) -> bool:
+        """Whether `compile()` needs no arguments."""
+        if self.source.func_type is not FunctionType.Orchestration or self.source.refusal:
+            return False
+        types = Assembly().declared_types(self.source)
+        return types is not None and all(type_.shape or name in self.source.defaults for name, type_ in types.items())
+
     def __call__(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> Any:
         """Compile if need be, and run. Tensors are updated in place; `Out`s that are left out are returned."""
         try:
@@ -79,7 +87,7 @@ class JITFunction:
                     return compiled.call(args, config)
             return self._first_call(args, keywords, config, settings, call)
         except Error as error:
-            raise trimmed(error.at(caller_span())) from error.__cause__
+            raise trimmed(error) from error.__cause__
 
     def _first_call(
         self, args: Sequence[Any], keywords: dict[str, Any], config: RunConfig, settings: Settings, call: Hashable
@@ -96,22 +104,23 @@ class JITFunction:
             self._recent[call, settings] = key, compiled, self._captures[key]
         return compiled.call(given, config)
 
+    @user_facing
     def compile(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:
         """Compile for arguments like these. Fully annotated tensors may all be left out, and a scalar `pl.RUNTIME`."""
-        try:
-            assembly, config = Assembly(), checked_config(config)
-            return self._compiled(assembly, self._named(assembly, args, keywords), config, settings_of(config))[1]
-        except Error as error:
-            raise trimmed(error.at(caller_span())) from error.__cause__
+        assembly, config = Assembly(), checked_config(config)
+        return self._compiled(assembly, self._named(assembly, args, keywords), config, settings_of(config))[1]
 
+    @user_facing
+    def parse(self, *args: Any, **keywords: Any) -> Program:
+        """The IR before any pass."""
+        assembly = Assembly()
+        return self._parsed(assembly, entry_types(assembly, self.source, self._named(assembly, args, keywords)))
+
+    @user_facing
     def lower(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> Program:
         """The IR after the passes. Nothing is built or cached."""
-        try:
-            assembly, settings = Assembly(), settings_of(checked_config(config))
-            known = entry_types(assembly, self.source, self._named(assembly, args, keywords))
-            return lowering.lower(lowering.runnable(self._parsed(assembly, known)), settings)
-        except Error as error:
-            raise trimmed(error.at(caller_span())) from error.__cause__
+        settings = settings_of(checked_config(config))
+        return lowering.lower(lowering.runnable(self.parse(*args, **keywords)), settings)
 
     def _named(self, assembly: Assembly, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
         source, names = self.source, self.param_names

@@ -9,9 +9,9 @@ from typing import Any
 from pypto_core import Error, Function, FunctionType, Program, ProgramError, UnsupportedError
 
 from ..ops.enums import Level, Role
-from ..tracebacks import user_facing
+from ..tracebacks import caller_span, user_facing
 from .parser.assembly import KERNEL_HELPER, SOURCES, Assembly
-from .source import Source, caller_span, source_of
+from .source import Source, source_of
 from .unsupported import EXTERNAL, MULTI_RANK
 
 InlineFunction = Source

@@ -7,7 +7,6 @@ import builtins
 import functools
 import inspect
 import linecache
-import sys
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,6 +14,8 @@ from typing import Any
 import attrs
 
 from pypto_core import FunctionType, ProgramError, Span
+
+from ..tracebacks import caller_span, users_frame
 
 Lookup = Callable[[str], Callable[[], Any] | None]
 """From a name to a function that reads its current value, or to None if it is not defined."""
@@ -66,19 +67,6 @@ class Source:
         return Span(self.file, node.lineno, node.col_offset, node.end_col_offset if one_line else 0)
 
 
-def caller_span() -> Span:
-    """The line of the user's that called into us."""
-    frame = _users_frame()
-    return Span(frame.f_code.co_filename, frame.f_lineno)
-
-
-def _users_frame() -> types.FrameType:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pypto":
-        frame = frame.f_back
-    return frame
-
-
 def source_of(function: Any, **fields: Any) -> Source:
     """Call this while the function is being decorated: that is when the locals around it can be seen."""
     function = inspect.unwrap(function) if callable(function) else function
@@ -122,7 +110,7 @@ def _lookup_for(function: types.FunctionType) -> Lookup:
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     # A name that only annotations use gets no cell, so the locals around the definition are noted as well.
     around: dict[str, Any] = {}
-    frame: types.FrameType | None = _users_frame()
+    frame: types.FrameType | None = users_frame()
     enclosing = function.__qualname__.split(".")
     while frame is not None:
         if frame.f_code.co_name in enclosing[:-1] and frame.f_globals is function.__globals__:

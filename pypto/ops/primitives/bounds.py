@@ -22,13 +22,20 @@ def _called(name: str) -> str:
     return f"`{name}`" if name else "the operand"
 
 
+class OutOfBoundsError(RunError, IndexError):
+    code = "out-of-bounds"
+    tensor = ""
+    region = ""
+
+
 def outside(name: str, shape: Numbers, place: Numbers, span: Span | None) -> RunError:
-    return RunError(
+    error = OutOfBoundsError(
         f"position {list(place)} is out of bounds for {_called(name)}, whose shape is {list(shape)}",
         span,
         fix="check the offset, or guard the access with an `if`",
-        code="out-of-bounds",
     )
+    error.tensor, error.region = name, str(list(place))
+    return error
 
 
 def warn_clipped(name: str, shape: Numbers, span: Span | None) -> None:

@@ -1,0 +1,51 @@
+"""The findings of one run. A fault is known by its kind, tensor and lines, however often its loop runs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from pathlib import PurePath
+
+from pypto.findings import KINDS, Finding
+from pypto_core import ConfigError, Span
+
+
+def region_text(box: Sequence[slice]) -> str:
+    return f"[{', '.join(f'{part.start}:{part.stop}' for part in box)}]"
+
+
+def _silences(rule: str, finding: Finding) -> bool:
+    kind, _, which = rule.strip().partition(":")
+    places = {f"{name}:{span.line}" for span in finding.locations for name in (span.file, PurePath(span.file).name)}
+    return kind == finding.kind and which in ("", finding.tensor, *places)
+
+
+def _silenced_in_source(finding: Finding) -> bool:
+    """By `# pypto: ignore[kind]` on any of its lines."""
+    return any(f"pypto: ignore[{finding.kind}]" in span.excerpt() for span in finding.locations)
+
+
+class Log:
+    def __init__(self, ignore: Sequence[str]) -> None:
+        for rule in ignore:
+            if rule.strip().partition(":")[0] not in KINDS:
+                raise ConfigError(
+                    f"the checker cannot ignore {rule!r}",
+                    fix=f"write KIND, KIND:TENSOR or KIND:FILE:LINE, where KIND is one of: {', '.join(KINDS)}",
+                )
+        self.findings: list[Finding] = []
+        self._ignore = ignore
+        self._seen: set[Hashable] = set()
+
+    def has(self, kind: str, tensor: str, *spans: Span | None) -> bool:
+        return (kind, tensor, frozenset(span and span[:2] for span in spans)) in self._seen
+
+    def add(self, finding: Finding) -> bool:
+        """Returns whether the user gets to see it."""
+        spans = [span for span, _ in finding.notes]
+        if self.has(finding.kind, finding.tensor, *spans):
+            return False
+        self._seen.add((finding.kind, finding.tensor, frozenset(span and span[:2] for span in spans)))
+        if any(_silences(rule, finding) for rule in self._ignore) or _silenced_in_source(finding):
+            return False
+        self.findings.append(finding)
+        return True

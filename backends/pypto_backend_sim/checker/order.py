@@ -1,0 +1,92 @@
+"""Happens-before: between tasks by the chip's edges, and within a task by barriers and pipes."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from pypto_core import Op
+
+from ..strands import Strand
+
+
+class TaskOrder:
+    """Whether an earlier task is an ancestor of the newest one.
+
+    Tasks are laid in chains, each task after one that it waits for, so reaching any later link of a chain settles
+    the question. The search goes backwards, newest first, and is resumed by the next question about the same task.
+    """
+
+    def __init__(self) -> None:
+        self._edges: dict[int, Sequence[int]] = {}
+        self._chain: dict[int, int] = {}
+        self._tails: set[int] = set()
+        self._descendant: dict[int, int] = {}
+        self._newest = -1
+        self._frontier: list[int] = []
+        self._visited: set[int] = set()
+        self._reached: dict[int, int] = {}  # by chain: its latest link that is known to be an ancestor
+
+    def add(self, task: int, waits_for: Sequence[int]) -> None:
+        self._edges[task] = waits_for
+        link = max((other for other in waits_for if other in self._tails), default=None)
+        self._tails.discard(link)  # type: ignore[arg-type]
+        self._tails.add(task)
+        self._chain[task] = task if link is None else self._chain[link]
+        self._newest, self._frontier, self._visited, self._reached = task, [], set(), {}
+        self._visit(waits_for)
+
+    def _visit(self, tasks: Iterable[int]) -> None:
+        for task in tasks:
+            if task not in self._visited and task in self._chain:
+                self._visited.add(task)
+                heapq.heappush(self._frontier, -task)
+                self._reached[self._chain[task]] = max(task, self._reached.get(self._chain[task], -1))
+
+    def _is_reached(self, task: int) -> bool:
+        return self._reached.get(self._chain[task], -1) >= task
+
+    def precedes(self, task: int) -> bool:
+        shortcut = self._descendant.get(task, task)
+        while not (self._is_reached(task) or self._is_reached(shortcut)):
+            if not self._frontier or -self._frontier[0] <= task:
+                return False
+            self._visit(self._edges[-heapq.heappop(self._frontier)])
+        if shortcut == task or not self._is_reached(shortcut):
+            self._descendant[task] = self._newest
+        return True
+
+
+@attrs.define(eq=False)
+class WatchedStrand(Strand):
+    """A strand with a vector clock. `lane` is set while it runs one lane of a `split_aiv` region."""
+
+    task: int = 0
+    launch: Op | None = None
+    time: int = 0
+    known: dict[Strand, int] = attrs.field(factory=dict)
+    lane: tuple[object, int] | None = None
+
+    def side_by_side(self, loop: Op, indices: range) -> Iterable[int]:
+        # A kernel runs its own `pl.parallel` loops in order.
+        return self._lanes(indices) if loop["kind"] == "lanes" else indices
+
+    def _lanes(self, indices: range) -> Iterator[int]:
+        region, outer = object(), self.lane
+        for index in indices:
+            self.lane = region, index
+            yield index
+        self.lane = outer
+
+    def signal(self) -> Any:
+        self.time += 1
+        return {**self.known, self: self.time - 1}
+
+    def resume(self, signals: list[Any]) -> None:
+        for signal in signals:
+            for strand, time in signal.items():
+                if time > self.known.get(strand, -1):
+                    self.known[strand] = time

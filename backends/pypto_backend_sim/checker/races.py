@@ -1,0 +1,112 @@
+"""Finds two accesses to the same elements, one of them a write, that nothing orders."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pypto.findings import Finding
+from pypto_core import Op
+from pypto_tasks.index import RegionIndex
+from pypto_tasks.regions import Region
+
+from .log import Log, region_text
+from .order import TaskOrder, WatchedStrand
+
+READ, WRITE, ATOMIC = "reads", "writes", "adds to"
+_CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
+
+
+class Access(NamedTuple):
+    strand: WatchedStrand
+    time: int
+    lane: tuple[object, int] | None
+    op: Op
+    deed: str
+    view: Region
+    box: tuple[slice, ...]
+
+
+class History:
+    """The accesses to one buffer that a later one could still race with."""
+
+    def __init__(self) -> None:
+        self.indexes: dict[str, RegionIndex[Access]] = {}
+
+
+class RaceFinder:
+    def __init__(self, log: Log) -> None:
+        self.order = TaskOrder()
+        self.racing: set[tuple[Op | None, Op | None]] = set()
+        """The launches between which a race was reported."""
+        self._log = log
+
+    def access(self, history: History, name: str, region: Region, new: Access) -> None:
+        own = history.indexes.get(new.deed) or history.indexes.setdefault(new.deed, RegionIndex())
+        for deed in _CONFLICTS[new.deed]:
+            if (index := history.indexes.get(deed)) is None:
+                continue
+            for other in index.overlapping(region):
+                for old in index[other]:
+                    if not self._is_ordered(old, new) and not self._log.has("race", name, old.op.span, new.op.span):
+                        self._report(name, old, new)
+                # Whoever races with what this write replaces, races with this write too.
+                if new.deed is WRITE and (other == region or region.covers(other)):
+                    index.remove(other)
+        own.add(region, ())
+        alike = own[region]
+        if alike and alike[-1].op is new.op and self._is_ordered(alike[-1], new):
+            alike[-1] = new
+        elif len(alike) < 2 or not all(old.op is new.op and _same_phase(old, new) for old in alike[-2:]):
+            alike.append(new)  # two strands of a task stand for all: any other strand differs from one of them
+
+    def _is_ordered(self, old: Access, new: Access) -> bool:
+        if old.strand is new.strand:
+            return not (old.lane and new.lane and old.lane[0] is new.lane[0] and old.lane != new.lane)
+        if old.strand.task == new.strand.task:
+            return new.strand.known.get(old.strand, -1) >= old.time
+        return self.order.precedes(old.strand.task)
+
+    def _report(self, name: str, old: Access, new: Access) -> None:
+        box = new.box
+        if old.view == new.view and len(old.box) == len(box):
+            box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(old.box, box, strict=True))
+        region = region_text(box)
+        notes = tuple((access.op.span, f"{_actor(access, old, new)} {access.deed} it here") for access in (old, new))
+        message = f"a race on `{name}`{region}: nothing orders these two accesses on the chip"
+        if self._log.add(Finding("race", message, notes, _fix(old, new), name, region)):
+            self.racing.add((old.strand.launch, new.strand.launch))
+
+
+def _same_phase(old: Access, new: Access) -> bool:
+    a, b = old.strand, new.strand
+    return a.task == b.task and (a.member, old.time) == (b.member, new.time) and not (a.known or b.known)
+
+
+def _actor(access: Access, old: Access, new: Access) -> str:
+    strand = access.strand
+    task = f"task `{strand.launch['callee']}`" if strand.launch else "a task"
+    if old.strand.task != new.strand.task:
+        return f"an earlier {task}" if access is old and old.strand.launch is new.strand.launch else task
+    if old.strand is new.strand and access.lane:
+        return f"lane {access.lane[1]} of {task}"
+    part = f"member {strand.member} of " if old.strand.block == new.strand.block else ""
+    return f"{part}block {strand.block} of {task}"
+
+
+def _fix(old: Access, new: Access) -> str:
+    first, second = old.strand.launch, new.strand.launch
+    if old.strand.task == new.strand.task:
+        who = "lane" if old.strand is new.strand else "block"
+        return (
+            f"give each {who} its own elements, add with atomic=pl.AtomicType.Add, or put pl.system.syncall() between"
+        )
+    assert first is not None and second is not None
+    if first is second:
+        return (
+            f"the launches at {second.span} are not independent: give each its own elements, use pl.range for "
+            "pl.parallel, or keep the last TaskId in a variable and add deps=[that]"
+        )
+    why = " (the chip does not hold a write back behind earlier reads)" if old.deed is READ else ""
+    if first["named"] and first.results[-1].name:
+        return f"add deps=[{first.results[-1].name}] to the launch at {second.span}{why}"
+    return f"name the task at {first.span} with `as tid`, and add deps=[tid] to the launch at {second.span}{why}"

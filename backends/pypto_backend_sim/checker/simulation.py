@@ -1,0 +1,252 @@
+"""A simulation whose ops are watched."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pypto.findings import CheckError, Finding
+from pypto.ops import control
+from pypto.ops import primitives as prim
+from pypto_core import (
+    Aliases,
+    Array,
+    Function,
+    Op,
+    Program,
+    Report,
+    RunError,
+    RunOptions,
+    Span,
+    Target,
+    Task,
+    Value,
+    values_in,
+)
+
+from ..machine import Host, Kernel, KernelSemantics, Meaning, OrchestrationSemantics, Simulation, plain_meaning
+from ..strands import Strand
+from . import taint
+from .log import Log
+from .memory import Origin
+from .order import WatchedStrand
+from .page import TaskRun, write_trace
+from .watch import Watch
+
+_ON_TENSORS = {getattr(prim, name): name for name in ("load", "store", "accumulate", "get", "put", "take", "scatter")}
+_STEERING = {control.for_: ("start", "stop", "step"), control.if_: ("condition",), control.cond: ("condition",)}
+
+
+def _from_memory(program: Program) -> set[Value]:
+    """The scalars that may come from a read, and so be garbage. All others run at full speed."""
+    users: dict[Value, list[Value]] = {}
+    pending: list[Value] = []
+    for function in program.functions.values():
+        for op in function.body.walk():
+            pending += op.results if op.definition is prim.get else ()
+            if op.definition is control.call:
+                flows = [
+                    ([arg], [p]) for arg, p in zip(op["args"], program.functions[op["callee"]].params, strict=True)
+                ]
+            elif op.regions:
+                inits = op.args.get("init_values", ())
+                carries = op.regions[0].params[-len(inits) :] if inits else ()
+                flows = [
+                    ([*inits[n : n + 1], *(region.results[n] for region in op.regions)], [result, *carries[n : n + 1]])
+                    for n, result in enumerate(op.results)
+                ]
+            else:
+                flows = [(op.operands, list(op.results))]
+            for sources, targets in flows:
+                for source in sources:
+                    if isinstance(source, Value) and source.is_scalar:
+                        users.setdefault(source, []).extend(target for target in targets if target.is_scalar)
+    found: set[Value] = set()
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += users.get(value, ())
+    return found
+
+
+class _Watcher:
+    """The meanings that kernels and orchestration share."""
+
+    def __init__(self, simulation: CheckedSimulation) -> None:
+        self._checked = simulation
+
+    def watches(self, op: Op) -> bool:
+        steering = _STEERING.get(op.definition)
+        args = [op[name] for name in steering] if steering else op.operands if not op.regions else ()
+        return any(isinstance(arg, Value) and arg in self._checked.from_memory for arg in args)
+
+    def on_data(self, op: Op) -> Meaning:
+        checked = self._checked
+        if steering := _STEERING.get(op.definition):
+            use = "a loop's bound" if op.definition is control.for_ else "a condition"
+            return lambda context, *args: checked.watch.garbage_in(op, args[: len(steering)], use)
+        if op.definition in _ON_TENSORS and op.tensors:
+            method = getattr(Watch, _ON_TENSORS[op.definition])
+            return lambda context, *args: method(checked.watch, context, op, *args)
+        meaning = plain_meaning(op)
+        if op.definition is prim.empty:
+            origin = Origin(op.result.name or "a tile", op.span, "it is created here, or left unbound on this path")
+            return lambda context, *args: taint.Tainted(
+                meaning(context, *args), np.full(args[0], checked.watch.origins.number(origin), np.uint8)
+            )
+        if op.definition is prim.insert:
+            return self._clipping(op, self._following(op, meaning))
+        may_be_tainted = any(value.is_tile or value in checked.from_memory for value in op.operands)
+        return self._following(op, meaning) if may_be_tainted else meaning
+
+    def _clipping(self, op: Op, insert: Meaning) -> Meaning:
+        def clipped(context: Any, target: Any, source: Any, offsets: Any, extent: Any) -> Any:
+            box = self._checked.watch.clipped(op, op["target"].name, target.shape, offsets, extent)
+            return insert(context, target, source, offsets, tuple(p.stop - p.start for p in box)) if box else target
+
+        return clipped
+
+    def _following(self, op: Op, meaning: Meaning) -> Meaning:
+        checked, rule = self._checked, taint.rule_for(op)
+        addresses = [n for n, name in enumerate(op.args) if name in rule.addresses]
+        nested = [n for n, arg in enumerate(op.args.values()) if isinstance(arg, tuple) and values_in(arg)]
+        kinds = frozenset(taint.TAINTED)
+
+        def follow(context: Any, *args: Any) -> Any:
+            if kinds.isdisjoint(map(type, args)) and all(kinds.isdisjoint(map(type, args[n])) for n in nested):
+                return meaning(context, *args)
+            for n in addresses:
+                checked.watch.garbage_in(op, args[n], "an address")
+            result = meaning(context, *taint.plain(args))
+            if len(op.results) != 1 or op.result.is_tensor:
+                return result
+            origins = rule.origins(op, *args)
+            return taint.scalar(result, int(origins)) if op.result.is_scalar else taint.tile(result, origins)
+
+        return follow
+
+
+class _InKernel(_Watcher, KernelSemantics):
+    def meaning(self, op: Op) -> Meaning:
+        return super().meaning(op) if op.definition in self.OF_THE_STRAND else self.on_data(op)
+
+
+class _InOrchestration(_Watcher, OrchestrationSemantics):
+    def __init__(self, simulation: CheckedSimulation, function: Function) -> None:
+        _Watcher.__init__(self, simulation)
+        OrchestrationSemantics.__init__(self, simulation, function)
+
+    def meaning(self, op: Op) -> Meaning:
+        meaning, checked = super().meaning(op), self._checked
+        if op.definition is not prim.allocate:
+            return meaning
+
+        def allocate(host: Host, shape: Any, *rest: Any) -> Array:
+            checked.watch.garbage_in(op, shape, "a shape")
+            tensor: Array = meaning(host, taint.plain(shape), *rest)
+            checked.watch.allocated(op, tensor)
+            return tensor
+
+        return allocate
+
+
+class _WatchedKernel(Kernel):
+    def __init__(self, simulation: CheckedSimulation, function: Function) -> None:
+        super().__init__(function, _InKernel(simulation))
+        self._checked = simulation
+
+    def strand(self, task: Task, block: int, member: int) -> Strand:
+        return WatchedStrand(block, task.blocks, member, task.id, self._checked.launch_ops[id(task.launch)])
+
+    def run(self, task: Task) -> None:
+        checked, launch = self._checked, self._checked.launch_ops[id(task.launch)]
+        checked.watch.garbage_in(launch, task.blocks, "a block count")
+        checked.watch.races.order.add(task.id, task.waits_for)
+        started = time.perf_counter()
+        try:
+            super().run(task)
+        finally:
+            if checked.runs is not None:
+                checked.runs.append(
+                    TaskRun(task.id, launch, task.blocks, task.waits_for, task.deps, time.perf_counter() - started)
+                )
+
+
+def _overflows(program: Program, target: Target) -> list[Finding]:
+    findings = []
+    for kernel in program.functions.values():
+        for space, capacity, peak, _, live in kernel.attributes.get("memory", ()):
+            if peak > capacity:
+                message = f"`{kernel.name}` needs {peak:,} bytes of {space} memory, and {target.chip} has {capacity:,}"
+                notes = tuple(
+                    (Span(file, line), f"`{name}` is live at the peak: {size:,} bytes")
+                    for name, size, file, line in live
+                )
+                fix = "work on smaller tiles in a loop, or keep fewer of them alive at once"
+                findings.append(Finding("capacity", message, notes, fix, live[0][0] if live else "", space))
+    return findings
+
+
+def _fatal(error: RunError) -> Finding | None:
+    """An error that stops any run, as a finding."""
+    if error.code not in ("out-of-bounds", "deadlock"):
+        return None
+    tensor, region = getattr(error, "tensor", ""), getattr(error, "region", "")
+    return Finding(error.code, error.cause, ((error.span, "here"), *error.related), error.fix, tensor, region)
+
+
+class CheckedSimulation(Simulation):
+    watch: Watch
+    runs: list[TaskRun] | None
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.from_memory = _from_memory(program)
+        self._written = Aliases(program.entry.body).accesses(program.entry.body.walk())[1]
+        self._one_run_at_a_time = threading.Lock()
+        super().__init__(program, target)
+
+    def translate_kernel(self, function: Function) -> Kernel:
+        return _WatchedKernel(self, function)
+
+    def semantics_for(self, function: Function) -> OrchestrationSemantics:
+        return _InOrchestration(self, function)
+
+    def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
+        with self._one_run_at_a_time:
+            log = Log(options.check_ignore)
+            self.watch, self.runs = (
+                Watch(log, self.program.entry, args, self._written),
+                [] if options.trace_dir else None,
+            )
+            try:
+                report = self._checked_run(args, options)
+                if self.runs is not None:
+                    write_trace(Path(options.trace_dir), self.program, self.runs, log.findings, self.watch.races.racing)
+            finally:
+                del self.watch  # it holds the user's arrays, and shadows as large
+        if log.findings or report is None:
+            raise CheckError(log.findings, report)
+        return report
+
+    def _checked_run(self, args: Sequence[Array | int | float], options: RunOptions) -> Report | None:
+        log, report = self.watch.log, None
+        try:
+            report = self.run(Host(self.target.runtime.start(attrs.evolve(options, report=True))), args)
+            self.watch.finish()
+        except RunError as error:
+            # The run has stopped, so this cannot be silenced. Earlier findings may be its cause.
+            if fatal := _fatal(error):
+                log.findings.append(fatal)
+            elif log.findings:
+                raise CheckError(log.findings) from error
+            else:
+                raise
+        for finding in _overflows(self.program, self.target):
+            log.add(finding)
+        return report

@@ -1,0 +1,150 @@
+"""How garbage moves through tiles and scalars, element by element. Sound values carry nothing, and cost nothing."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pypto.ops import primitives as prim
+from pypto.ops.primitives.bounds import corner
+from pypto.ops.primitives.tiles import padded
+from pypto_core import Array, Op
+
+
+class Tainted:
+    """A tile with garbage in it. `origins` has its shape, and is 0 where an element is sound."""
+
+    __slots__ = ("data", "origins")
+
+    def __init__(self, data: Array, origins: Array) -> None:
+        self.data, self.origins = data, origins
+
+    def __getattr__(self, name: str) -> Any:  # pipes and arrays of task ids look at the data only
+        return getattr(self.data, name)
+
+
+class TaintedInt(int):
+    origin: int
+
+
+class TaintedFloat(float):
+    origin: int
+
+
+TAINTED = (Tainted, TaintedInt, TaintedFloat)
+
+
+def tile(data: Array, origins: Array | None) -> Array | Tainted:
+    if origins is None or not np.count_nonzero(origins):
+        return data
+    return Tainted(data, origins if origins.shape == data.shape else np.broadcast_to(origins, data.shape))
+
+
+def scalar(number: int | float, origin: int) -> int | float:
+    if not origin:
+        return number
+    tainted = TaintedFloat(number) if isinstance(number, float) else TaintedInt(number)
+    tainted.origin = origin
+    return tainted
+
+
+def plain(arg: Any) -> Any:
+    kind = type(arg)
+    if kind is tuple:
+        return tuple(map(plain, arg))
+    return (
+        arg.data if kind is Tainted else int(arg) if kind is TaintedInt else float(arg) if kind is TaintedFloat else arg
+    )
+
+
+def origins_of(arg: Any) -> Array:
+    """For a tile, an array of its shape; for a scalar, a 0-d one."""
+    if type(arg) is Tainted:
+        return arg.origins
+    return np.full(getattr(arg, "shape", ()), getattr(arg, "origin", 0), np.uint8)
+
+
+def _any_of(args: Any) -> Array:
+    return functools.reduce(
+        np.maximum, [origins_of(arg) for arg in args if type(arg) in TAINTED], np.zeros((), np.uint8)
+    )
+
+
+def _moved(op: Op, x: Any, *rest: Any) -> Array:
+    """The origins go where the elements go."""
+    return op.definition.meaning(op, origins_of(x), *plain(rest))  # type: ignore[attr-defined, no-any-return]
+
+
+def _selected(op: Op, mask: Any, a: Any, b: Any) -> Array:
+    return np.maximum(origins_of(mask), np.where(plain(mask), origins_of(a), origins_of(b)))  # type: ignore[no-any-return]
+
+
+def _reduced(op: Op, fn: str, x: Any, axis: int, count: int) -> Array:
+    counted = origins_of(x)[(slice(None),) * axis + (slice(count),)]
+    return counted.max(axis=axis, keepdims=True, initial=0)  # type: ignore[no-any-return]
+
+
+def _contracted(op: Op, a: Any, b: Any, acc: Any, extent: tuple[int, ...]) -> Array:
+    m, n, k = extent
+    origins = np.zeros(op.result.shape, np.uint8) if acc is None else origins_of(acc).copy()
+    computed = origins[:m, :n]
+    if type(a) is Tainted:
+        np.maximum(computed, a.origins[:m, :k].max(axis=1, keepdims=True, initial=0), out=computed)
+    if type(b) is Tainted:
+        np.maximum(computed, b.origins[:k, :n].max(axis=0, keepdims=True, initial=0), out=computed)
+    return origins
+
+
+def _recast(op: Op, x: Any, dtype: Any) -> Array:
+    per_byte = np.repeat(origins_of(x), x.itemsize, axis=-1)
+    return per_byte.reshape(*op.result.shape, -1).max(axis=-1)  # type: ignore[no-any-return]
+
+
+def _inserted(op: Op, target: Any, source: Any, offsets: Any, extent: Any) -> Array:
+    return _moved(op, target, origins_of(source), offsets, extent)
+
+
+def _taken(op: Op, source: Any, indices: Any, extent: Any) -> Array:
+    used = padded(origins_of(indices)[corner(extent)], indices.shape)
+    return np.maximum(_moved(op, source, indices, extent), used)  # type: ignore[no-any-return]
+
+
+def _scattered(op: Op, target: Any, indices: Any, source: Any, extent: Any) -> Array:
+    return _moved(op, target, indices, origins_of(source), extent)
+
+
+class Rule(NamedTuple):
+    origins: Callable[..., Array]
+    addresses: tuple[str, ...] = ()
+    """The parameters in which garbage is a finding."""
+
+
+_EVERYWHERE = Rule(lambda op, *args: np.asarray(_any_of([x for arg in args for x in (arg if type(arg) is tuple else [arg])]).max()))  # fmt: skip
+_ELEMENTWISE = Rule(lambda op, x, *_: origins_of(x))
+
+_RULES: dict[Any, Rule] = {
+    prim.map_: Rule(lambda op, fn, args: _any_of(args)),
+    prim.convert: _ELEMENTWISE,
+    prim.fill: _ELEMENTWISE,
+    prim.select: Rule(_selected),
+    prim.reduce: Rule(_reduced, ("count",)),
+    prim.contract: Rule(_contracted, ("extent",)),
+    prim.argsort: Rule(lambda op, x: origins_of(x).max(axis=-1, keepdims=True)),
+    prim.bitcast: Rule(_recast),
+    prim.window: Rule(_moved, ("offsets",)),
+    prim.insert: Rule(_inserted, ("offsets", "extent")),
+    prim.take: Rule(_taken, ("extent",)),
+    prim.scatter: Rule(_scattered, ("extent",)),
+    prim.get: Rule(lambda op, source, place: origins_of(source)[plain(place)], ("indices",)),
+    prim.subview: Rule(_EVERYWHERE.origins, ("offsets", "shape", "extent")),
+    prim.view_shape: Rule(_EVERYWHERE.origins, ("shape",)),
+    **dict.fromkeys((prim.move, prim.broadcast, prim.reshape, prim.permute), Rule(_moved)),
+}
+
+
+def rule_for(op: Op) -> Rule:
+    """Of a scalar op, or a plugin's primitive, nothing is known: any garbage spoils all of its result."""
+    return _RULES.get(op.definition, _EVERYWHERE)

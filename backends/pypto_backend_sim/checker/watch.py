@@ -1,0 +1,215 @@
+"""The state of one checked run, and the watched meanings of the ops that touch memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pypto.findings import Finding
+from pypto.ops.primitives import bounds
+from pypto.ops.primitives.access import places
+from pypto.ops.primitives.tiles import padded
+from pypto_core import Array, Function, Op, ParamDirection, Value
+
+from . import taint
+from .log import Log, region_text
+from .memory import UNTOUCHED, Buffer, Memory, Origin, Origins, View
+from .order import WatchedStrand
+from .races import ATOMIC, READ, WRITE, Access, RaceFinder
+
+Box = tuple[slice, ...]
+Numbers = tuple[int, ...]
+
+
+def _bounding_box(found: Array) -> Box:
+    return tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in np.nonzero(found))
+
+
+class Watch:
+    def __init__(self, log: Log, entry: Function, args: Sequence[Any], written: set[Value]) -> None:
+        self.log, self.memory, self.origins, self.races = log, Memory(), Origins(), RaceFinder(log)
+        self._entry = entry
+        tensors = [(param, arg) for param, arg in zip(entry.params, args, strict=True) if param.is_tensor and arg.size]
+        self.memory.add_arguments([(param.name, arg, param in written) for param, arg in tensors])
+        declared = dict(zip(entry.params, entry.directions, strict=True))
+        self._outputs = [(param, self.memory.view(arg)) for param, arg in tensors]
+        self._blank = []
+        for param, view in self._outputs:
+            shares = any(other is not view and other.buffer is view.buffer for _, other in self._outputs)
+            if (
+                declared[param] is ParamDirection.Out
+                and not shares
+                and sum(arg is view.array for _, arg in tensors) == 1
+            ):
+                origin = Origin(param.name, entry.span, "it is declared pl.Out here, so it is undefined until written")
+                view.buffer.own_origin = self.origins.number(origin)
+                view.buffer.shadow = np.full(view.buffer.size, UNTOUCHED, np.uint8)
+                self._blank.append((param, view.buffer))
+
+    def allocated(self, op: Op, tensor: Array) -> None:
+        buffer = Buffer(op.result.name or "a tensor", tensor.ctypes.data, tensor.nbytes)
+        if op["init"] is None:
+            origin = self.origins.number(Origin(buffer.name, op.span, "it is created here"))
+            buffer.shadow = np.full(buffer.size, origin, np.uint8)
+        self.memory.add(buffer)
+
+    def garbage_in(self, op: Op, arg: Any, use: str) -> None:
+        """Report any garbage in an argument that steers the program."""
+        for item in arg if type(arg) is tuple else (arg,):
+            if type(item) in taint.TAINTED and (number := int(taint.origins_of(item).max(initial=0))):
+                self._uninitialized(number, op, f"it is used as {use} here", use, "")
+
+    def _uninitialized(self, number: int, op: Op, note: str, what: str, region: str) -> None:
+        origin = self.origins[number]
+        message = f"memory of `{origin.name}` that nobody wrote reaches {what}"
+        fix = (
+            "write all of it first, create it with init_value=0, or keep that part out with valid_shape= or pl.fillpad"
+        )
+        notes = ((op.span, note), (origin.span, origin.note))
+        self.log.add(Finding("uninitialized", message, notes, fix, origin.name, region))
+
+    def clipped(self, op: Op, name: str, shape: Numbers, offsets: Any, extent: Any) -> Box | None:
+        """The box that is really accessed. One that runs over the edge is a finding, and the run goes on."""
+        for number in (*offsets, *extent):
+            if type(number) is taint.TaintedInt:
+                self.garbage_in(op, number, "an address")
+        if min(extent) <= 0:
+            return None
+        wanted = tuple([slice(start, start + count) for start, count in zip(offsets, extent, strict=True)])
+        for part, size in zip(wanted, shape, strict=True):
+            if part.start < 0 or part.stop > size:
+                bounds.check_place(name, shape, offsets, op.span)
+                region = region_text(wanted)
+                message = f"`{name}`{region} is out of bounds: it runs over the edge of the shape {list(shape)}"
+                fix = "narrow the box with valid_shape= or clamp=True, or make the tensor larger"
+                self.log.add(Finding("out-of-bounds", message, ((op.span, "here"),), fix, name, region))
+                return tuple(slice(part.start, min(part.stop, size)) for part, size in zip(wanted, shape, strict=True))
+        return wanted
+
+    def touch(self, context: Any, op: Op, deed: str, view: View, box: Box) -> None:
+        """Orchestration's own accesses are not judged: the runtime holds them back itself."""
+        if view.buffer.can_change and type(context) is WatchedStrand:
+            access = Access(context, context.time, context.lane, op, deed, view.region, box)
+            self.races.access(view.buffer.history, view.buffer.name, view.region_at(box), access)
+
+    def load(self, context: Any, op: Op, tensor: Array, offsets: Any, shape: Numbers, extent: Any, _: Any) -> Any:
+        box = self.clipped(op, op["tensor"].name, tensor.shape, offsets, extent)
+        if box is None:
+            part, origins = np.zeros((0,) * len(shape), tensor.dtype), None
+        else:
+            view = self.memory.view(tensor)
+            self.touch(context, op, READ, view, box)
+            part, origins = tensor[box].copy(), view.garbage(box)
+        if part.shape == shape:
+            return part if origins is None else taint.Tainted(part, origins)
+        # What was clipped is already a finding. What was never asked for is padding, and undefined on the chip.
+        padding = Origin(op.result.name or op["tensor"].name, op.span, "its padding is left unwritten by this load")
+        whole = np.full(shape, self.origins.number(padding), np.uint8)
+        whole[bounds.corner(taint.plain(extent))] = 0
+        if origins is not None:
+            whole[bounds.corner(part.shape)] = origins
+        return taint.tile(padded(part, shape), whole)
+
+    def store(
+        self, context: Any, op: Op, tile: Any, tensor: Array, offsets: Any, extent: Any, deed: str = WRITE
+    ) -> None:
+        box = self.clipped(op, op["tensor"].name, tensor.shape, offsets, extent)
+        if box is None:
+            return
+        view, place = self.memory.view(tensor), tensor[box]
+        self.touch(context, op, deed, view, box)
+        part = bounds.corner(place.shape)
+        origins = tile.origins[part] if type(tile) is taint.Tainted else None
+        if deed is ATOMIC:
+            place += taint.plain(tile)[part]
+            before = view.garbage(box)
+            origins = before if origins is None else origins if before is None else np.maximum(before, origins)
+        else:
+            place[...] = taint.plain(tile)[part]
+        self._written(op, view, box, box, origins)
+
+    def _written(self, op: Op, view: View, place: Any, box: Box, origins: Array | None) -> None:
+        if origins is not None and not np.count_nonzero(origins):
+            origins = None
+        view.mark(place, origins)
+        if origins is not None and view.buffer.is_output:
+            view.buffer.garbage_stores.setdefault(op, {})[view.region_at(box)] = view, box
+
+    def accumulate(self, context: Any, op: Op, *args: Any) -> None:
+        self.store(context, op, *args, deed=ATOMIC)  # type: ignore[misc]
+
+    def get(self, context: Any, op: Op, tensor: Array, place: Any) -> Any:
+        box = self.clipped(op, op["source"].name, tensor.shape, place, (1,) * len(place))
+        view = self.memory.view(tensor)
+        assert box is not None
+        self.touch(context, op, READ, view, box)
+        origins = view.garbage(box)
+        number = op.definition.meaning(op, tensor, taint.plain(place))  # type: ignore[attr-defined]
+        return number if origins is None else taint.scalar(number, int(origins.max()))
+
+    def put(self, context: Any, op: Op, tensor: Array, place: Any, value: Any) -> None:
+        box = self.clipped(op, op["tensor"].name, tensor.shape, place, (1,) * len(place))
+        view = self.memory.view(tensor)
+        assert box is not None
+        self.touch(context, op, WRITE, view, box)
+        op.definition.meaning(op, tensor, taint.plain(place), taint.plain(value))  # type: ignore[attr-defined]
+        self._written(op, view, box, box, taint.origins_of(value) if type(value) in taint.TAINTED else None)
+
+    def _indexed(self, context: Any, op: Op, role: str, deed: str, tensor: Array, indices: Any, extent: Any) -> Any:
+        """The elements that a gather or scatter really touches, logged as runs along the last axis."""
+        self.garbage_in(op, extent, "an address")
+        extent = taint.plain(extent)
+        if type(indices) is taint.Tainted:
+            self.garbage_in(op, taint.Tainted(indices.data, indices.origins[bounds.corner(extent)]), "an address")
+        found = places(op, role, tensor, taint.plain(indices), extent)
+        if not found[0].size:
+            return None, found
+        view = self.memory.view(tensor)
+        if view.buffer.can_change:
+            flat = np.unique(np.ravel_multi_index(found, tensor.shape))
+            starts = np.flatnonzero((np.diff(flat, prepend=-2) != 1) | (flat % tensor.shape[-1] == 0))
+            for first, count in zip(flat[starts].tolist(), np.diff(starts, append=flat.size).tolist(), strict=True):
+                *row, column = map(int, np.unravel_index(first, tensor.shape))
+                self.touch(context, op, deed, view, (*(slice(n, n + 1) for n in row), slice(column, column + count)))
+        return view, found
+
+    def take(self, context: Any, op: Op, tensor: Array, indices: Any, extent: Any) -> Any:
+        view, found = self._indexed(context, op, "source", READ, tensor, indices, extent)
+        origins = view.garbage(found) if view else None
+        return taint.tile(
+            padded(tensor[found], indices.shape), None if origins is None else padded(origins, indices.shape)
+        )
+
+    def scatter(self, context: Any, op: Op, tensor: Array, indices: Any, source: Any, extent: Any) -> None:
+        view, found = self._indexed(context, op, "target", WRITE, tensor, indices, extent)
+        if view:
+            op.definition.meaning(op, tensor, *taint.plain((indices, source, extent)))  # type: ignore[attr-defined]
+            box = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in found)
+            self._written(op, view, found, box, taint.origins_of(source)[bounds.corner(taint.plain(extent))])
+
+    def finish(self) -> None:
+        """Garbage counts if it is still in an output at the end."""
+        for param, buffer in self._blank:
+            assert buffer.shadow is not None
+            if buffer.shadow.min() == UNTOUCHED:
+                message, note = f"the output `{param.name}` was never written", "it is a parameter of this function"
+                fix = f"write it with `{param.name}[:] = ...` on every path, or do not declare it pl.Out"
+                self.log.add(Finding("unwritten-output", message, ((self._entry.span, note),), fix, param.name))
+        for buffer in dict.fromkeys(view.buffer for _, view in self._outputs):
+            for op, stores in buffer.garbage_stores.items():
+                for view, box in stores.values():
+                    self._report_garbage(op, view, box)
+
+    def _report_garbage(self, op: Op, view: View, box: Box) -> None:
+        origins = view.garbage(box, as_read=False)
+        for number in np.unique(origins).tolist() if origins is not None else ():
+            if number not in (0, UNTOUCHED):
+                inner = _bounding_box(origins == number)
+                region = region_text(
+                    [slice(a.start + b.start, a.start + b.stop) for a, b in zip(box, inner, strict=True)]
+                )
+                self._uninitialized(
+                    number, op, "it is written here", f"the output `{view.buffer.name}`{region}", region
+                )

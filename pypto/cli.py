@@ -1,0 +1,286 @@
+"""The `pypto` command."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import importlib_metadata
+
+from pypto_core import ConfigError, Error, Program, ProgramError
+from pypto_core.plugins import installed
+
+from . import __version__
+from .findings import CheckError, Finding
+from .host import lowering
+from .host.compiled_program import CompiledProgram, compile
+from .host.config import PLATFORMS, RunConfig, settings_of
+from .host.interception import Interceptor, intercepted
+from .jit import JITFunction
+
+_ENVIRONMENT = {
+    "backend": "PYPTO_BACKEND",
+    "runtime": "PYPTO_RUNTIME",
+    "passes": "PYPTO_PASSES",
+    "platform": "PYPTO_PLATFORM",
+    "ignore": "PYPTO_CHECK_IGNORE",
+    "trace": "PYPTO_TRACE_DIR",
+}
+
+
+def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str, Any]:
+    """Run the user's file as Python would."""
+    path = Path(options.file)
+    if not path.is_file():
+        raise ConfigError(f"there is no file {path}", fix="name a Python script")
+    settings_of(RunConfig())  # a wrong option is refused before the script does anything
+    sys.argv = [options.file, *options.arguments]
+    sys.path.insert(0, str(path.resolve().parent))
+    return runpy.run_path(options.file, run_name=run_name)
+
+
+def _run(options: argparse.Namespace) -> int:
+    _script(options)
+    return 0
+
+
+class _Collector(Interceptor):
+    """Keeps the findings and lets the script go on, so that one command finds them all."""
+
+    def __init__(self) -> None:
+        self.findings: dict[Finding, None] = {}
+        self.runs = 0
+
+    def run(self, compiled: CompiledProgram, execute: Any, args: Sequence[Any]) -> Any:
+        self.runs += 1
+        try:
+            return execute()
+        except CheckError as error:
+            self.findings.update(dict.fromkeys(error.findings))
+            if error.report is None:
+                raise
+            return error.report
+
+
+def _check(options: argparse.Namespace) -> int:
+    os.environ["PYPTO_CHECK"] = "1"
+    collector, status = _Collector(), 0
+    with intercepted(collector), contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
+        try:
+            _script(options)
+        except CheckError:
+            pass
+        except SystemExit as stop:
+            status = int(bool(stop.code))
+            print(*[stop.code] * isinstance(stop.code, str), end="", file=sys.stderr)
+        except Exception as failure:
+            status = _failed(failure)
+    findings = list(collector.findings)
+    if options.json:
+        print(
+            json.dumps(
+                {"format": 1, "runs": collector.runs, "findings": [item.as_json() for item in findings]}, indent=2
+            )
+        )
+    elif findings:
+        print(CheckError(findings))
+    elif collector.runs and not status:
+        print(f"no findings in {collector.runs} run{'s' * (collector.runs != 1)}")
+    if not collector.runs and not status:
+        raise ProgramError(
+            f"{options.file} ran no program, so nothing was checked", fix="call the kernel in the script"
+        )
+    return 1 if findings else status
+
+
+class _Compiled(BaseException):
+    """Ends the script at its first run: its results would be missing."""
+
+
+class _Stopper(Interceptor):
+    def __init__(self) -> None:
+        self.programs: list[CompiledProgram] = []
+
+    def compiled(self, compiled: CompiledProgram) -> None:
+        self.programs.append(compiled)
+
+    def run(self, compiled: CompiledProgram, execute: Any, args: Sequence[Any]) -> Any:
+        self.programs.append(compiled)
+        raise _Compiled
+
+
+def _without_running(item: Any) -> CompiledProgram | None:
+    """Compile a program, or an entry whose annotations tell all."""
+    if isinstance(item, Program):
+        return compile(item)
+    return item.compile() if isinstance(item, JITFunction) and item.is_fully_annotated_entry else None
+
+
+def _compile(options: argparse.Namespace) -> int:
+    stopper = _Stopper()
+    names: dict[str, Any] = {}
+    with intercepted(stopper), contextlib.suppress(_Compiled):
+        names = _script(options, "__main__" if not options.entry else "__pypto_compile__")
+    if options.entry:
+        found = [_without_running(names.get(options.entry))]
+    else:
+        found = [*stopper.programs[-1:]] or [_without_running(item) for item in names.values()]
+    programs = [item for item in found if item]
+    if len(programs) != 1:
+        raise ProgramError(
+            f"{options.file} has {len(programs)} programs to compile"
+            + "".join(f" `{p.program.name}`" for p in programs),
+            fix="call one in the script, or give --entry the name of a @pl.program or a fully annotated @pl.jit function",
+        )
+    programs[0].write_outputs(RunConfig(save_kernels_dir=options.output, dump_passes=options.dump_passes))
+    print(f"compiled {programs[0].program.name} for {programs[0].backend_name} into {options.output}")
+    return 0
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(*(Column(header, overflow="fold") for header in headers), box=None)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 400).print(table)
+
+
+def _plugins(options: argparse.Namespace) -> int:
+    registry = installed()
+
+    def offers(plugin: Any) -> Iterator[str]:
+        for table in (registry.backends, registry.runtimes, registry.passes, registry.ops):
+            if names := [name for name in table if table.origin(name) is plugin]:
+                yield f"{table.noun}: {', '.join(names) if len(names) <= 4 else f'{len(names)} of them'}"
+
+    rows = [
+        (p.name, p.distribution, f"NOT LOADED: {p.problem}" if p.problem else "; ".join(offers(p)))
+        for p in registry.plugins
+    ]
+    _table(("plugin", "distribution", "provides"), rows)
+    for name, backend in registry.backends.items():
+        if why := backend.unavailable():
+            print(f"the {name} backend cannot work here: {why}")
+    if any(importlib_metadata.distributions(name="pypto")):
+        print(
+            "warning: an unrelated distribution named `pypto` is installed too. It ships the same import package, and "
+            "the later install overwrites the other. Run `pip uninstall pypto`, then install pypto-sdk again."
+        )
+    return 0
+
+
+def _passes(options: argparse.Namespace) -> int:
+    registry, settings = installed(), settings_of(RunConfig())
+    planned = lowering.pipeline(settings)
+    others = [step for step in registry.passes.values() if step not in planned]
+    print(
+        f"the pipeline for {settings.backend} under {settings.runtime}; passes without a number run only when needed or asked for"
+    )
+    rows = [
+        (
+            str(n + 1) if n < len(planned) else "",
+            step.name,
+            step.stage.name.lower(),
+            registry.passes.origin(step.name).name,
+            step.summary,
+        )
+        for n, step in enumerate(planned + others)
+    ]
+    _table(("", "pass", "stage", "plugin", "what it does"), rows)
+    return 0
+
+
+def _blame(options: argparse.Namespace) -> int:
+    from .testing.blame import Blamer
+
+    blamer = Blamer()
+    with intercepted(blamer):
+        _script(options)
+    if not blamer.runs:
+        raise ProgramError(f"{options.file} ran no program", fix="call the kernel in the script")
+    print(f"no pass changes a result or breaks the IR, in {blamer.runs} run{'s' * (blamer.runs != 1)}")
+    return 0
+
+
+def _new_plugin(options: argparse.Namespace) -> int:
+    from .testing.template import create
+
+    directory = create(options.name, options.kind, Path(options.directory))
+    print(f"created {directory}: install it with pip, and run pytest in it")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="pypto", description="Run, check and compile PyPTO programs.")
+    parser.add_argument("--version", action="version", version=f"pypto-sdk {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: Any, summary: str, *, targeted: bool = True, script: bool = True) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(action=action, takes_script=script)
+        if script:
+            sub.add_argument("file", help="a Python script; arguments after -- go to it")
+        if targeted:
+            sub.add_argument("--backend", help="the default backend; `pypto plugins` lists them")
+            sub.add_argument("--runtime", help="the default runtime")
+            sub.add_argument("--platform", choices=PLATFORMS, help="the default platform")
+            sub.add_argument("--passes", metavar="A,B", help="more passes to run")
+        return sub
+
+    command("run", _run, "run a script")
+    check = command("check", _check, "run a script under the checker; exit with 1 if there are findings")
+    check.add_argument("--json", action="store_true", help="print the findings as JSON")
+    check.add_argument("--ignore", action="append", metavar="KIND[:TENSOR|:FILE:LINE]", help="silence findings")
+    check.add_argument("--trace", metavar="DIR", help="write an HTML page and a Perfetto trace of each run")
+    build = command("compile", _compile, "write the artifact of the first program that a script runs")
+    build.add_argument("-o", "--output", required=True, metavar="DIR")
+    build.add_argument(
+        "--entry", metavar="NAME", help="compile this program instead, without running the script's main part"
+    )
+    build.add_argument("--dump-passes", action="store_true", help="also write the IR after each pass")
+    command("blame", _blame, "run a script's programs after every pass, and name the first pass that changes a result")
+    command("plugins", _plugins, "list the installed plugins", targeted=False, script=False)
+    command("passes", _passes, "list the passes, in the order in which they run", script=False)
+    new = command("new-plugin", _new_plugin, "start a plugin from a template", targeted=False, script=False)
+    new.add_argument("name", help="its distribution name, such as pypto-my-pass")
+    new.add_argument("--kind", choices=("pass", "op", "backend", "runtime"), default="pass")
+    new.add_argument("--directory", default=".", help="where to create it")
+    return parser
+
+
+def _failed(failure: Exception) -> int:
+    if isinstance(failure, Error):
+        print(f"error: {failure}", file=sys.stderr)
+        return 1
+    step = failure.__traceback__
+    while step and (step.tb_frame.f_globals.get("__name__") or "") in (__name__, "runpy"):
+        step = step.tb_next  # the script's own failure is shown from its own first frame
+    traceback.print_exception(type(failure), failure, step)
+    return 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    split = words.index("--") if "--" in words else len(words)
+    parser = _parser()
+    options, others = parser.parse_known_args(words[:split])
+    if wrong := [word for word in others if not options.takes_script or word.startswith("--")]:
+        parser.error(f"unknown option {wrong[0]}" + "; put the script's own options after --" * options.takes_script)
+    options.arguments = others + words[split + 1 :]
+    for option, variable in _ENVIRONMENT.items():
+        if value := getattr(options, option, None):
+            os.environ[variable] = value if isinstance(value, str) else ",".join(value)
+    try:
+        return int(options.action(options))
+    except Exception as failure:
+        return _failed(failure)

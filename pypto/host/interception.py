@@ -1,0 +1,34 @@
+"""How the `pypto` command sees what a user's script compiles and runs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pypto_core import Report
+
+if TYPE_CHECKING:
+    from .compiled_program import CompiledProgram
+
+
+class Interceptor:
+    def compiled(self, compiled: CompiledProgram) -> None:
+        """A program has been compiled."""
+
+    def run(self, compiled: CompiledProgram, execute: Callable[[], Report], args: Sequence[Any]) -> Report:
+        """Stands in for one run, whose arguments have been checked."""
+        return execute()
+
+
+ACTIVE: list[Interceptor] = []
+"""Process-wide, since a script may run programs from any thread."""
+
+
+@contextlib.contextmanager
+def intercepted(interceptor: Interceptor) -> Iterator[None]:
+    ACTIVE.append(interceptor)
+    try:
+        yield
+    finally:
+        ACTIVE.remove(interceptor)

@@ -1,0 +1,8 @@
+"""For authors of plugins, and of tests: what we use ourselves.
+
+`python -m pypto.testing --backend NAME` (or `--runtime NAME`) runs the conformance suite.
+"""
+
+from .passes import apply_passes, assert_pass_gives, assert_passes_keep_results
+
+__all__ = ["apply_passes", "assert_pass_gives", "assert_passes_keep_results"]
