@@ -1,0 +1,54 @@
+"""The `ascend` backend: C++ for the chip, which the vendor's tools build and run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from pypto.ops import properties
+from pypto_core import Backend, ConfigError, Executable, OpDef, Pass, Program, Property, Target, hookimpl
+
+from . import kernels
+
+PYPTO_API_VERSION = 1
+
+
+class AscendBackend(Backend):
+    name = "ascend"
+    requires = (properties.OUTLINED, properties.PRIMITIVE, properties.SIMPLIFIED, *kernels.REQUIRES)
+    whole_ops = kernels.WHOLE_OPS
+    runs_on_host = False
+
+    def build(self, program: Program, target: Target, directory: Path) -> None:
+        from . import artifact
+
+        artifact.write(program, target, directory)
+
+    def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
+        mode = os.environ.get("PYPTO_ASCEND_RUN") or "vendor"
+        if mode == "planned":
+            from .planned import planned_executable
+
+            return planned_executable(lowered(), target, directory)
+        if mode != "vendor":
+            raise ConfigError(f"PYPTO_ASCEND_RUN is {mode!r}", fix="set it to vendor or planned")
+        from .vendor.executable import VendorExecutable
+
+        return VendorExecutable(directory, target)
+
+
+@hookimpl
+def pypto_backends() -> list[Backend]:
+    return [AscendBackend()]
+
+
+@hookimpl
+def pypto_passes() -> Iterable[Pass | Property]:
+    return kernels.PASSES
+
+
+@hookimpl
+def pypto_ops() -> Iterable[OpDef[..., Any]]:
+    return kernels.OPS

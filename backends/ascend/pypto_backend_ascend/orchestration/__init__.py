@@ -1,0 +1,1 @@
+"""Orchestration C++ for the simpler runtime. One generator serves both runtimes, steered by the descriptor."""

@@ -1,0 +1,41 @@
+"""Running without the vendor's tools: each task executes in NumPy, on the on-chip addresses that were planned for it.
+
+`sim` interprets the orchestration. It is given the kernels without their bodies, and a session that puts ours in.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pypto_core import Block, Executable, Program, Session, Target, Task
+from pypto_core.plugins import installed
+
+from . import kernels
+
+
+class _PlannedSession:
+    def __init__(self, session: Session, kernel: Callable[[str], Callable[[Task], None]]) -> None:
+        self._session, self._kernel = session, kernel
+
+    def submit(self, task: Task) -> int:
+        if task.run:
+            task.run = self._kernel(task.launch.name)
+        return self._session.submit(task)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._session, name)
+
+
+def planned_executable(program: Program, target: Target, directory: Path) -> Executable:
+    kernel = functools.cache(lambda name: kernels.planned_kernel(program, name, target))
+    hollow = program.with_functions(
+        [f.with_body(Block(f.params)) if f.func_type.is_kernel else f for f in program.functions.values()]
+    )
+    runtime = attrs.evolve(target.runtime, start=lambda options: _PlannedSession(target.runtime.start(options), kernel))
+    sim = installed().backends["sim"]
+    return sim.load(directory, Target(sim, runtime, target.platform), lambda: hollow)
