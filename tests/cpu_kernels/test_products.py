@@ -30,7 +30,17 @@ def product(a, b, c, m, n, k):
 
 def test_every_layout_and_extent(native, rng):
     sizes = (35, 150, 1100)
-    extents = [sizes, (0, 5, 5), (5, 5, 0), (1, 1, 1), (1, 150, 1024), (16, 64, 512), (8, 3, 1099), (6, 128, 63)]
+    extents = [
+        sizes,
+        (0, 5, 5),
+        (5, 5, 0),
+        (1, 1, 1),
+        (1, 150, 1024),
+        (16, 64, 512),
+        (8, 3, 1099),
+        (6, 128, 63),
+        (2, 70, 256),
+    ]
     extents += [tuple(int(rng.integers(1, size)) for size in sizes) for _ in range(4)]
     cases = []
     for dtype, a_turned, b_turned in itertools.product(FACTORS, (False, True), (False, True)):

@@ -10,6 +10,9 @@
 #define ROWS 2
 #endif
 
+typedef unsigned four __attribute__((vector_size(16)));
+typedef float four_floats __attribute__((vector_size(16)));
+
 #define ADD_PARTNERS(s, x) x = pt_add_sums(of, x, PT_SHUFFLE(x, x, PT_PARTNER, s));
 #define ADD_HALVES(a, b, s) pt_add_sums(of, PT_SHUFFLE(a, b, PT_LOW_PLACE, s), PT_SHUFFLE(a, b, PT_HIGH_PLACE, s))
 
@@ -20,6 +23,14 @@ PT_INLINE pt_vi totals(pt_factors of, const pt_vi sums[COLUMNS]) {
   return all;
 }
 
+typedef struct {
+  const char *a, *b[COLUMNS]; /* past the last column, the first is used again */
+  char *c;
+  pt_int a_row, c_row, bytes;
+  pt_int ahead; /* from b[0] to later columns, of which it fetches `fetches` meanwhile */
+  int fetches, columns, adds;
+} block;
+
 #define STEP(load, ...) \
   PT_UNROLLED for (int j = 0; j < COLUMNS; j++) right[j] = pt_as_right_words(of, load(of, b[j] + at, ##__VA_ARGS__)); \
   PT_UNROLLED for (int i = 0; i < rows; i++) { \
@@ -27,48 +38,68 @@ PT_INLINE pt_vi totals(pt_factors of, const pt_vi sums[COLUMNS]) {
     PT_UNROLLED for (int j = 0; j < COLUMNS; j++) sums[i][j] = pt_multiply_add(of, sums[i][j], left, right[j]); \
   }
 
-/* Meanwhile it fetches some later columns of `b`, which start `ahead` bytes into it. */
-PT_INLINE void block(pt_factors of, int rows, const pt_product *p, pt_int row, pt_int column, pt_int ahead,
-                     int fetches) {
-  const pt_int size = pt_factor_size(of), step = PT_LANES * pt_word_group(of) * size, end = p->k * size;
-  const pt_int a_row = p->a.row, b_column = p->b.column;
-  const int columns = (int)pt_int_min(COLUMNS, p->n - column);
-  const char *base = p->b.data, *a = p->a.data + row * a_row, *b[COLUMNS];
+PT_INLINE void add_four(pt_factors of, char *c, pt_vi total, int adds) {
+  four sums = {total[0], total[1], total[2], total[3]}, old;
+  if (adds) {
+    __builtin_memcpy(&old, c, sizeof old);
+    sums = of < PT_OF_INT8 ? (four)((four_floats)old + (four_floats)sums) : old + sums;
+  }
+  __builtin_memcpy(c, &sums, sizeof sums);
+}
+
+PT_INLINE void multiply_block(pt_factors of, int rows, const block *job) {
+  const pt_int size = pt_factor_size(of), step = PT_LANES * pt_word_group(of) * size;
+  const pt_int end = job->bytes / step * step, a_row = job->a_row, ahead = job->ahead;
+  const char *a = job->a, *b[COLUMNS];
+  const int fetches = job->fetches;
   pt_vi sums[ROWS][COLUMNS], right[COLUMNS];
   PT_UNROLLED for (int j = 0; j < COLUMNS; j++) {
-    b[j] = p->b.data + (column + (j < columns ? j : 0)) * b_column;
+    b[j] = job->b[j];
     PT_UNROLLED for (int i = 0; i < rows; i++) sums[i][j] = (pt_vi){0};
   }
   pt_int at = 0;
-  for (; at + step <= end; at += step) {
-    if (step == PT_LINE || at % PT_LINE == 0)
-      for (int j = 0; j < fetches; j++) pt_prefetch(base, ahead + j * b_column + at);
+  for (; at < end; at += step) {
+    if (step == PT_LINE || at % PT_LINE == 0) {
+      pt_prefetch(b[0] + at, ahead);
+      if (fetches > 1) pt_prefetch(b[1] + at, ahead);
+      if (fetches > 2) pt_prefetch(b[2] + at, ahead), pt_prefetch(b[3] + at, ahead);
+    }
     STEP(pt_load_words)
   }
-  if (at < end) { STEP(pt_load_last_words, (end - at) / size) }
-  char *c = p->c + row * p->c_row + 4 * column;
-  PT_UNROLLED for (int i = 0; i < rows; i++, c += p->c_row) {
+  if (pt_unlikely(at < job->bytes)) { STEP(pt_load_last_words, (job->bytes - at) / size) }
+  const pt_int c_row = job->c_row;
+  const int adds = job->adds, columns = job->columns;
+  char *c = job->c;
+  PT_UNROLLED for (int i = 0; i < rows; i++, c += c_row) {
     pt_vi total = totals(of, sums[i]);
-    if (p->adds) total = pt_add_sums(of, pt_load4_part(c, columns), total);
-    pt_store4_part(c, total, columns);
+    if (columns == COLUMNS) add_four(of, c, total, adds);
+    else pt_store4_part(c, adds ? pt_add_sums(of, pt_load4_part(c, columns), total) : total, columns);
   }
 }
 
-PT_INLINE void multiply(pt_factors of, const pt_product *p) {
-  pt_int passes = p->m / ROWS + p->m % ROWS;
-  int share = (int)((COLUMNS + passes - 1) / passes);
-  pt_int lead = pt_int_min(COLUMNS * (1 + LEAD_BYTES / (COLUMNS * p->k * pt_factor_size(of))), p->n);
+static __attribute__((noinline)) void multiply_rows(pt_factors of, const block *job) {
+  PT_SPECIALIZE(of, multiply_block, ROWS, job)
+}
+static __attribute__((noinline)) void multiply_row(pt_factors of, const block *job) {
+  PT_SPECIALIZE(of, multiply_block, 1, job)
+}
+
+void pt_multiply_by_dots(const pt_product *p) {
+  const pt_int passes = p->m / ROWS + p->m % ROWS, bytes = p->k * pt_factor_size(p->factors);
+  const pt_int lead = pt_int_min(COLUMNS * (1 + LEAD_BYTES / (COLUMNS * bytes)), p->n);
+  block job = {.a_row = p->a.row, .c_row = p->c_row, .bytes = bytes, .adds = p->adds};
+  job.fetches = passes >= 4 ? 1 : passes >= 2 ? 2 : 4;
   for (pt_int column = 0; column < p->n; column += COLUMNS) {
-    int is_past_end = column + lead >= p->n, left = is_past_end && !p->b_step ? 0 : COLUMNS;
-    pt_int next = is_past_end ? p->b_step + (column + lead - p->n) * p->b.column : (column + lead) * p->b.column;
-    for (pt_int row = 0; row < p->m;) {
-      int fetches = left < share ? left : share;
-      pt_int ahead = next;
-      left -= fetches, next += fetches * p->b.column;
-      if (row + ROWS <= p->m) block(of, ROWS, p, row, column, ahead, fetches), row += ROWS;
-      else block(of, 1, p, row, column, ahead, fetches), row++;
+    job.columns = (int)pt_int_min(COLUMNS, p->n - column);
+    for (int j = 0; j < COLUMNS; j++) job.b[j] = p->b.data + (column + (j < job.columns ? j : 0)) * p->b.column;
+    /* After the last column come those of the product that is likely to follow. */
+    pt_int ahead = lead * p->b.column;
+    if (column + lead >= p->n && p->b_step) ahead += p->b_step - p->n * p->b.column;
+    for (pt_int row = 0, fetched = 0; row < p->m; fetched += job.fetches) {
+      job.a = p->a.data + row * p->a.row, job.c = p->c + row * p->c_row + 4 * column;
+      job.ahead = fetched < COLUMNS ? ahead + fetched * p->b.column : 0;
+      if (row + ROWS <= p->m) multiply_rows(p->factors, &job), row += ROWS;
+      else multiply_row(p->factors, &job), row++;
     }
   }
 }
-
-void pt_multiply_by_dots(const pt_product *p) { PT_SPECIALIZE(p->factors, multiply, p) }

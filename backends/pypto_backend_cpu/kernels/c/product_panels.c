@@ -26,28 +26,49 @@ typedef struct {
 } region;
 
 typedef struct {
-  const char *a, *panel;
+  const char *a, *b, *panel;
   char *c;
-  pt_int a_row, c_row, words;
+  pt_int a_row, b_row, c_row, words;
   int adds, last_lanes;
   region ahead;
   pt_int burst, pause; /* so many of its runs are fetched, after every so many words */
 } block;
 
-/* Only a block of one vector may be narrower than its vectors. */
-PT_INLINE void multiply_block(pt_factors of, int rows, int vectors, const block *job) {
+/* A vector of words from `rows` rows of `b`. */
+PT_INLINE pt_vi interleave(pt_factors of, const char *from, pt_int stride, pt_int rows, int lanes) {
+  pt_vu words = {0};
+  PT_UNROLLED for (int g = 0; g < pt_word_group(of); g++)
+    if (g < rows) words |= (pt_vu)pt_load_shares(of, from + g * stride, lanes) << (32 / pt_word_group(of) * g);
+  return pt_as_right_words(of, (pt_vi)words);
+}
+
+/* A whole row of a panel. */
+PT_INLINE void interleave_row(pt_factors of, pt_vi words[VECTORS], const char *from, pt_int stride) {
+  const int group = pt_word_group(of), bytes = PT_LANES * pt_factor_size(of);
+#ifdef PT_CAN_ZIP
+  if (PT_CAN_ZIP(of)) {
+    PT_UNROLLED for (int v = 0; v < VECTORS; v += group) pt_zip_rows(of, words + v, from + v * bytes, stride);
+    return;
+  }
+#endif
+  PT_UNROLLED for (int v = 0; v < VECTORS; v++) words[v] = interleave(of, from + v * bytes, stride, group, PT_LANES);
+}
+
+/* Only a block of one vector may be narrower than its vectors. One that is `direct` reads `b`, not a panel. */
+PT_INLINE void multiply_block(pt_factors of, int rows, int vectors, int direct, const block *job) {
   pt_vi sums[ROWS][VECTORS], right[VECTORS];
   PT_UNROLLED for (int i = 0; i < rows; i++) PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (pt_vi){0};
-  const char *a = job->a, *panel = job->panel, *end = a + 4 * job->words;
-  const pt_int a_row = job->a_row;
+  const char *a = job->a, *b = job->b, *panel = job->panel, *end = a + 4 * job->words;
+  const pt_int a_row = job->a_row, b_row = job->b_row;
   region ahead = job->ahead;
   const pt_int burst = job->burst, pause = 4 * job->pause;
-  while (a < end) {
+  for (pt_int at = 0; a < end;) {
     for (pt_int n = pt_int_min(burst, ahead.runs); n > 0; n--, ahead.runs--, ahead.offset += ahead.stride)
       for (pt_int line = 0; line < ahead.bytes; line += PT_LINE) pt_prefetch(ahead.base, ahead.offset + line);
     const char *stop = ahead.runs && pause < end - a ? a + pause : end;
     do {
-      PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(panel + 4 * PT_LANES * v);
+      if (direct) interleave_row(of, right, b + at, b_row), at += pt_word_group(of) * b_row;
+      else PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(panel + 4 * PT_LANES * v);
       PT_UNROLLED for (int i = 0; i < rows; i++) {
         pt_vi left = pt_splat_i((int)pt_read(a + i * a_row, 4));
         PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = pt_multiply_add(of, sums[i][v], left, right[v]);
@@ -68,7 +89,7 @@ typedef void block_function(const block *);
 typedef block_function *const block_table[3][3]; /* for 6, 4 and 1 rows; then for VECTORS, 2 and 1 vectors */
 
 #define BLOCK(name, of, rows, vectors) \
-  static void name##_##rows##_##vectors(const block *job) { multiply_block(of, rows, vectors, job); }
+  static void name##_##rows##_##vectors(const block *job) { multiply_block(of, rows, vectors, 0, job); }
 #ifdef PT_MANY_REGISTERS
 #define BLOCKS_OF(name, of, rows) BLOCK(name, of, rows, 4) BLOCK(name, of, rows, 2) BLOCK(name, of, rows, 1)
 #define NAMES_OF(name, rows) {name##_##rows##_4, name##_##rows##_2, name##_##rows##_1}
@@ -90,6 +111,9 @@ static const block_table *blocks_for(pt_factors of) {
   return of == PT_OF_INT8 ? &int8_blocks : of == PT_OF_INT32 ? &int32_blocks : &float_blocks;
 }
 
+static void multiply_only_row(pt_factors of, const block *job) { PT_SPECIALIZE(of, multiply_block, 1, VECTORS, 1, job) }
+
+/* The panel is ready, unless the job names `b`. */
 static void multiply_panel(pt_factors of, block job, pt_int m, pt_int n) {
   const block_table *blocks = blocks_for(of);
   const char *panel = job.panel;
@@ -107,7 +131,8 @@ static void multiply_panel(pt_factors of, block job, pt_int m, pt_int n) {
     for (pt_int j = 0, vectors; j < n; j += vectors * PT_LANES, job.ahead.runs = 0) {
       vectors = n - j >= WIDTH ? VECTORS : n - j >= 2 * PT_LANES ? 2 : 1;
       job.panel = panel + 4 * j, job.c = c + 4 * j, job.last_lanes = pt_lanes_left(n - j);
-      (*blocks)[rows == 6 ? 0 : rows == 4 ? 1 : 2][vectors == VECTORS ? 0 : vectors == 2 ? 1 : 2](&job);
+      if (job.b) multiply_only_row(of, &job);
+      else (*blocks)[rows == 6 ? 0 : rows == 4 ? 1 : 2][vectors == VECTORS ? 0 : vectors == 2 ? 1 : 2](&job);
     }
   }
 }
@@ -123,21 +148,15 @@ PT_INLINE void pack_band(pt_factors of, char *band, pt_matrix a, pt_int m, pt_in
       pt_store4(band + i * PACKED_ROW + 4 * word, words_at(of, a.data + i * a.row, at, k));
 }
 
-/* A vector of words from `rows` rows of `b`. */
-PT_INLINE pt_vi interleave(pt_factors of, const char *from, pt_int stride, pt_int rows, int lanes) {
-  pt_vu words = {0};
-  PT_UNROLLED for (int g = 0; g < pt_word_group(of); g++)
-    if (g < rows) words |= (pt_vu)pt_load_shares(of, from + g * stride, lanes) << (32 / pt_word_group(of) * g);
-  return pt_as_right_words(of, (pt_vi)words);
-}
-
 /* For a `b` whose rows are dense. */
 PT_INLINE void pack_rows(pt_factors of, char *panel, pt_matrix b, pt_int k, pt_int n) {
   const int group = pt_word_group(of), size = pt_factor_size(of);
   pt_int at = 0;
-  for (; n == WIDTH && at + group <= k; at += group, panel += 4 * WIDTH)
-    PT_UNROLLED for (int j = 0; j < WIDTH; j += PT_LANES)
-      pt_store4(panel + 4 * j, interleave(of, b.data + at * b.row + j * size, b.row, group, PT_LANES));
+  for (; n == WIDTH && at + group <= k; at += group, panel += 4 * WIDTH) {
+    pt_vi words[VECTORS];
+    interleave_row(of, words, b.data + at * b.row, b.row);
+    PT_UNROLLED for (int v = 0; v < VECTORS; v++) pt_store4(panel + 4 * PT_LANES * v, words[v]);
+  }
   for (; at < k; at += group, panel += 4 * WIDTH)
     for (pt_int j = 0; j < n; j += PT_LANES)
       pt_store4(panel + 4 * j, interleave(of, b.data + at * b.row + j * size, b.row, k - at, pt_lanes_left(n - j)));
@@ -208,13 +227,15 @@ void pt_multiply_by_panels(const pt_product *p, char *work) {
       for (pt_int column = 0; column < p->n; column += WIDTH) {
         pt_int n = pt_int_min(WIDTH, p->n - column);
         pt_matrix b = part_of(p->b, at, column);
+        int needs_no_panel = b.column == size && n == WIDTH && k % group == 0 && m == 1;
         if (b.row == size && b.column != size) {
           PT_SPECIALIZE(of, pack_columns, panel, b, k, n)
-        } else {
+        } else if (!needs_no_panel) {
           b = with_dense_rows(b, k, n, size, spare);
           PT_SPECIALIZE(of, pack_rows, panel, b, k, n)
         }
-        block job = {.a = a.data, .a_row = a.row, .panel = panel, .words = (k + group - 1) / group,
+        block job = {.a = a.data, .a_row = a.row, .b = needs_no_panel ? b.data : 0, .b_row = b.row,
+                     .panel = panel, .words = (k + group - 1) / group,
                      .c = p->c + row * p->c_row + 4 * column, .c_row = p->c_row, .adds = p->adds || at > 0,
                      .ahead = ahead_of(p, at, column, depth)};
         multiply_panel(of, job, m, n);

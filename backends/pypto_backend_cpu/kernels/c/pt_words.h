@@ -91,6 +91,34 @@ PT_INLINE pt_vi pt_as_right_words(pt_factors of, pt_vi words) {
   return (void)of, words;
 }
 
+/* Where a word is a plain run of factors, `pt_word_group` vectors of words from as many rows of a vector each. */
+#ifdef PT_AVX512
+#define PT_CAN_ZIP(of) (pt_word_group(of) > 1 && pt_word_group(of) * pt_factor_size(of) == 4)
+#define PT_UNPACK(instruction, a, b) \
+  ({ \
+    pt_vi unpacked; \
+    __asm__(instruction " %2, %1, %0" : "=v"(unpacked) : "v"(a), "v"(b)); \
+    unpacked; \
+  })
+#define PT_HALVES_PLACE(lane, x) ((lane) / 4 * 2 + (lane) % 4 / 2 * 8 + (lane) % 2)
+#define PT_QUARTERS_PLACE(lane, x) ((lane) / 4 + (lane) % 4 * 4)
+
+/* The CPU unpacks within each 16 bytes, so the rows are shuffled first. */
+PT_INLINE void pt_zip_rows(pt_factors of, pt_vi *words, const char *from, pt_int stride) {
+  pt_vi rows[4];
+  PT_UNROLLED for (int g = 0; g < pt_word_group(of); g++) {
+    pt_vi row = pt_as_right_words(of, pt_load4(from + g * stride));
+    rows[g] = of == PT_OF_INT8 ? PT_SHUFFLE(row, row, PT_QUARTERS_PLACE, ) : PT_SHUFFLE(row, row, PT_HALVES_PLACE, );
+  }
+  if (of == PT_OF_INT8) {
+    pt_vi third = PT_UNPACK("vpunpckhbw", rows[0], rows[1]), fourth = PT_UNPACK("vpunpckhbw", rows[2], rows[3]);
+    words[2] = PT_UNPACK("vpunpcklwd", third, fourth), words[3] = PT_UNPACK("vpunpckhwd", third, fourth);
+    rows[0] = PT_UNPACK("vpunpcklbw", rows[0], rows[1]), rows[1] = PT_UNPACK("vpunpcklbw", rows[2], rows[3]);
+  }
+  words[0] = PT_UNPACK("vpunpcklwd", rows[0], rows[1]), words[1] = PT_UNPACK("vpunpckhwd", rows[0], rows[1]);
+}
+#endif
+
 PT_INLINE pt_vi pt_multiply_add(pt_factors of, pt_vi sum, pt_vi a, pt_vi b) {
 #ifdef PT_BF16_DOT
   if (of == PT_OF_BF16_FLUSHED) {
