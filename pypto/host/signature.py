@@ -12,7 +12,7 @@ import numpy as np
 from pypto_core import DYNAMIC, Array, DataType, Function, ParamDirection, TensorType, Value, summarize
 
 from ..ops.primitives.arithmetic import cast_number
-from .tensors import DTYPES, ArgumentError, as_array, is_torch, zeros
+from .tensors import DTYPES, ArgumentError, PackedOutput, as_array, bytes_of, is_packed, is_torch, zeros
 
 
 def reads_as(declared: DataType, actual: DataType | None) -> bool:
@@ -53,6 +53,7 @@ class Signature:
         declared = zip(self.params, entry.directions, strict=True)
         self.writes = [param in written or direction is not ParamDirection.In for param, direction in declared]
         self.outputs = [n for n, direction in enumerate(entry.directions) if direction is ParamDirection.Out]
+        self._fp4_outputs = [n for n, p in enumerate(self.params) if p.dtype is DataType.FP4 and self.writes[n]]
         self.fixed = dict(entry.attributes.get("fixed", ()))
         self._exact = [(param.shape, param.dtype.numpy) if param.is_tensor else None for param in self.params]
 
@@ -76,8 +77,8 @@ class Signature:
             full[n] = zeros(shape, param.dtype, any(map(is_torch, args)))
         return full
 
-    def bind(self, args: Sequence[Any]) -> tuple[list[Any], list[tuple[Array, Array]]]:
-        """The arguments for a backend, and each strided output with the dense copy that stands in for it."""
+    def bind(self, args: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Array]]]:
+        """The arguments for a backend, and each strided or packed output with the dense copy that stands in for it."""
         bound: list[Any] = []
         strided: list[int] = []
         extents: dict[str, tuple[int, str]] = {}
@@ -96,7 +97,9 @@ class Signature:
             if not (flags.c_contiguous and flags.aligned):
                 strided.append(n)
             bound.append(array)
-        return self._made_dense(bound, strided) if strided else (bound, [])
+        packed = [(PackedOutput(bytes_of(args[n])), bound[n]) for n in self._fp4_outputs if is_packed(args[n])]
+        dense, stand_ins = self._made_dense(bound, strided) if strided else (bound, [])
+        return dense, [*stand_ins, *packed]
 
     def _made_dense(self, bound: list[Any], strided: list[int]) -> tuple[list[Any], list[tuple[Array, Array]]]:
         dense = list(bound)

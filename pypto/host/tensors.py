@@ -34,6 +34,31 @@ def _carrier(torch_dtype: Any) -> tuple[Any, np.dtype[Any]] | None:
     return None if twin is None else (getattr(sys.modules["torch"], f"int{8 * twin.itemsize}"), twin)
 
 
+def is_packed(item: Any) -> bool:
+    """Whether it is a PyTorch tensor of FP4 pairs. We hold one FP4 element per byte, so it is copied in and out."""
+    return type(item) is not np.ndarray and is_torch(item) and str(item.dtype) == "torch.float4_e2m1fn_x2"
+
+
+def unpacked(pairs: Array) -> Array:
+    """Bytes as FP4 elements, the low four bits first."""
+    return np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(*pairs.shape[:-1], -1).view(DataType.FP4.numpy)
+
+
+class PackedOutput:
+    """Takes FP4 elements back into the bytes that they came from."""
+
+    def __init__(self, pairs: Array) -> None:
+        self._pairs = pairs
+
+    def __setitem__(self, _: object, elements: Array) -> None:
+        codes = elements.view(np.uint8)
+        self._pairs[...] = codes[..., 0::2] & 15 | codes[..., 1::2] << 4
+
+
+def bytes_of(tensor: Any) -> Array:
+    return tensor.view(sys.modules["torch"].uint8).numpy()  # type: ignore[no-any-return]
+
+
 def as_array(item: Any) -> Array | None:
     """None for what is not a tensor."""
     if type(item) is np.ndarray:
@@ -44,6 +69,8 @@ def as_array(item: Any) -> Array | None:
         return np.asarray(item) if isinstance(item, np.ndarray) else None
     tensor = item.detach() if item.requires_grad else item
     try:
+        if tensor.element_size() == 1 and is_packed(tensor):
+            return unpacked(bytes_of(tensor))
         if carrier := _carrier(tensor.dtype):
             return tensor.view(carrier[0]).numpy().view(carrier[1])  # type: ignore[no-any-return]
         return tensor.numpy()  # type: ignore[no-any-return]
@@ -58,4 +85,7 @@ def torch_dtype(dtype: DataType) -> Any:
 
 
 def zeros(shape: tuple[int, ...], dtype: DataType, like_torch: bool) -> Any:
+    if like_torch and dtype is DataType.FP4:
+        torch = sys.modules["torch"]
+        return torch.zeros((*shape[:-1], shape[-1] // 2), dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     return sys.modules["torch"].zeros(shape, dtype=torch_dtype(dtype)) if like_torch else np.zeros(shape, dtype.numpy)
