@@ -18,6 +18,7 @@ from ..ops.enums import (
     TensorLayout,
     TileLayout,
 )
+from ..ops.standard.pipes import AUTO
 from . import namespaces as _namespaces
 from . import unsupported as _unsupported
 from .annotations import (

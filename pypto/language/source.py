@@ -32,6 +32,8 @@ class Source:
     is_jit: bool = False
     trusted: bool = True
     """False for text, which may call nothing but the language and a few builtins."""
+    is_printed: bool = False
+    """True for printed IR, in which no write is implied."""
     siblings: Mapping[str, Source] | None = None
     """For a method, what `self.` reaches."""
     refusal: Callable[[], None] | None = None

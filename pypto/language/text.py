@@ -33,10 +33,10 @@ class TextSyntaxError(Error, SyntaxError):
 class _Module:
     """The top level of a text: imports of the language, constants, and decorated definitions."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, is_printed: bool) -> None:
         from .. import language
 
-        self.file = file
+        self.file, self.is_printed = file, is_printed
         self.language = language
         self.names: dict[str, Any] = {**TEXT_BUILTINS, "pl": language}
         self.found: list[Function | Program] = []
@@ -47,7 +47,7 @@ class _Module:
         def lookup(name: str) -> Any:
             return (lambda: self.names[name]) if name in self.names else None
 
-        return Source(name, self.file, lambda: tree, lookup, trusted=False)
+        return Source(name, self.file, lambda: tree, lookup, trusted=False, is_printed=self.is_printed)
 
     def read(self, node: ast.stmt) -> None:
         with Builder(isolated=True), self.reader.at(node):
@@ -129,7 +129,7 @@ def parse(code: str, filename: str = "") -> Function | Program:
             Span(file, 1),
             fix="upgrade pypto-sdk",
         )
-    module = _Module(file)
+    module = _Module(file, is_printed=bool(header))
     try:
         for node in _syntax_tree(code, file).body:
             module.read(node)

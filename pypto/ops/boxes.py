@@ -13,6 +13,7 @@ from pypto_core import (
     Operand,
     OperandError,
     Shape,
+    TensorLayout,
     TensorType,
     Value,
     current_builder,
@@ -24,8 +25,9 @@ from . import primitives as prim
 from . import scalars
 from .enums import MemorySpace
 from .kinds import Index
+from .primitives.arithmetic import COMPARISONS
 from .primitives.bounds import same_rank
-from .primitives.compute import COMPARISONS
+from .primitives.views import is_mx
 from .rounding import RoundMode
 
 
@@ -84,7 +86,30 @@ def load_box(
     if clamp or tensor.type.ragged:
         room = [scalars.apply("sub", prim.extent_of(tensor, axis), start) for axis, start in enumerate(offsets)]
         extent = within(room, extent)
+    if is_mx(tensor.type):
+        return boxed(prim.move(_mx_scales(tensor, offsets, tile_shape, extent), memory), extent)
     return boxed(prim.load(tensor, tuple(offsets), tile_shape, extent, memory), extent)
+
+
+def _mx_scales(tensor: Value, offsets: Sequence[Index], shape: Shape, extent: Box) -> Value:
+    """MX scales lie in blocks of 16 lines by 2 groups, where a line is a row of the left operand or a right column."""
+    assert isinstance(tensor.type, TensorType)
+    across = int(tensor.type.layout is TensorLayout.MX_A_ZZ)
+    if len(shape) != 2:
+        raise OperandError(f"{describe(tensor)} holds MX scales, so it needs two axes")
+    lines, groups = prim.extent_of(tensor, 1 - across), prim.extent_of(tensor, across)
+    spare = scalars.apply("or", scalars.apply("mod", lines, 16), scalars.apply("mod", groups, 2))
+    cause = f"{describe(tensor)} is no whole number of blocks of MX scales"
+    scalars.ensure(scalars.apply("eq", spare, 0), cause, "pad it to multiples of 16 lines and 2 groups")
+    line, group = (prim.map_("add", (prim.iota(shape, axis), offsets[axis])) for axis in (1 - across, across))
+
+    def term(place: Value, bits: int, weight: Index) -> Value:
+        return prim.map_("mul", (prim.map_("and", (place, bits)), weight))
+
+    terms = (term(line, ~15, groups), term(group, ~1, 16), term(line, 15, 2), term(group, 1, 1))
+    flat = functools.reduce(lambda a, b: prim.map_("add", (a, b)), terms)
+    is_inside = prim.map_("and", (prim.map_("ge", (group, 0)), prim.map_("lt", (group, groups))))
+    return prim.take(tensor, prim.select(is_inside, flat, -1), extent)
 
 
 def as_tile(x: Value) -> Value:
@@ -173,6 +198,11 @@ def _common_dtype(args: Sequence[Operand]) -> DataType:
     return dtype
 
 
+def literal_for(dtype: DataType, arg: Operand) -> Operand:
+    """For an integer tile, -3.0 means -3: as a float it would saturate in an unsigned type, and not wrap."""
+    return int(arg) if type(arg) is float and dtype.is_integer and arg.is_integer() and abs(arg) < 2.0**63 else arg
+
+
 def elementwise(fn: str, *args: Operand) -> Value:
     """`prim.map_` on tiles, tensors and scalars of any rank and dtype.
 
@@ -186,7 +216,7 @@ def elementwise(fn: str, *args: Operand) -> Value:
     for arg, tile in tiles.items():
         assert isinstance(arg, Value)
         tile.name = tile.name or arg.name
-    result = prim.map_(fn, tuple(tiles.get(arg, arg) for arg in args))
+    result = prim.map_(fn, tuple(tiles.get(arg) or literal_for(dtype, arg) for arg in args))
     box = [next(valid(t)[axis] for t in tiles.values() if t.shape[axis] == n) for axis, n in enumerate(result.shape)]
     return boxed(result, box)
 

@@ -1,4 +1,4 @@
-"""The core counts that a program can ask for."""
+"""The facts about the chips that a program can observe."""
 
 from typing import NamedTuple
 
@@ -9,3 +9,6 @@ class Cores(NamedTuple):
 
 
 CORES = {"a2a3": Cores(24, 48), "a5": Cores(36, 72)}
+
+BLOCK_BYTES = 32
+"""The unit in which the vector cores move data."""

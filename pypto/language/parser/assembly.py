@@ -32,6 +32,7 @@ from pypto_core import (
 
 from ...ops import control
 from ...ops.primitives.arithmetic import cast_number
+from ...ops.primitives.views import is_mx
 from ...ops.standard import shapes
 from ..annotations import Annotation, DynVar, annotation_of
 from ..source import Source
@@ -185,7 +186,12 @@ class Assembly:
             return declared
         if declared and launched and isinstance(actual, TensorType) and len(declared.shape) == len(actual.shape):
             shape = tuple(n if n != DYNAMIC else m for m, n in zip(declared.shape, actual.shape, strict=True))
-            return attrs.evolve(actual, shape=shape)
+            return attrs.evolve(actual, shape=shape, layout=annotation.layout if is_mx(declared) else actual.layout)
+        if declared and is_mx(declared) and annotation.layout is not getattr(actual, "layout", None):
+            raise OperandError(
+                f"`{source.name}` declares `{name}` as {annotation.layout.name}, and {describe(arg)} is not",
+                fix="give the caller's tensor that layout too",
+            )
         return actual
 
     def _is_kernel_code(self, source: Source, called_from_kernel: bool) -> bool:

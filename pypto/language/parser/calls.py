@@ -35,6 +35,7 @@ from .captures import Captures
 from .desugar import spelling
 from .expressions import SCALAR_OPERATORS, Expressions
 from .merging import coerced
+from .windows import Windows
 
 if TYPE_CHECKING:
     from .assembly import Assembly
@@ -74,6 +75,7 @@ class Calls(Expressions):
         self.attributes = dict(source.attributes)
         self.updated: set[str] = set()
         """The variables whose tiles were changed in place."""
+        self.windows = Windows(enabled=not source.is_printed)
         self.launch_options: dict[str, Any] | None = None
         """For the one kernel call in a `with pl.spmd` body."""
         self.launched_task: Value | None = None

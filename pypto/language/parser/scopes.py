@@ -43,7 +43,9 @@ class Scopes(Flow):
         if not self.in_kernel:  # then it is a kernel of its own
             self._kernel(node, control.at, {}, None, None, lambda: self._do_loop(node))
             return
+        outer, self.split_mode = self.split_mode, args["mode"]
         region = self.region(lambda: self._iteration(node, index), [index])
+        self.split_mode = outer
         results = self.leave(node, region)
         control.split_aiv.emit({"mode": args["mode"]}, results, [region.block()])
 

@@ -24,8 +24,9 @@ from pypto_core import (
 from ...ops import primitives as prim
 from ...ops import scalars
 from ...ops.boxes import differ_in_unit_axes
+from ...ops.enums import SplitMode
 from ...ops.primitives.arithmetic import cast_number
-from ...ops.standard import memory, shapes
+from ...ops.standard import lanes, memory, pipes, shapes
 from ..annotations import Annotation, annotation_of
 from .calls import Calls, Submitted
 from .desugar import is_hidden, spelling
@@ -39,6 +40,19 @@ class Statements(Calls):
     """Where each of those first got another value."""
     expected: Annotation | None = None
     """The annotation of the assignment that is being parsed, for ops that take their type from it."""
+    split_mode: SplitMode | None = None
+    """The mode of the `split_aiv` region that is being parsed."""
+
+    def apply(self, op: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        implied: dict[str, Any] = {}
+        if op in (pipes.tpop_from_aic, pipes.tpop_from_aiv) and self.expected:
+            implied = {name: getattr(self.expected, name) for name in ("shape", "dtype", "valid_shape")}
+        elif op in (lanes.aiv_shard, lanes.aic_gather) and self.split_mode:
+            implied = {"split": self.split_mode.value}
+        result = super().apply(op, args, {**implied, **keywords})
+        if whole := self.windows.written_through(result, self.variables):
+            self.update(*whole)
+        return result
 
     def run(self, body: Sequence[ast.stmt]) -> None:
         for node in body:
@@ -124,6 +138,7 @@ class Statements(Calls):
                 item.name = item.name or target.id
                 if self.outputs.get(target.id, item) is not item:
                     self.rebound.setdefault(target.id, (current_builder().span, item))
+            self.windows.note_binding(target.id, item, self.variables)
             self.variables[target.id] = item
         elif isinstance(target, ast.Tuple | ast.List):
             for part, piece in zip(target.elts, self._unpacked(item, len(target.elts)), strict=True):

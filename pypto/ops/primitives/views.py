@@ -18,6 +18,7 @@ from pypto_core import (
     ScalarType,
     TensorLayout,
     TensorType,
+    Type,
     Value,
     describe,
     primitive,
@@ -35,7 +36,17 @@ def nominal(shape: Indices) -> Numbers:
     return tuple(n if isinstance(n, int) else DYNAMIC for n in shape)
 
 
+def is_mx(type_: Type) -> bool:
+    return getattr(type_, "layout", None) in (TensorLayout.MX_A_ZZ, TensorLayout.MX_B_NN)
+
+
+def refuse_mx(tensor: Value) -> None:
+    if is_mx(tensor.type):
+        raise OperandError(f"{describe(tensor)} holds packed MX scales, and can only be loaded", fix="use pl.load")
+
+
 def _like(tensor: Value, **changes: object) -> Value:
+    refuse_mx(tensor)
     return Value(attrs.evolve(tensor.type, symbols=(), **changes))  # type: ignore[arg-type, call-arg]
 
 

@@ -1,16 +1,36 @@
 """The ops that users write. Each is a composite, so each works on every backend."""
 
-from . import elementwise, gathers, hints, masks, matmul, memory, reductions, scatters, shapes, sorting, system
+from . import (
+    elementwise,
+    gathers,
+    generators,
+    hints,
+    lanes,
+    lookups,
+    masks,
+    matmul,
+    memory,
+    pipes,
+    reductions,
+    scatters,
+    shapes,
+    sorting,
+    system,
+)
 from .catalog import SPELLINGS
 
 __all__ = [
     "SPELLINGS",
     "elementwise",
     "gathers",
+    "generators",
     "hints",
+    "lanes",
+    "lookups",
     "masks",
     "matmul",
     "memory",
+    "pipes",
     "reductions",
     "scatters",
     "shapes",

@@ -8,7 +8,7 @@ from pypto_core import Composite, DataType, Operand, OperandError, Value, descri
 
 from .. import primitives as prim
 from .. import scalars
-from ..boxes import as_tile, boxed, chosen, comparison, converted, elementwise, valid
+from ..boxes import as_tile, boxed, chosen, comparison, converted, elementwise, origin, valid, within
 from ..kinds import Data, Scalar
 from ..rounding import ROUND_MODES, RoundMode
 from .catalog import family, standard
@@ -127,6 +127,25 @@ def addc(lhs: Data, rhs: Data | Scalar, rhs2: Data) -> Value:
 def subc(lhs: Data, rhs: Data | Scalar, rhs2: Data) -> Value:
     """`lhs - rhs + rhs2`."""
     return elementwise("add", elementwise("sub", lhs, rhs), rhs2)
+
+
+def _partial(fn: str, what: str) -> Composite[..., Value]:
+    def op(lhs: Data, rhs: Data) -> Value:
+        a, b = as_tile(lhs), as_tile(rhs)
+        if a.type != b.type:
+            raise OperandError(f"{describe(lhs)} and {describe(rhs)} must have one shape and dtype")
+        either = prim.insert(b, a, origin(a), valid(a))
+        both = prim.insert(either, prim.map_(fn, (a, b)), origin(a), within(valid(a), valid(b)))
+        return boxed(both, valid(a))
+
+    doc = f"{what} where both operands are valid, and the valid one elsewhere. The result has the box of `lhs`."
+    return family(f"part_{fn}", doc, op, src1="rhs")
+
+
+part_add = _partial("add", "The sum")
+part_mul = _partial("mul", "The product")
+part_max = _partial("max", "The greater")
+part_min = _partial("min", "The lesser")
 
 
 @standard()

@@ -10,6 +10,7 @@ from pypto_core import DataType, OperandError, Value, describe
 from .. import primitives as prim
 from .. import scalars
 from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwise, origin, valid, with_rank
+from ..chips import BLOCK_BYTES
 from ..enums import MaskPattern
 from ..kinds import Data, Scalar
 from .catalog import standard
@@ -56,6 +57,20 @@ def gather_flat(src: Data, indices: Data, tmp: Data | None = None) -> Value:
     """Elements of `src` by their row-major numbers."""
     places = index_tile(indices)
     return boxed(prim.take(as_tile(src), places, valid(places)), valid(places))
+
+
+@standard()
+def gatherb(src: Data, offset: Data, *, output_dtype: DataType | None = None) -> Value:
+    """The 32 bytes of `src` at each byte offset, side by side, read as `output_dtype`."""
+    starts, dtype = index_tile(offset), output_dtype or src.dtype
+    *rows, columns = starts.shape
+    *valid_rows, valid_columns = valid(starts)
+    column = prim.reshape(starts, (math.prod(starts.shape), 1))
+    places = prim.map_("add", (column, converted(prim.iota((1, BLOCK_BYTES), 1), starts.dtype)))
+    extent = (*valid_rows, scalars.apply("mul", valid_columns, BLOCK_BYTES))
+    raw = reinterpret_view(as_tile(src), DataType.UINT8)
+    picked = prim.take(raw, prim.reshape(places, (*rows, columns * BLOCK_BYTES)), extent)
+    return reinterpret_view(boxed(picked, extent), dtype)
 
 
 @standard("tile.gather_mask")

@@ -8,7 +8,7 @@ from pypto_core import DataType, Operand, OperandError, Value, current_builder, 
 
 from .. import primitives as prim
 from .. import scalars
-from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwise, origin, valid, with_rank
+from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwise, literal_for, origin, valid, with_rank
 from ..kinds import Data, Scalar
 from .catalog import standard
 
@@ -84,7 +84,7 @@ def _selected(mask: Value, chosen: Value, otherwise: Operand) -> Value:
         otherwise = with_rank(as_tile(otherwise), len(first.shape))
     mask = with_rank(as_tile(mask), len(first.shape))
     truths = converted(mask, DataType.BOOL) if _holds_numbers(mask, first) else _unpacked(mask, first)
-    result = prim.select(truths, first, otherwise)
+    result = prim.select(truths, first, literal_for(first.dtype, otherwise))
     if result.shape != first.shape:
         raise OperandError(f"{describe(chosen)} is smaller than the other operands", fix="give them one shape")
     return boxed(result, valid(first))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Literal
 
 from pypto_core import DataType, OperandError, Shape, Value, describe, promote
 
@@ -94,7 +95,7 @@ def matmul(
     return total
 
 
-@standard(also="tile.batch_matmul_acc")
+@standard(also="tile.batch_matmul_acc", updates="acc")
 def matmul_acc(
     acc: Data, lhs: Data, rhs: Data, a_trans: bool = False, b_trans: bool = False, init_cond: Scalar | None = None
 ) -> Value:
@@ -118,3 +119,80 @@ def matmul_bias(lhs: Data, rhs: Data, bias: Data) -> Value:
     """`lhs @ rhs + bias`, where `bias` holds one value per column."""
     total = product(lhs, rhs)
     return elementwise("add", total, converted(as_tile(bias), total.dtype))
+
+
+Phase = Literal["unspecified", "partial", "final"]
+"""Where a step stands in a chain of accumulations. It only times the chip's write-back."""
+
+
+def _one_row(lhs: Value) -> Value:
+    if math.prod(lhs.shape[:-1]) != 1:
+        raise OperandError(f"{describe(lhs)} has more than one row", fix="use pl.matmul")
+    return lhs
+
+
+@standard()
+def gemv(lhs: Data, rhs: Data, acc_phase: Phase = "unspecified") -> Value:
+    """`matmul` of one row. `acc_phase` has no effect on a CPU."""
+    return product(_one_row(lhs), rhs)
+
+
+@standard(updates="acc")
+def gemv_acc(acc: Data, lhs: Data, rhs: Data, acc_phase: Phase = "unspecified") -> Value:
+    """`matmul_acc` of one row."""
+    return product(_one_row(lhs), rhs, acc)
+
+
+@standard()
+def gemv_bias(lhs: Data, rhs: Data, bias: Data, acc_phase: Phase = "unspecified") -> Value:
+    """`matmul_bias` of one row."""
+    return matmul_bias(_one_row(lhs), rhs, bias)
+
+
+_MX_GROUP = 32
+
+
+def _scales(scale: Value, shape: Shape) -> Value:
+    if scale.shape != shape or scale.dtype not in (DataType.FP8E8M0, DataType.UINT8):
+        raise OperandError(
+            f"{describe(scale)} is not one scale per {_MX_GROUP} terms", fix=f"pass FP8E8M0 of the shape {list(shape)}"
+        )
+    return converted(prim.bitcast(as_tile(scale), DataType.FP8E8M0), DataType.FP32)
+
+
+@standard()
+def matmul_mx(lhs: Data, lhs_scale: Data, rhs: Data, rhs_scale: Data) -> Value:
+    """`lhs @ rhs` in FP32, where each 32 terms of a row of `lhs` or a column of `rhs` share a power-of-two scale."""
+    if len(lhs.shape) != 2 or len(rhs.shape) != 2 or lhs.shape[1] != rhs.shape[0]:
+        raise OperandError(f"{describe(lhs)} cannot be multiplied by {describe(rhs)}")
+    a, b = (converted(as_tile(x), DataType.FP32) for x in (lhs, rhs))
+    (m, k), n = a.shape, b.shape[1]
+    groups = -(-k // _MX_GROUP)
+    a_scales, b_scales = _scales(lhs_scale, (m, groups)), _scales(rhs_scale, (groups, n))
+    box, depth = (valid(a)[0], valid(b)[1]), valid(a)[1]
+
+    # The scales meet each other first: either alone may be too large or too small for FP32.
+    def with_group(group: Value, total: Value) -> list[Value]:
+        start = scalars.apply("mul", group, _MX_GROUP)
+        extent = (*box, scalars.clamp(scalars.apply("sub", depth, start), _MX_GROUP))
+        left, right = prim.window(a, (0, start), (m, _MX_GROUP)), prim.window(b, (start, 0), (_MX_GROUP, n))
+        scale = prim.map_("mul", (prim.window(a_scales, (0, group), (m, 1)), prim.window(b_scales, (group, 0), (1, n))))
+        return [prim.map_("add", (total, prim.map_("mul", (prim.contract(left, right, None, extent), scale))))]
+
+    count = scalars.apply("floordiv", scalars.apply("add", depth, _MX_GROUP - 1), _MX_GROUP)
+    return boxed(control.repeat(count, [prim.fill(0, (m, n), DataType.FP32)], with_group)[0], box)
+
+
+@standard(updates="acc")
+def matmul_mx_acc(acc: Data, lhs: Data, lhs_scale: Data, rhs: Data, rhs_scale: Data) -> Value:
+    """`acc + matmul_mx(...)`."""
+    total = matmul_mx(lhs, lhs_scale, rhs, rhs_scale)
+    if (acc.shape, acc.dtype) != (total.shape, total.dtype):
+        raise OperandError(f"the accumulator {describe(acc)} does not match the product", fix=f"make it a {total.type}")
+    return elementwise("add", acc, total)
+
+
+@standard()
+def matmul_mx_bias(lhs: Data, lhs_scale: Data, rhs: Data, rhs_scale: Data, bias: Data) -> Value:
+    """`matmul_mx(...) + bias`, where `bias` holds one value per column."""
+    return elementwise("add", matmul_mx(lhs, lhs_scale, rhs, rhs_scale), bias)

@@ -25,6 +25,7 @@ from ..boxes import (
     converted,
     differ_in_unit_axes,
     elementwise,
+    literal_for,
     load_box,
     padded_to,
     permuted,
@@ -37,6 +38,7 @@ from ..boxes import (
 from ..enums import AtomicType, MemorySpace, TileLayout
 from ..kinds import Data, Index, Indices, Scalar, StaticShape, Tensor
 from ..primitives.bounds import same_rank
+from ..primitives.views import refuse_mx
 from .catalog import standard
 
 _PIECE = (1, 1, 1, 16, 512)  # what a copy moves at a time: it fits every chip
@@ -53,7 +55,8 @@ def new_tensor(
     """What `create_tensor` means in orchestration."""
     if layout not in (TensorLayout.ND, TensorLayout.MX_A_ZZ, TensorLayout.MX_B_NN):
         raise UnsupportedError(f"a new tensor cannot have the layout {layout.name}", fix="transpose an ND tensor")
-    return prim.allocate(shape, dtype, manual_dep, init_value)
+    tensor = prim.allocate(shape, dtype, manual_dep, init_value)
+    return tensor if layout is TensorLayout.ND else prim.retype(tensor, tensor.shape, layout, False)
 
 
 @standard(also="tensor.create", in_orchestration=new_tensor)
@@ -94,7 +97,7 @@ def create_l1(shape: StaticShape, dtype: DataType, transpose: bool = False) -> V
 @standard()
 def full(shape: StaticShape, dtype: DataType, value: Scalar) -> Value:
     """A tile of one value."""
-    return prim.fill(value, shape, dtype)
+    return prim.fill(literal_for(dtype, value), shape, dtype)
 
 
 @standard(also="ci")
@@ -145,6 +148,7 @@ def written(target: Value, source: Value, offsets: Indices, atomic: AtomicType =
     same_rank(target, offset=offsets)
     tile = _fitted(source, target)
     if target.is_tensor:
+        refuse_mx(target)
         (prim.accumulate if atomic is AtomicType.Add else prim.store)(tile, target, offsets, valid(tile))
         return target
     if atomic is AtomicType.Add:

@@ -6,7 +6,17 @@ import math
 
 import ml_dtypes
 
-from pypto_core import DYNAMIC, DataType, OperandError, TensorLayout, TensorType, Value, composite, describe
+from pypto_core import (
+    DYNAMIC,
+    DataType,
+    OperandError,
+    TensorLayout,
+    TensorType,
+    UnsupportedError,
+    Value,
+    composite,
+    describe,
+)
 
 from .. import primitives as prim
 from .. import scalars
@@ -79,7 +89,7 @@ def slice_(
     else:
         tile = part_of(input, offset, static(shape), valid_shape)
     if pad_value not in (None, PadValue.null):
-        tile = boxed(fillpad(tile, pad_value), valid(tile))  # type: ignore[arg-type]
+        tile = boxed(fillpad(tile, pad_value), valid(tile))
     return reshaped(tile, tuple(tile.shape[axis] for axis in _kept_axes(shape, drop_dims)))
 
 
@@ -170,6 +180,11 @@ def view(
 @standard()
 def reinterpret_view(data: Data, dtype: DataType, *, shape: Indices | None = None) -> Value:
     """The same bytes as another dtype. The last axis scales with the width, unless `shape` is given."""
+    if (data.dtype.bits < 8) != (dtype.bits < 8):
+        raise UnsupportedError(
+            f"{describe(data)} has no view as {dtype}: 4-bit elements are held one per byte here",
+            fix="declare the tensor with the dtype that the kernel reads, or use pl.cast",
+        )
     if data.is_tensor:
         result = prim.view_dtype(data, dtype)
     else:
@@ -205,7 +220,7 @@ def _padding(pad_value: PadValue | float, dtype: DataType) -> float:
     if not dtype.is_float:
         return dtype.limits[pad is PadValue.max]
     has_infinity = dtype.bits >= 16 or dtype is DataType.FP8E5M2
-    largest = math.inf if has_infinity else float(ml_dtypes.finfo(dtype.numpy).max)
+    largest = math.inf if has_infinity else float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
     return largest if pad is PadValue.max else -largest
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from pypto_core import DataType, OperandError, UnsupportedError, Value, describe
+from pypto_core import DataType, OperandError, Value, describe
 
 from .. import control, scalars
 from .. import primitives as prim
@@ -26,8 +27,8 @@ def _per_record(values: Value) -> int:
     return 8 // values.dtype.get_byte()
 
 
-def _sorted_runs(records: Value, run: int) -> Value:
-    """Order each `run` consecutive records from greatest to least."""
+def _sorted_runs(records: Value, run: int, stops: Sequence[Index] = ()) -> Value:
+    """Order each `run` consecutive records from greatest to least. A run ends with the first record of `stops`."""
     per_record = _per_record(records)
     count = math.prod(records.shape) // per_record
     keys = prim.window(prim.reshape(records, (count, per_record)), (0, 0), (count, 1))
@@ -35,7 +36,11 @@ def _sorted_runs(records: Value, run: int) -> Value:
     first = prim.map_("mul", (prim.iota((count // run, 1), 0), run))
     places = prim.reshape(prim.map_("add", (order, first)), (count,))
     whole = prim.bitcast(prim.reshape(records, (count * per_record,)), DataType.INT64)
-    return prim.reshape(prim.bitcast(prim.take(whole, places, (count,)), records.dtype), records.shape)
+    ordered = prim.take(whole, places, (count,))
+    for stop in stops:
+        end = prim.reduce("argmax", converted(prim.map_("eq", (order, stop)), DataType.INT32), 1, run)
+        ordered = prim.select(prim.reshape(prim.map_("le", (prim.iota((1, run), 1), end)), (count,)), ordered, 0)
+    return prim.reshape(prim.bitcast(ordered, records.dtype), records.shape)
 
 
 @standard()
@@ -90,19 +95,25 @@ def mrgsort(
     *,
     block_len: Index | None = None,
 ) -> Value:
-    """Merge sorted lists of records: two to four lists, or each four consecutive runs of `block_len` elements."""
+    """Merge sorted lists of records: two to four lists, or each four consecutive runs of `block_len` elements.
+
+    With `exhausted`, the merge of several lists stops when one of them ends, and the rest is undefined.
+    """
     lists = [as_tile(part) for part in (src0, src1, src2, src3) if part is not None]
     if (block_len is None) != (len(lists) > 1):
         raise OperandError("pl.mrgsort takes either one list and block_len=, or two to four lists")
-    if exhausted:
-        raise UnsupportedError("a merge that stops when one list is exhausted is not offered", fix="drop exhausted=")
+    if exhausted and block_len is not None:
+        raise OperandError("a merge within one list cannot stop early", fix="drop exhausted=")
     if block_len is not None:
         return boxed(prim.move(_merge_in_fours(lists[0], block_len)), valid(lists[0]))
     first = lists[0]
     width = sum(part.shape[-1] for part in lists)
     joined = prim.fill(-math.inf, (*first.shape[:-1], width), first.dtype)
     filled: Index = 0
+    lasts: list[Index] = []
     for part in (with_rank(part, len(first.shape)) for part in lists):
         joined = prim.insert(joined, part, padded_to(len(first.shape), [filled], 0), valid(part))
         filled = scalars.apply("add", filled, valid(part)[-1])
-    return boxed(_sorted_runs(joined, width // _per_record(first)), (*valid(first)[:-1], filled))
+        lasts.append(scalars.apply("sub", scalars.apply("floordiv", filled, _per_record(first)), 1))
+    merged = _sorted_runs(joined, width // _per_record(first), lasts if exhausted else ())
+    return boxed(merged, (*valid(first)[:-1], filled))
