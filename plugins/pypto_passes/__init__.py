@@ -12,6 +12,7 @@ from pypto_core import Pass, Property, Stage, hookimpl
 PYPTO_API_VERSION = 1
 
 _COPIES_PLACED = "copies-placed"
+_GROUPS_MERGED = "groups-merged"
 _LANES_LOWERED = "lanes-lowered"
 
 
@@ -54,19 +55,27 @@ def pypto_passes() -> list[Pass | Property]:
             requires=(p.SCOPES_CHECKED, _COPIES_PLACED),
         ),
         *_define(
+            "MergeGroups",
+            "groups",
+            Stage.OUTLINE,
+            _GROUPS_MERGED,
+            "Make the kernels of a Group the members of one kernel, and connect their pipes",
+            requires=(p.OUTLINED,),
+        ),
+        *_define(
             "LowerPredicates",
             "predicates",
             Stage.OUTLINE,
             p.SELF_CONTAINED,
             "Move each launch's predicate into its kernel",
-            requires=(p.OUTLINED,),
+            requires=(_GROUPS_MERGED,),
         ),
         *_define(
             "LowerLanes",
             "lanes",
             Stage.TILE,
             _LANES_LOWERED,
-            "Turn split_aiv regions into loops over the lanes",
+            "Run both lanes of each split_aiv region on one strand",
             requires=(p.OUTLINED,),
         ),
         *_define(

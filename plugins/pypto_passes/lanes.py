@@ -1,39 +1,218 @@
-"""LowerLanes: a `split_aiv` region becomes a loop over the two vector lanes."""
+"""LowerLanes: both vector lanes of a `split_aiv` region run on the one strand of their block.
+
+A region that stands alone becomes a loop over the lanes. Where the lanes meet, or keep values of their own from one
+region to the next, they go in lockstep instead: each op is emitted for both, within loops and branches that they share.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from pypto.language.parser.merging import undefined
-from pypto.ops import control
+from pypto.ops import control, scalars
 from pypto.ops.chips import CORES
-from pypto.ops.standard import system
-from pypto_core import Builder, Function, Op, Operand, Program, Rewriter, Target, Value
+from pypto.ops.enums import SplitMode
+from pypto.ops.kinds import Index
+from pypto.ops.standard import lanes, pipes, system
+from pypto_core import (
+    Block,
+    Builder,
+    Function,
+    Op,
+    Operand,
+    Program,
+    ProgramError,
+    Rewriter,
+    Target,
+    Value,
+    current_builder,
+    warn,
+)
 
-from .queries import forbid
+from .queries import deep, forbid
 
-_LOWERED = (control.split_aiv, system.get_subblock_idx, system.available_cluster_count, system.available_aiv_count)
+_COUNTS = {system.available_cluster_count: "cube", system.available_aiv_count: "vector"}
+_CROSSINGS = (lanes.aiv_shard, lanes.aic_gather)
+_ASK_THE_LANE = (lanes.aiv_shard, system.get_subblock_idx)
+_MEETINGS = (lanes.aic_gather, system.syncall, pipes.sync_set, pipes.sync_wait)
+_LOWERED = (control.split_aiv, system.get_subblock_idx, *_CROSSINGS, *_COUNTS)
 
 
-class _Lowering(Rewriter):
-    def __init__(self, target: Target) -> None:
+def _has(op: Op, definitions: Sequence[object]) -> bool:
+    return any(inner.definition in definitions for inner in deep(op))
+
+
+def _carried(op: Op, region: Block) -> Sequence[Value]:
+    return region.params[op.definition in (control.for_, control.split_aiv) :]
+
+
+def _varying(body: Block) -> set[Value]:
+    """The values that may differ between the lanes."""
+    found: set[Value] = set()
+
+    def visit(block: Block, in_region: bool) -> None:
+        for op in block.ops:
+            if op.definition is control.split_aiv:
+                found.update(op.regions[0].params)
+            steering = [arg for name, arg in op.args.items() if name != "init_values"]
+            steering += [inner["condition"] for r in op.regions for inner in r.ops if inner.definition is control.cond]
+            if (in_region and op.definition in _ASK_THE_LANE) or (
+                op.definition is not lanes.aic_gather and found.intersection(steering if op.regions else op.operands)
+            ):
+                found.update(op.results, *(region.params for region in op.regions))
+            for region in op.regions:
+                visit(region, in_region or op.definition is control.split_aiv)
+                for sources in (op.args.get("init_values", ()), region.results):
+                    for n in (n for n, source in enumerate(sources) if source in found):
+                        found.update([op.results[n], *_carried(op, region)[n : n + 1]])
+
+    count = -1
+    while count < (count := len(found)):
+        visit(body, False)
+    return found
+
+
+class _Lane(Rewriter):
+    """Copies ops as one lane runs them."""
+
+    def __init__(self, target: Target, lane: Index) -> None:
         super().__init__()
-        self._cores = CORES[target.chip]
-        self._lane: Operand = 0
+        self._target, self.lane = target, lane
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition is system.get_subblock_idx:
-            return [self._lane]
-        if op.definition in (system.available_cluster_count, system.available_aiv_count):
-            return [self._cores.cube if op.definition is system.available_cluster_count else self._cores.vector]
-        if op.definition is not control.split_aiv:
-            return self.keep(op)
+            return [self.lane]
+        if op.definition in _COUNTS:
+            return [getattr(CORES[self._target.chip], _COUNTS[op.definition])]
+        if op.definition is lanes.aiv_shard:
+            return [lanes.lane_part(op["x"], self.lane, op["split"])]
+        if op.definition is control.split_aiv:
+            raise ProgramError("pl.split_aiv regions cannot nest", fix="put them one after the other")
+        return self.keep(op)
+
+    def copy(self, op: Op) -> None:
+        self.splice(Block(ops=(op,)))
+
+
+class _Lockstep:
+    def __init__(self, function: Function, target: Target) -> None:
+        self._lanes = [_Lane(target, 0), _Lane(target, 1)]
+        self._varying = _varying(function.body)
+
+    def function(self, function: Function) -> Function:
+        params = [param.fresh() for param in function.params]
+        self._bind(function.params, [params, params])
+        with Builder(function.span, isolated=True) as body:
+            self._ops(function.body, False)
+        return function.with_body(body.block(params, self._lanes[0].substitute(function.body.results)))
+
+    def _bind(self, old: Sequence[Value], new: Sequence[Sequence[Operand]]) -> None:
+        for lane, values in zip(self._lanes, new, strict=True):
+            lane.replacements.update(zip(old, values, strict=True))
+
+    def _share(self, values: Sequence[Value]) -> None:
+        self._lanes[1].replacements.update({value: self._lanes[0].substitute(value) for value in values})
+
+    def _ops(self, block: Block, in_region: bool) -> None:
+        for op in block.ops:
+            current_builder().span = op.span
+            if op.definition is control.split_aiv and not in_region:
+                self._region(op)
+            elif op.definition in _CROSSINGS and not in_region:
+                raise ProgramError(f"pl.{op.name} stands in no pl.split_aiv region", op.span, fix="move it into one")
+            elif op.definition is lanes.aic_gather:
+                first, second = (lane.substitute(op["x"]) for lane in self._lanes)
+                whole = lanes.joined_lanes(first, second, op["split"])
+                self._bind(op.results, [[whole], [whole]])
+            elif op.regions and _has(op, _MEETINGS if in_region else (control.split_aiv, *_CROSSINGS)):
+                self._shared_construct(op, in_region)
+            elif op.definition not in _MEETINGS and op.definition is not control.cond and in_region:
+                for lane in self._lanes:
+                    lane.copy(op)
+            elif op.regions and self._varying.intersection([*op.results, *Block(ops=(op,)).captures()]):
+                self._outside(op)
+            elif op.definition in (*_MEETINGS, control.cond):
+                self._agree(op)
+                self._lanes[0].copy(op)
+            elif self._varying.intersection(op.operands):
+                self._outside(op)
+            else:
+                self._lanes[0].copy(op)
+                self._share(op.results)
+
+    def _outside(self, op: Op) -> None:
+        """An op outside all regions that uses what the lanes left behind."""
+        if op.regions:
+            self._shared_construct(op, False)
+            return
+        if any(value.is_tile for value in op.results):
+            raise ProgramError(
+                "this stands outside pl.split_aiv, and uses a value of which each lane has its own",
+                op.span,
+                fix="move it into a region, or hand the value to the cube with pl.aic_gather",
+            )
+        for lane in self._lanes:
+            lane.copy(op)
+
+    def _agree(self, op: Op) -> None:
+        steering = [arg for name, arg in op.args.items() if name != "init_values" and isinstance(arg, Value)]
+        for value in (value for value in steering if value in self._varying and value.is_scalar):
+            same = scalars.apply("eq", *(lane.substitute(value) for lane in self._lanes))
+            cause, fix = "the two vector lanes part ways here, before they meet", "let both take the same path"
+            if same is False:
+                raise ProgramError(cause, op.span, fix=fix)
+            scalars.ensure(same, cause, fix)
+
+    def _shared_construct(self, op: Op, in_region: bool) -> None:
+        """One loop or branch for both lanes. What differs between them is carried twice."""
+        self._agree(op)
+        twice = [n for n, result in enumerate(op.results) if result in self._varying]
+
+        def defined(old: Sequence[Value]) -> list[Value]:
+            first = [value.fresh() for value in old]
+            second = [value.fresh() if n in twice else value for n, value in enumerate(first)]
+            self._bind(old, [first, second])
+            return first + [second[n] for n in twice if old]
+
+        def passed(old: Sequence[Operand]) -> tuple[Operand, ...]:
+            first, second = (lane.substitute(tuple(old)) for lane in self._lanes)
+            return (*first, *(second[n] for n in twice))
+
+        args = {n: passed(arg) if n == "init_values" else self._lanes[0].substitute(arg) for n, arg in op.args.items()}
+        regions = []
+        for region in op.regions:
+            index = [param.fresh() for param in region.params[: op.definition is control.for_]]
+            self._bind(region.params[: len(index)], [index, index])
+            params = [*index, *defined(_carried(op, region))]
+            with Builder() as body:
+                self._ops(region, in_region)
+            regions.append(body.block(params, passed(region.results)))
+        current_builder().span = op.span
+        op.definition.emit(args, defined(op.results), regions)
+
+    def _region(self, op: Op) -> None:
+        (region,) = op.regions
+        inherits = self._varying.intersection(region.captures())
+        if op["mode"] is not SplitMode.NONE and not inherits and not _has(op, _CROSSINGS):
+            # The chip halves such a body, so that the lanes together compute what one does here.
+            if not _has(op, _ASK_THE_LANE) and region.params[0] not in Block((), region.ops, region.results).captures():
+                self._bind(op.results, [self._lanes[0].splice(region, [0])] * 2)
+                return
+            warn("the chip halves each tile of this region; here both lanes run all of it, as in mode NONE", op.span)
+        if inherits or _has(op, _MEETINGS) or self._varying.intersection(op.results):
+            self._bind(region.params, [[0], [1]])
+            self._ops(region, True)
+            self._bind(op.results, [lane.substitute(region.results) for lane in self._lanes])
+        else:
+            self._bind(op.results, [self._loop(op)] * 2)
+
+    def _loop(self, op: Op) -> Sequence[Operand]:
+        copier, lane = self._lanes[0], Value(control.INDEX, "lane")
         inits = tuple(undefined(result.type) for result in op.results)
-        lane = Value(control.INDEX, "lane")
-        outer, self._lane = self._lane, lane
+        copier.lane = lane
         with Builder() as body:
-            yielded = self.splice(op.regions[0], [lane])
-        self._lane = outer
+            yielded = copier.splice(op.regions[0], [lane])
+        copier.lane = 0
         region = body.block([lane, *(result.fresh() for result in op.results)], yielded)
         args = {"start": 0, "stop": 2, "step": 1, "init_values": inits, "kind": "lanes"}
         return control.for_.emit(args, [result.fresh() for result in op.results], [region]).results
@@ -41,8 +220,10 @@ class _Lowering(Rewriter):
 
 def run(program: Program, target: Target) -> Program:
     def lowered(function: Function) -> Function:
-        is_affected = any(op.definition in _LOWERED for op in function.body.walk())
-        return _Lowering(target).function(function) if is_affected else function
+        used = {op.definition for op in function.body.walk()}
+        if used.intersection((control.split_aiv, *_CROSSINGS)):
+            return _Lockstep(function, target).function(function)
+        return _Lane(target, 0).function(function) if used.intersection(_LOWERED) else function
 
     return program.with_functions(list(map(lowered, program.functions.values())))
 

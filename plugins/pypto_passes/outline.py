@@ -24,12 +24,14 @@ from pypto_core import (
     Target,
     TensorType,
     Value,
+    current_builder,
     describe,
     summarize,
     values_in,
 )
 
-from .queries import forbid, orchestration, recipe, replayed, unique
+from .clusters import as_group, must_start_together
+from .queries import deep, forbid, orchestration, recipe, replayed, unique
 
 
 def with_true_directions(function: Function) -> Function:
@@ -71,10 +73,23 @@ class _Outliner(Rewriter):
         if op.definition in (control.at, control.spmd):
             return self._launch_block(op)
         if op.definition is control.cluster:
-            return self.splice(op.regions[0])
+            return self._cluster(op)
         if op.definition is control.call and self._old[op["callee"]].func_type.is_kernel:
             return self._launch_kernel(op)
         return self.keep(op)
+
+    def _cluster(self, op: Op) -> Sequence[Operand]:
+        emitted = current_builder().ops
+        start = len(emitted)
+        results = self.splice(op.regions[0])
+        if must_start_together(emitted[start:], self.functions):
+            launches = [new for new in emitted[start:] if any(i.definition is control.call for i in deep(new))]
+            emitted[start:] = [new for new in emitted[start:] if new not in launches]
+            group, args = as_group(launches, self.functions, self._name(op))
+            self.functions[group.name] = group = with_true_directions(group)
+            deps = tuple(dep for launch in launches for dep in launch["deps"])
+            control.emit_call(group, args, core_num=launches[0]["core_num"], deps=deps)
+        return results
 
     def _launch_block(self, op: Op) -> Sequence[Operand]:
         (region,) = op.regions
