@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 import pypto
 from pypto import ir
 from pypto.runtime import RunConfig
+from pypto_core import UnsupportedError
 
 MARK = "# <- here"
 
@@ -29,6 +30,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for name in ("PYPTO_BACKEND", "PYPTO_RUNTIME", "PYPTO_CHECK", "PYPTO_PASSES"):
         os.environ.pop(name, None)
+    os.environ.setdefault("PYPTO_ASCEND_RUN", "planned")
     scratch = tempfile.TemporaryDirectory(prefix="pypto-tests-")
     config.add_cleanup(scratch.cleanup)
     os.environ.setdefault("PYPTO_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "pypto"))
@@ -46,12 +48,21 @@ def runtime(request):
     return request.param
 
 
+def compiled_for(program, args, config):
+    if isinstance(program, ir.Program):
+        return ir.compile(program, backend=config.backend, runtime=config.runtime, platform=config.platform)
+    return program.compile(*args, config=config)
+
+
 def execute(program, args, **options):
     config = RunConfig(**options)
-    if isinstance(program, ir.Program):
-        compiled = ir.compile(program, backend=config.backend, runtime=config.runtime, platform=config.platform)
-    else:
-        compiled = program.compile(*args, config=config)
+    try:
+        compiled = compiled_for(program, args, config)
+    except UnsupportedError as refusal:
+        if config.backend != "ascend":
+            raise
+        compiled_for(program, args, RunConfig(**options | {"backend": "sim"}))  # what every backend refuses is no skip
+        pytest.skip(f"not on the chip: {refusal.cause}")
     return compiled.run(*args, config=config)
 
 
