@@ -3,6 +3,3 @@
 KERNELS_PLANNED = "kernels-planned"
 """The IR property: each kernel has its machine code, on planned addresses, in the attribute `MACHINE_CODE`."""
 MACHINE_CODE = "machine_code"
-MEMORY_MEASURED = "memory-measured"
-"""The IR property: each kernel that the chip's lowering can take has its use of memory in the attribute `MEMORY`."""
-MEMORY = "memory"

@@ -180,6 +180,7 @@ class TensorParam:
 
     name: str
     memory: int | None
+    element_bytes: int
     extents: tuple[Var, ...]
     strides: tuple[Var, ...]
 

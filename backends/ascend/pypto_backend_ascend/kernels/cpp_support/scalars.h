@@ -1,0 +1,73 @@
+// Scalars are 64-bit integers or floats. An element is widened when it is read, and narrowed when it is written.
+
+PYPTO_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+PYPTO_INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+PYPTO_INLINE int64_t shl(int64_t a, int64_t b) { return uint64_t(b) < 64 ? uint64_t(a) << b : 0; }
+PYPTO_INLINE int64_t shr(int64_t a, int64_t b) { return a >> (uint64_t(b) < 64 ? b : 63); }
+PYPTO_INLINE float float_least(float a, float b) { return a < b || a != a ? a : b; }
+PYPTO_INLINE float float_most(float a, float b) { return a > b || a != a ? a : b; }
+PYPTO_INLINE float float_whole(float x) { return x > -0x1p23f && x < 0x1p23f ? float(int32_t(x)) : x; }
+
+template <typename To, typename From> PYPTO_INLINE To from_bits(From bits) {
+  union Both {
+    AICORE Both() {}
+    From from;
+    To to;
+  } both;
+  both.from = bits;
+  return both.to;
+}
+
+PYPTO_INLINE float float_abs(float x) { return from_bits<float>(from_bits<uint32_t>(x) & 0x7FFFFFFF); }
+
+// NaN gives 0. The value saturates at 32 or 64 bits, and a narrower type keeps the low bits.
+template <typename T> PYPTO_INLINE int64_t truncated(float x) {
+  constexpr int digits = (sizeof(T) == 8 ? 64 : 32) - (sizeof(T) < 4 || T(-1) < 0);
+  constexpr uint64_t top = ~uint64_t(0) >> (64 - digits);
+  constexpr int64_t bottom = digits % 32 ? -int64_t(top) - 1 : 0;
+  if (x != x) return 0;
+  return T(x >= float(top) ? top : x <= float(bottom) ? bottom : x >= 0x1p63f ? uint64_t(x) : int64_t(x));
+}
+
+template <typename T> PYPTO_INLINE auto widen(T x) {
+  if constexpr (std::is_same_v<T, bfloat16_t>) return from_bits<float>(uint32_t(from_bits<uint16_t>(x)) << 16);
+  else if constexpr (std::is_integral_v<T>) return int64_t(x);
+  else return float(x);
+}
+
+template <typename T, typename Wide> PYPTO_INLINE T narrow(Wide x) {
+  if constexpr (std::is_same_v<T, bfloat16_t>) {
+    const uint32_t bits = from_bits<uint32_t>(float(x));
+    return from_bits<T>(uint16_t(x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16));
+  } else {
+    return T(x);
+  }
+}
+
+// A core cannot print, so only the simulator gives the message.
+PYPTO_INLINE void require(bool holds, [[maybe_unused]] const __gm__ char *message) {
+  if (holds) return;
+#ifdef __CPU_SIM
+  std::fprintf(stderr, "%s\n", message);
+  std::abort();
+#else
+  trap();
+#endif
+}
+
+template <typename T> PYPTO_INLINE __gm__ T *data(__gm__ ChipTensor *tensor, int64_t element_bytes) {
+  return reinterpret_cast<__gm__ T *>(tensor->buffer.addr + tensor->start_offset * element_bytes);
+}
+
+// The scalar unit reaches global memory through a cache that the transfer pipes and other cores do not see.
+template <typename T> PYPTO_INLINE auto read_fresh(__gm__ T *place) {
+  dcci(place, cache_line_t::SINGLE_CACHE_LINE);
+  return widen<T>(*place);
+}
+
+template <typename T, typename Wide> PYPTO_INLINE void write(__gm__ T *place, Wide value) {
+  dcci(place, cache_line_t::SINGLE_CACHE_LINE);
+  *place = narrow<T>(value);
+  dcci(place, cache_line_t::SINGLE_CACHE_LINE, dcci_dst_t::CACHELINE_OUT);
+  dsb(DSB_DDR);
+}

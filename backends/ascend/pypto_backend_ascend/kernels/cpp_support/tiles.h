@@ -1,0 +1,74 @@
+// Tile types take the element, the rows and columns in memory, and the valid ones. -1 leaves those to the run.
+
+template <typename T, int R, int C, int VR = R, int VC = C, PadValue Pad = PadValue::Null>
+using Vec = Tile<TileType::Vec, T, R, C, BLayout::RowMajor, VR, VC, SLayout::NoneBox, 512, Pad>;
+template <typename T, int R, int C, int VR = R, int VC = C>
+using Column = Tile<TileType::Vec, T, R, C, BLayout::ColMajor, VR, VC>;
+template <typename T, int R, int C, int VR = R, int VC = C>
+using Mat = Tile<TileType::Mat, T, R, C, BLayout::ColMajor, VR, VC, SLayout::RowMajor>;
+template <typename T, int R, int C, int VR = R, int VC = C>
+using MatT = Tile<TileType::Mat, T, R, C, BLayout::RowMajor, VR, VC, SLayout::ColMajor>;
+
+// A product reads its operands as if they had no more than their valid depth, which is the compact layout.
+template <typename T, int R, int C, int VR = R, int VC = C>
+using Left = std::conditional_t<VC == C, TileLeft<T, R, C, VR, VC>, TileLeftCompact<T, R, C, VR, VC>>;
+template <typename T, int R, int C, int VR = R, int VC = C>
+using Right = std::conditional_t<VR == R, TileRight<T, R, C, VR, VC>, TileRightCompact<T, R, C, VR, VC>>;
+template <typename T, int R, int C, int VR = R, int VC = C> using Acc = TileAcc<T, R, C, VR, VC>;
+
+template <typename T, typename... Valid> PYPTO_INLINE T at(uint64_t address, Valid... valid) {
+  T tile{unsigned(valid)...};
+  TASSIGN(tile, address);
+  return tile;
+}
+
+template <typename T> using Rows = GlobalTensor<T, Shape<1, 1, 1, -1, -1>, Stride<1, 1, 1, -1, 1>>;
+
+template <typename T, typename TileT> PYPTO_INLINE Rows<T> rows_like(TileT &tile, __gm__ T *first, int64_t pitch) {
+  const int64_t rows = tile.GetValidRow(), cols = tile.GetValidCol();
+  return Rows<T>(first, typename Rows<T>::Shape(rows, cols), typename Rows<T>::Stride(rows == 1 ? cols : pitch));
+}
+
+template <typename TileT, typename T> PYPTO_INLINE void load(TileT &tile, __gm__ T *first, int64_t pitch) {
+#ifdef PTO_NPU_ARCH_A2A3
+  if constexpr (TileT::Loc == TileType::Mat) {
+    require(pitch <= 65535 || tile.GetValidRow() == 1, "the rows of a matrix are over 65535 elements apart");
+  }
+#endif
+  auto rows = rows_like<T>(tile, first, pitch);
+  TLOAD(tile, rows);
+}
+
+template <AtomicType Atomic = AtomicType::AtomicNone, typename T, typename TileT>
+PYPTO_INLINE void store(__gm__ T *first, int64_t pitch, TileT &tile) {
+  auto rows = rows_like<T>(tile, first, pitch);
+  TSTORE<TileT, Rows<T>, Atomic>(rows, tile);
+}
+
+// Load some rows into a part of the Mat tile at `address`, and leave the rest of it alone.
+template <typename TileT, typename T>
+PYPTO_INLINE void load_into(uint64_t address, __gm__ T *first, int64_t pitch, int64_t row, int64_t col, int64_t rows,
+                            int64_t cols) {
+  if (rows <= 0 || cols <= 0) return;
+#ifdef __CPU_SIM
+  // The simulator's TLOAD clears the whole tile first, which the chip's does not.
+  auto tile = at<TileT>(address);
+  for (int64_t r = 0; r < rows; r++) {
+    for (int64_t c = 0; c < cols; c++) tile.SetElement(row + r, col + c, first[r * pitch + c]);
+  }
+#else
+  auto part = at<Mat<T, TileT::Rows, TileT::Cols, -1, -1>>(address + col * sizeof(T) * TileT::Rows + row * 32, rows, cols);
+  load(part, first, pitch);
+#endif
+}
+
+// The scalar unit's copy, for layouts that no vector instruction takes.
+template <typename To, typename From>
+PYPTO_INLINE void copy_elements(To &to, From &from, int64_t rows, int64_t cols, int64_t to_first, int64_t to_row,
+                                int64_t to_col, int64_t from_first, int64_t from_row, int64_t from_col) {
+  for (int64_t r = 0; r < rows; r++) {
+    for (int64_t c = 0; c < cols; c++) {
+      to.SetValue(to_first + r * to_row + c * to_col, from.GetValue(from_first + r * from_row + c * from_col));
+    }
+  }
+}

@@ -1,0 +1,163 @@
+"""The proof that a kernel's flags order every hazard between its pipes. It shares no reasoning with `sync`.
+
+It follows every path, and keeps for each pipe the instructions that this pipe cannot know to have ended. An
+instruction may start only when none of those touches what it writes, or writes what it touches.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import attrs
+
+from pypto_core import Error, Span
+from pypto_machine.chips import EVENT_IDS, Chip
+from pypto_machine.code import (
+    Code,
+    Drain,
+    Flag,
+    If,
+    Instruction,
+    Kernel,
+    Loop,
+    Meet,
+    Region,
+    Signal,
+    Statement,
+    Tile,
+    While,
+    instructions,
+)
+
+_PIPES = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX")
+_Range = tuple[str, int, int]
+_Event = tuple[str, str, int]
+
+
+class ProofError(Error):
+    """The generated code is wrong. The fault is this backend's, not the program's."""
+
+    code = "proof"
+
+    def __init__(self, cause: str, span: Span | None, other: Span | None = None) -> None:
+        related = [(other, "the earlier instruction is from here")] if other else []
+        super().__init__(cause, span, related=related, fix="report this to the authors of the Ascend backend")
+
+
+@attrs.define
+class _State:
+    running: dict[str | _Event, int]
+    """Sets of instructions, as bits: those that a pipe must reckon with, or that a set flag does not vouch for."""
+    slot: str = ""
+    """"sending" or "receiving" while this core owns a slot of the workspace."""
+    slot_pipe: str = ""
+
+    def copy(self) -> _State:
+        return attrs.evolve(self, running=dict(self.running))
+
+
+class _Proof:
+    def __init__(self, kernel: Kernel, code: Code, chip: Chip) -> None:
+        self._kernel, self._chip, self._span = kernel, chip, kernel.span
+        self._instructions = instructions(code)
+        self._bit = {instruction: 1 << n for n, instruction in enumerate(self._instructions)}
+        self._on_pipe: defaultdict[str, int] = defaultdict(int)
+        users: defaultdict[_Range, int] = defaultdict(int)
+        writers: defaultdict[_Range, int] = defaultdict(int)
+        for instruction, bit in self._bit.items():
+            self._on_pipe[instruction.pipe] |= bit
+            for place, writes in self._ranges(instruction):
+                users[place] |= bit
+                writers[place] |= bit * writes
+        rivals: defaultdict[tuple[_Range, bool], int] = defaultdict(int)
+        for a in users:
+            for b in (b for b in users if a[0] == b[0] and a[1] < b[2] and b[1] < a[2]):
+                rivals[a, True] |= users[b]
+                rivals[a, False] |= writers[b]
+        self._rivals: defaultdict[Instruction, int] = defaultdict(int)
+        for instruction in self._instructions:
+            for access in self._ranges(instruction):
+                self._rivals[instruction] |= rivals[access]
+
+    def _ranges(self, instruction: Instruction) -> list[tuple[_Range, bool]]:
+        found = []
+        for n, item in enumerate((instruction.target, instruction.scratch, *instruction.sources)):
+            if isinstance(item, Tile):
+                found.append(((item.buffer.space, item.buffer.address, item.buffer.address + item.buffer.size), n < 2))
+            elif isinstance(item, Region) and (memory := self._kernel.tensors[item.tensor].memory) is not None:
+                found.append((("global", memory, memory + 1), n < 2))
+        return found
+
+    def run(self, code: Code) -> None:
+        for event in self._through(code, _State(dict.fromkeys(_PIPES, 0))).running.keys() - {*_PIPES}:
+            raise ProofError(f"`{self._kernel.name}` ends with the flag {event} set", self._kernel.span)
+
+    def _through(self, code: Code, state: _State) -> _State:
+        for statement in code:
+            if isinstance(statement, If):
+                state = self._joined(
+                    self._through(statement.then, state.copy()), self._through(statement.otherwise, state)
+                )
+            elif isinstance(statement, Loop | While):
+                test = statement.test if isinstance(statement, While) else ()
+                while (wider := self._joined(state, self._through((*test, *statement.body), state.copy()))) != state:
+                    state = wider
+                state = self._through(test, state)
+            else:
+                self._step(statement, state)
+        return state
+
+    def _joined(self, a: _State, b: _State) -> _State:
+        if a.running.keys() != b.running.keys():
+            raise ProofError(
+                f"the flag {min(map(str, a.running.keys() ^ b.running.keys()))} is set on only some paths", self._span
+            )
+        running = {key: bits | b.running[key] for key, bits in a.running.items()}
+        return _State(running, a.slot if a.slot == b.slot else "", a.slot_pipe or b.slot_pipe)
+
+    def _step(self, statement: Statement, state: _State) -> None:
+        running = state.running
+        if isinstance(statement, Instruction):
+            self._start(statement, state)
+        elif isinstance(statement, Flag):
+            event = statement.source, statement.target, statement.event
+            if not 0 <= statement.event < EVENT_IDS or (event in running) == (statement.action == "set"):
+                problem = "is set again before its wait" if event in running else "is awaited, and nothing sets it"
+                raise ProofError(f"the flag {event} {problem}", self._span)
+            if statement.action == "set":
+                running[event] = running[statement.source] & ~self._on_pipe[statement.source]
+            else:
+                running[statement.target] &= running.pop(event)
+        elif isinstance(statement, Drain) and statement.pipe != "ALL":
+            running[statement.pipe] &= ~self._on_pipe[statement.pipe]
+        elif isinstance(statement, Drain | Meet):
+            running.update(dict.fromkeys(_PIPES, 0))
+        elif isinstance(statement, Signal):
+            if statement.pipe and state.slot_pipe not in ("", statement.pipe):
+                raise ProofError(f"{statement.pipe} hands over a slot that {state.slot_pipe} is using", self._span)
+            state.slot = "" if statement.pipe else "sending" if statement.about == "free" else "receiving"
+            state.slot_pipe = ""
+
+    def _start(self, instruction: Instruction, state: _State) -> None:
+        pipe, self._span = instruction.pipe, instruction.span
+        unordered = state.running[pipe] & self._rivals[instruction]
+        if pipe in self._chip.in_order_pipes:
+            unordered &= ~self._on_pipe[pipe]
+        if unordered:
+            other = self._instructions[unordered.bit_length() - 1]
+            cause = (
+                f"{instruction.name} on {pipe} may start before {other.name} on {other.pipe} is done with its memory"
+            )
+            raise ProofError(cause, instruction.span, other.span)
+        for key in state.running:
+            state.running[key] |= self._bit[instruction]
+        for item in (instruction.target, *instruction.sources):
+            if isinstance(item, Region) and self._kernel.tensors[item.tensor].memory is None:
+                if state.slot != ("sending" if item is instruction.target else "receiving"):
+                    raise ProofError(f"{instruction.name} uses a slot that the other core may own", instruction.span)
+                state.slot_pipe = pipe
+
+
+def check(kernel: Kernel, chip: Chip) -> None:
+    for code in (kernel.cube, kernel.vector):
+        _Proof(kernel, code, chip).run(code)

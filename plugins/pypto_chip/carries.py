@@ -1,0 +1,115 @@
+"""The values that a loop or a branch hands on, as variables and buffers that each path assigns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+
+from pypto_core import Operand, UnsupportedError, Value
+from pypto_machine.code import Assign, Begin, Buffer, Tile
+from pypto_machine.scalars import Expr, Facts, Var, facts
+
+from . import copies, cube
+from .cube import Matrix
+from .homes import Homes, pair
+from .strided import Strided
+from .tensors import View
+from .tiles import Tiles
+from .writer import Draft, Writer
+
+Held = Strided | Matrix | Tile
+
+
+def _buffer_of(held: Held) -> Buffer:
+    return held.tile.buffer if isinstance(held, Matrix) else held.buffer
+
+
+def _moved(held: Held, buffer: Buffer) -> Held:
+    if isinstance(held, Matrix):
+        return Matrix(attrs.evolve(held.tile, buffer=buffer))
+    return attrs.evolve(held, buffer=buffer)
+
+
+@attrs.define
+class Carries:
+    _out: Writer
+    _tiles: Tiles
+    _homes: Homes
+    _scalars: dict[Value, Expr]
+    _views: dict[Value, View]
+    _scalar: Callable[[Any], Any]
+    _values: Sequence[Value]
+    """The results of the loop or the branch."""
+    _slots: dict[int, Held | Var | View] = attrs.field(factory=dict)
+    _assigned: dict[Var, list[Facts]] = attrs.field(factory=dict)
+
+    def take(self, operands: Sequence[Operand]) -> None:
+        """Assign all at once: each goes to a temporary first, since it may be a view of what another replaces."""
+        out = self._out
+        assignments: Draft = []
+        for n, (value, operand) in enumerate(zip(self._values, operands, strict=True)):
+            out.name = value.name
+            if value.is_scalar:
+                assignments += self._assign(
+                    [self._slots.setdefault(n, Var(value.name, value.dtype.is_float))], [self._scalar(operand)]
+                )
+            elif value.is_tensor:
+                assignments += self._take_view(n, operand)
+            else:
+                assert isinstance(operand, Value)
+                held = self._copy(operand, value)
+                buffer = _buffer_of(held)
+                slot = self._slots.setdefault(n, _moved(held, attrs.evolve(buffer, name=value.name)))
+                assert isinstance(slot, Strided | Matrix | Tile)
+                assignments.append(Begin(_buffer_of(slot), buffer, out.span))
+        out.draft += assignments
+
+    def _assign(self, variables: Sequence[Any], values: Sequence[Expr]) -> list[Assign]:
+        assignments = []
+        for variable, value in zip(variables, values, strict=True):
+            self._assigned.setdefault(variable, []).append(facts(value))
+            if len(self._values) > 1 and not isinstance(value, int | float):
+                self._out.draft.append(Assign(temporary := Var(f"next_{variable.name}", variable.is_float), value))
+                value = temporary
+            assignments.append(Assign(variable, value))
+        return assignments
+
+    def _take_view(self, n: int, operand: Operand) -> list[Assign]:
+        view = self._views.get(operand)  # type: ignore[arg-type]
+        if view is None:  # the path on which the variable is never bound
+            return []
+        extents, strides = (tuple(Var(name) for _ in view.extents) for name in ("extent", "stride"))
+        slot = self._slots.setdefault(n, View(view.tensor, view.dtype, extents, strides, Var("offset")))
+        assert isinstance(slot, View)
+        if slot.tensor != view.tensor:
+            cause = "on the chip, a kernel cannot choose between tensors as it runs"
+            raise UnsupportedError(cause, fix="choose in orchestration, or load in each branch")
+        return self._assign((slot.offset, *slot.extents, *slot.strides), (view.offset, *view.extents, *view.strides))
+
+    def _copy(self, operand: Value, value: Value) -> Held:
+        home, shape = self._homes.of(value), pair(value.shape)
+        if home == "Acc" and shape:
+            return self._tiles.accumulator(operand, cube.padded(shape, self._homes.operand_dtype(value)))
+        if home == "Mat":
+            return self._tiles.updatable_matrix(operand, value)
+        return copies.duplicate(self._out, self._tiles.vector(operand))
+
+    def stand_for(self, values: Sequence[Value], block: Draft, *, merged: bool = False) -> None:
+        """`merged` says that no assignment depends on an earlier one, so what all of them know is known."""
+        for variable, known in self._assigned.items() if merged else ():
+            lows, highs, divisors = zip(*known, strict=True)
+            variable.facts = Facts(min(lows), max(highs), math.gcd(*divisors))
+        tiles = self._tiles
+        tables: dict[type, dict[Value, Any]] = {
+            Var: self._scalars,
+            View: self._views,
+            Strided: tiles.vectors,
+            Matrix: tiles.matrices,
+            Tile: tiles.totals,
+        }
+        for n, slot in self._slots.items():
+            tables[type(slot)][values[n]] = slot
+            tiles.blocks[values[n]] = block

@@ -1,0 +1,151 @@
+"""Moves within the vector buffer, by the widest instruction that the two layouts allow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import attrs
+
+from pypto_core import DataType, Shape
+from pypto_machine.chips import FRACTAL, per_block, round_up
+from pypto_machine.code import Tile
+from pypto_machine.scalars import Expr, Var, add, calc, dot, is_multiple, mul, positive
+
+from . import strided
+from .strided import Strided
+from .writer import Writer
+
+WORDS = {2: DataType.INT16, 4: DataType.INT32}
+_PATTERNS = {(2, 0): "P0101", (2, 1): "P1010", (4, 0): "P0001", (4, 1): "P0010", (4, 2): "P0100", (4, 3): "P1000"}
+
+
+class _Axis(NamedTuple):
+    size: int
+    count: Expr
+    to: int
+    of: int
+
+
+def everything(view: Strided) -> Tile:
+    """All of a view's buffer as one row, for the scalar unit to index."""
+    count = view.buffer.size // view.dtype.get_byte()
+    return Tile(view.buffer, view.dtype, 1, count, (1, count))
+
+
+def element(out: Writer, view: Strided, indices: Sequence[Expr]) -> Var:
+    value = Var(out.name or "element", view.dtype.is_float)
+    out.emit("get", value, everything(view), add(view.offset, dot(indices, view.strides)))
+    return value
+
+
+def filled(out: Writer, value: Expr, shape: Shape, dtype: DataType) -> Strided:
+    result = strided.new(out, shape, dtype)
+    fill(out, result, value)
+    return result
+
+
+def fill(out: Writer, view: Strided, value: Expr) -> None:
+    """Fill a buffer, its padding too."""
+    whole = everything(view)
+    if value == 0 and str(value)[0] != "-" and view.dtype.get_byte() not in WORDS:
+        words = view.buffer.size // 2
+        whole, value = Tile(view.buffer, DataType.INT16, 1, words, (1, words)), 0
+    out.emit("TEXPANDS", whole, calc(whole.dtype.name, value))
+
+
+def compact(out: Writer, view: Strided) -> Strided:
+    """The same elements in a buffer of their own."""
+    return view if view.is_whole else copied(out, view, strided.new(out, view.shape, view.dtype))
+
+
+def duplicate(out: Writer, view: Strided) -> Strided:
+    """A copy that may be changed. The planner drops it if the original is dead."""
+    if view.is_whole:
+        return strided.new(out, view.shape, view.dtype, copy_of=view.buffer)
+    return compact(out, view)
+
+
+def operand(out: Writer, view: Strided) -> Tile:
+    return view.operand() or compact(out, view).tile
+
+
+def dense(out: Writer, view: Strided) -> Strided:
+    """The same elements as one row."""
+    count = math.prod(view.shape)
+    row = view.reshaped((1, count))
+    if row is None or row.as_tile() is None:
+        row = strided.new(out, (1, count), view.dtype)
+        copy(out, Strided(row.buffer, view.dtype, view.shape, strided.dense_strides(view.shape)), view, view.shape)
+    return row
+
+
+def copied(out: Writer, source: Strided, blank: Strided) -> Strided:
+    copy(out, blank, source, source.shape, pads=True)
+    return blank
+
+
+def copy(out: Writer, target: Strided, source: Strided, extent: Sequence[Expr], *, pads: bool = False) -> None:
+    """Copy the first `extent` of a view. With `pads`, the rest of each row's last block may be written too."""
+    axes: list[_Axis] = []
+    for axis in map(_Axis, source.shape, extent, target.strides, source.strides):
+        if axis.size == 1:
+            continue
+        last = axes[-1] if axes else None
+        if last and axis.count == axis.size and (last.to, last.of) == (axis.to * axis.size, axis.of * axis.size):
+            axes[-1] = _Axis(last.size * axis.size, mul(last.count, axis.size), axis.to, axis.of)
+        else:
+            axes.append(axis)
+    *outer, rows, cols = [_Axis(1, 1, 1, 1)] * (2 - len(axes)) + axes
+    with out.when(positive(*extent)), out.loops([axis.count for axis in outer]) as place:
+        shape = rows.size, cols.size
+        to = add(target.offset, dot(place, [axis.to for axis in outer]))
+        of = add(source.offset, dot(place, [axis.of for axis in outer]))
+        to_plane = Strided(target.buffer, target.dtype, shape, (rows.to, cols.to), to)
+        of_plane = Strided(source.buffer, source.dtype, shape, (rows.of, cols.of), of)
+        if not _by_vector(out, to_plane, of_plane, rows.count, cols.count, pads):
+            steps = (to, rows.to, cols.to, of, rows.of, cols.of)
+            out.emit("copy_elements", everything(target), everything(source), rows.count, cols.count, *steps)
+
+
+def _by_vector(out: Writer, target: Strided, source: Strided, rows: Expr, cols: Expr, pads: bool) -> bool:
+    (height, width), (pitch, step), dtype = source.shape, source.strides, source.dtype
+    to, size = target.as_tile(), dtype.get_byte()
+    if to is None:
+        return False
+    to, whole_blocks = to.cut(rows, cols), pads or is_multiple(cols, per_block(dtype))
+    if same := source.as_tile():
+        if whole_blocks:
+            out.emit("TMOV", to, same.cut(rows, cols))
+        elif size in WORDS:
+            # TMOV writes whole blocks. Adding an integer 0 is masked by element, and keeps every bit.
+            to, same = (attrs.evolve(tile, dtype=WORDS[size]) for tile in (to, same.cut(rows, cols)))
+            out.emit("TADDS", to, same, 0)
+        return whole_blocks or size in WORDS
+    if not whole_blocks or (rows, cols) != source.shape or size > 4:
+        return False
+    if step == 0 and (pitch == 0 or height == 1):
+        out.emit("TEXPANDS", to, element(out, source, (0, 0)))
+    elif pitch == 0:
+        out.emit("TCOLEXPAND", to, operand(out, source.window((0, 0), (1, width))))
+    elif step == 0:
+        out.emit("TROWEXPAND", to, strided.column(operand(out, source.window((0, 0), (height, 1)))))
+    elif height > 1 and (flipped := source.permuted((1, 0)).as_tile()):
+        room = strided.scratch(out, width, round_up(height, max(FRACTAL, per_block(dtype))), dtype)
+        out.emit("TTRANS", to, flipped, scratch=room)
+    else:
+        return _by_pattern(out, to, source)
+    return True
+
+
+def _by_pattern(out: Writer, to: Tile, source: Strided) -> bool:
+    (height, width), (pitch, step) = source.shape, source.strides
+    if step not in (2, 4) or not isinstance(source.offset, int) or source.dtype.get_byte() not in WORDS:
+        return False
+    phase = source.offset % step
+    around = Strided(source.buffer, source.dtype, (height, width * step), (pitch, 1), source.offset - phase).as_tile()
+    if around is None or to.cols != width:
+        return False
+    out.emit("TGATHER", to, around, mode=_PATTERNS[step, phase])
+    return True

@@ -1,0 +1,59 @@
+"""MeasureMemory: how much of each on-chip buffer a kernel needs, for the checker."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from pypto_core import Error, Function, Program, ProgramError, PyptoWarning, Target
+from pypto_machine.chips import CHIPS, Chip
+
+from . import fitting, parameters
+from .planner import Usage
+
+ATTRIBUTE = "memory"
+
+
+def _plain(usage: Usage) -> tuple[Any, ...]:
+    steps = ((span.line if span else 0, size) for span, size in usage.timeline)
+    timeline = tuple(
+        (line, max(size for _, size in run)) for line, run in itertools.groupby(steps, lambda step: step[0])
+    )
+    tiles = tuple((tile.name, tile.size, *(tile.span[:2] if tile.span else ("", 0))) for tile in usage.at_peak)
+    return usage.space, usage.capacity, usage.peak, timeline, tiles
+
+
+def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chip) -> Function:
+    best = None
+    try:
+        for attempt in fitting.attempts(kernel, known, chip):
+            best = min(best or attempt, attempt, key=lambda item: item.excess)
+            if best.excess <= 1:
+                break
+    except Error:
+        return kernel
+    # Both lanes of a split kernel hold half of each tile, and this lowering uses one lane.
+    if best is None or (kernel.attributes.get("split") and 1 < best.excess <= 2):
+        return kernel
+    return attrs.evolve(kernel, attributes={**kernel.attributes, ATTRIBUTE: tuple(map(_plain, best.usage))})
+
+
+def run(program: Program, target: Target) -> Program:
+    known, chip = parameters.known(program), CHIPS[target.chip]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
+        functions = [_measured(f, known[f.name], chip) if f.name in known else f for f in program.functions.values()]
+    return program.with_functions(functions)
+
+
+def verify(program: Program, target: Target) -> None:
+    for function in program.functions.values():
+        for space, _, peak, _, tiles in function.attributes.get(ATTRIBUTE, ()):
+            if sum(size for _, size, *_ in tiles) != peak:
+                raise ProgramError(
+                    f"the tiles of `{function.name}` in {space} do not add up to its peak", function.span
+                )

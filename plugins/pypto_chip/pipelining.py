@@ -1,0 +1,75 @@
+"""Multi-buffering: a staged loop is unrolled, and each copy of its body moves its data through buffers of its own.
+
+The pipes run ahead of one another, so once the addresses differ, one iteration loads while another computes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import attrs
+
+from pypto_machine.code import Assign, Buffer, Code, If, Instruction, Loop, Statement, bodies, walk, with_bodies
+from pypto_machine.scalars import Var, add, calc
+
+from .liveness import Liveness, buffers_of
+from .planner import renamed
+
+_MOVING_PIPES = ("MTE1", "MTE2", "MTE3")
+
+
+def _is_staged(statement: Statement) -> bool:
+    return (
+        isinstance(statement, Loop) and statement.stages > 1 and isinstance(statement.step, int) and statement.step > 0
+    )
+
+
+def most_stages(code: Code) -> int:
+    return max((statement.stages for statement in walk(code) if isinstance(statement, Loop)), default=1)
+
+
+def _moved(code: Code) -> Iterator[Buffer]:
+    """The buffers that a transfer fills or empties, but for those of a staged loop inside."""
+    for statement in code:
+        if isinstance(statement, Instruction) and statement.pipe in _MOVING_PIPES:
+            yield statement.tiles[0].buffer
+        elif not _is_staged(statement):
+            for body in bodies(statement):
+                yield from _moved(body)
+
+
+class Staging:
+    def __init__(self, code: Code, depths: Mapping[str, int]) -> None:
+        """`depths` is the most copies that a buffer may have, by space."""
+        self._live, self._depths = Liveness(code), depths
+        self.apart: list[tuple[Buffer, list[Buffer]]] = []
+        """Each copy, with all that its loop touches: sharing an address with any of that would make it wait."""
+        self.code = self._block(code)
+
+    def _block(self, code: Code) -> Code:
+        return tuple(
+            self._loop(s) if isinstance(s, Loop) and _is_staged(s) else with_bodies(s, self._block) for s in code
+        )
+
+    def _loop(self, loop: Loop) -> Loop:
+        body, carried = self._block(loop.body), self._live.before[loop]
+        own = [buffer for buffer in dict.fromkeys(_moved(loop.body)) if not carried & self._live.bits([buffer])]
+        trips = len(range(loop.start, loop.stop, loop.step)) if _is_static(loop) else None  # type: ignore[arg-type]
+        depths = {buffer: min(self._depths[buffer.space], loop.stages, trips or loop.stages) for buffer in own}
+        copies = {b: [b, *(attrs.evolve(b) for _ in range(depth - 1))] for b, depth in depths.items() if depth > 1}
+        if not copies:
+            return attrs.evolve(loop, body=body)
+        count, first = max(depths.values()), Var(f"first_{loop.index.name}")
+        unrolled: list[Statement] = []
+        for n in range(count):
+            index = add(first, calc("mul", n, loop.step))
+            turn = (Assign(loop.index, index), *renamed(body, {b: made[n % len(made)] for b, made in copies.items()}))
+            always = n == 0 or (trips is not None and (trips % count == 0 or n < trips % count))
+            unrolled += turn if always else [If(calc("lt", index, loop.stop), turn)]
+        touched = list(dict.fromkeys(buffer for statement in walk(unrolled) for buffer in buffers_of(statement)))
+        self.apart += [(copy, touched) for made in copies.values() for copy in made]
+        return Loop(first, loop.start, loop.stop, calc("mul", loop.step, count), tuple(unrolled))
+
+
+def _is_static(loop: Loop) -> bool:
+    return isinstance(loop.start, int) and isinstance(loop.stop, int)

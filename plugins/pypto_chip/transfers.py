@@ -1,0 +1,150 @@
+"""Moves between global memory and the vector buffer, and through global memory from one core to the other."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from pypto_core import DataType, Shape
+from pypto_machine.chips import round_up
+from pypto_machine.code import SLOTS, Assign, Core, Region, Signal, Tile
+from pypto_machine.scalars import Expr, Facts, Var, add, calc, mul
+
+from . import copies, strided
+from .strided import Strided
+from .tensors import Box, View
+from .writer import Writer
+
+SENDING_PIPE = {"aic": "FIX", "aiv": "MTE3"}
+_SLOT_ALIGNMENT = 512
+
+
+def _squeezed(box: Box) -> tuple[Box, list[int]]:
+    """The box without its unit axes and with its dense axis last, and the order of the axes that gives that."""
+    shape = tuple(n for n in box.shape if n != 1)
+    core = box.reshaped(shape or (1,))
+    assert core is not None
+    axes = sorted(range(len(core.shape)), key=lambda axis: core.view.strides[axis] == 1)
+    return core.permuted(axes), axes
+
+
+def _with_shape(item: Box | Strided, shape: Shape) -> Box | Strided:
+    reshaped = item.reshaped(shape)
+    assert reshaped is not None
+    return reshaped
+
+
+def _planes(out: Writer, box: Box, local: Strided, move: Callable[[Tile, Region], None]) -> None:
+    if len(box.shape) == 1:
+        box, local = _with_shape(box, (1, *box.shape)), _with_shape(local, (1, *box.shape))  # type: ignore[assignment]
+    *outer, rows, cols = box.view.extents
+    with out.loops(outer) as place:
+        plane = local.window((*place, 0, 0), local.shape)
+        tile = attrs.evolve(plane, shape=local.shape[-2:], strides=local.strides[-2:]).as_tile()
+        assert tile is not None
+        region = attrs.evolve(box.view.element((*place, 0, 0)), pitch=box.view.strides[-2])
+        move(tile.cut(out.let("rows", rows), out.let("cols", cols)), region)
+
+
+def _has_dense_rows(view: Strided) -> bool:
+    shape = view.shape if len(view.shape) > 1 else (1, *view.shape)
+    full = view.reshaped(shape)
+    assert full is not None
+    corner = full.window([Var("", facts=Facts()) if n > 1 else 0 for n in shape[:-2]] + [0, 0], shape)
+    return attrs.evolve(corner, shape=shape[-2:], strides=full.strides[-2:]).as_tile() is not None
+
+
+def _one_per_row(box: Box) -> Box:
+    """A box whose last axis has gaps, with each element as a row of its own."""
+    view = attrs.evolve(box.view, extents=(*box.view.extents, 1), strides=(*box.view.strides, 1))
+    return Box(view, (*box.shape, 1), (*box.wanted, 1))
+
+
+def _rows(out: Writer, box: Box, dtype: DataType) -> Strided:
+    local = strided.padded(out, box.shape, dtype)
+    with out.when(calc("eq", box.is_full, 0)):
+        copies.fill(out, local, 0)
+    return local
+
+
+def load(out: Writer, box: Box) -> Strided:
+    """What is not `wanted` is 0, as on a CPU."""
+
+    def move(tile: Tile, region: Region) -> None:
+        out.emit("TLOAD", tile, region)
+
+    core, axes = _squeezed(box)
+    local = _rows(out, core, box.view.dtype)
+    with out.either(calc("eq", core.view.strides[-1], 1)) as (dense, gapped):
+        with dense:
+            _planes(out, core, local, move)
+        with gapped:
+            spread = strided.padded(out, (*core.shape, 1), local.dtype, "rows")
+            _planes(out, _one_per_row(core), spread, move)
+            gathered = attrs.evolve(spread, shape=core.shape, strides=spread.strides[:-1])
+            copies.copy(out, local, gathered, core.view.extents)
+    restored = local.permuted([axes.index(axis) for axis in range(len(axes))])
+    return _with_shape(restored, box.shape)  # type: ignore[return-value]
+
+
+def store(out: Writer, source: Strided, box: Box, mode: str = "") -> None:
+    def move(tile: Tile, region: Region) -> None:
+        out.emit("TSTORE", region, tile, mode=mode)
+
+    core, axes = _squeezed(box)
+    squeezed = _with_shape(source, tuple(n for n in source.shape if n != 1) or (1,))
+    assert isinstance(squeezed, Strided)
+    local = squeezed.permuted(axes)
+    with out.either(calc("eq", core.view.strides[-1], 1)) as (dense, gapped):
+        with dense:
+            is_ready = _has_dense_rows(local)
+            rows = local if is_ready else copies.copied(out, local, strided.padded(out, core.shape, local.dtype))
+            _planes(out, core, rows, move)
+        with gapped:
+            spread = strided.padded(out, (*core.shape, 1), local.dtype, "rows")
+            copies.copy(out, attrs.evolve(spread, shape=core.shape, strides=spread.strides[:-1]), local, core.shape)
+            _planes(out, _one_per_row(core), spread, move)
+
+
+class Channel:
+    """The block's part of a workspace tensor. Each direction has `SLOTS` slots in it, used in turn."""
+
+    def __init__(self, out: Writer, tensor: int, block: Var) -> None:
+        self._out, self._tensor = out, tensor
+        self.slot_bytes = 0
+        self.slot_size = Var("slot_bytes", facts=Facts(0, math.inf, _SLOT_ALIGNMENT))
+        self.turns: dict[Core, Var] = {"aic": Var("cube_slot"), "aiv": Var("vector_slot")}
+        self._first_slot = mul(block, len(self.turns) * SLOTS)
+
+    @property
+    def bytes_per_block(self) -> int:
+        return len(self.turns) * SLOTS * self.slot_bytes
+
+    @contextlib.contextmanager
+    def crossing(self, sender: Core, shape: Shape, dtype: DataType, send: Callable[[Box], None]) -> Iterator[Box]:
+        """`send` writes a slot, which the other core may read while the context is open."""
+        out, turn = self._out, self.turns[sender]
+        self.slot_bytes = max(self.slot_bytes, round_up(math.prod(shape) * dtype.get_byte(), _SLOT_ALIGNMENT))
+        start = mul(add(self._first_slot, SLOTS * (sender == "aiv"), turn), self.slot_size)
+        offset: Expr = out.let("slot", calc("floordiv", start, dtype.get_byte()))
+        slot = Box(View(self._tensor, dtype, shape, strided.dense_strides(shape), offset), shape, shape)
+        begin, *middle, end = handshake(sender)
+        out.draft.append(begin)
+        send(slot)
+        out.draft += middle
+        yield slot
+        out.draft += [end, Assign(turn, calc("mod", add(turn, 1), SLOTS))]
+
+
+def handshake(sender: Core) -> list[Signal]:
+    """Wait for a free slot, say that it is full, wait for that, and say that it is free."""
+    receiver: Core = "aiv" if sender == "aic" else "aic"
+    return [
+        Signal(sender, sender, "free"),
+        Signal(sender, sender, "ready", SENDING_PIPE[sender]),
+        Signal(receiver, sender, "ready"),
+        Signal(receiver, sender, "free", "MTE2"),
+    ]

@@ -1,0 +1,265 @@
+"""The vector unit's instructions for the primitives that compute."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import attrs
+
+from pypto_core import DataType, Shape
+from pypto_machine.chips import BLOCK, Chip, per_block, round_up
+from pypto_machine.code import Tile
+from pypto_machine.scalars import Expr, add, calc, every, mul, positive
+
+from . import copies, strided
+from .sorting import per_record
+from .strided import Strided
+from .writer import Writer, no_instruction
+
+Input = Strided | Expr
+
+_UNARY = {"neg": "TNEG", "abs": "TABS", "sqrt": "TSQRT", "exp": "TEXP", "log": "TLOG", "not": "TNOT"}
+_EXPANDING = ("add", "sub", "mul", "div", "max", "min")
+_BINARY = {fn: f"T{fn.upper()}" for fn in (*_EXPANDING, "and", "or", "xor", "shl", "shr", "rem")} | {"mod": "TFMOD"}
+_WITH_SCALAR = (*_EXPANDING, "shl", "shr")
+_COMMUTING = ("add", "mul", "max", "min", "and", "or", "xor")
+_SIGN_BLIND = ("add", "sub", "mul", "neg")
+_NEEDS_SCRATCH_TO_WRAP = {
+    (DataType.FP32, DataType.INT16),
+    (DataType.FP16, DataType.INT16),
+    (DataType.FP16, DataType.INT8),
+}
+_REPEAT_BYTES = 256
+
+
+def _spread(out: Writer, item: Input, shape: Shape, dtype: DataType) -> Strided:
+    return item.broadcast(shape) if isinstance(item, Strided) else copies.filled(out, item, shape, dtype)
+
+
+def _is_full(item: Input, shape: Shape) -> bool:
+    return isinstance(item, Strided) and all(
+        step or n == 1 for step, n in zip(item.broadcast(shape).strides, shape, strict=True)
+    )
+
+
+def elementwise(out: Writer, fn: str, args: Sequence[Input], shape: Shape, dtype: DataType) -> Strided:
+    if dtype.kind == "uint" and fn in _SIGN_BLIND and (signed := copies.WORDS.get(dtype.get_byte())):
+        args = [attrs.evolve(arg, dtype=signed) if isinstance(arg, Strided) else arg for arg in args]
+        return attrs.evolve(elementwise(out, fn, args, shape, signed), dtype=dtype)
+    if fn not in _UNARY | _BINARY:
+        raise no_instruction(f"`{fn}`", "compute it on the host, or from a polynomial")
+    if fn in _UNARY:
+        return _apply(out, _UNARY[fn], shape, dtype, copies.operand(out, _spread(out, args[0], shape, dtype)))
+    a, b = args[::-1] if fn in _COMMUTING and not _is_full(args[0], shape) else args
+    if not isinstance(a, Strided) and fn == "sub":
+        return elementwise(out, "add", [elementwise(out, "neg", [b], shape, dtype), a], shape, dtype)
+    if not isinstance(a, Strided) and fn == "div":
+        divisor = copies.operand(out, _spread(out, b, shape, dtype))
+        return _apply(out, "TDIVS", shape, dtype, calc(dtype.name, a), divisor)
+    return _binary(out, fn, _spread(out, a, shape, dtype), b)
+
+
+def _binary(out: Writer, fn: str, a: Strided, b: Input) -> Strided:
+    shape, dtype = a.shape, a.dtype
+    rows, cols = strided.plane_of(shape)
+    plane = b.broadcast(shape).flat() if isinstance(b, Strided) and not _is_full(b, shape) else None
+    if plane and fn in _EXPANDING:
+        if plane.strides[1] == 0 and (rows == 1 or plane.strides[0] == 0):
+            b = copies.element(out, plane, (0, 0))
+        elif plane.strides[1] == 0:
+            line = strided.column(copies.operand(out, plane.window((0, 0), (rows, 1))))
+            return _apply(out, f"TROWEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line)
+        else:
+            line = copies.operand(out, plane.window((0, 0), (1, cols)))
+            return _apply(out, f"TCOLEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line)
+    if not isinstance(b, Strided) and fn in _WITH_SCALAR:
+        return _apply(out, f"{_BINARY[fn]}S", shape, dtype, copies.operand(out, a), calc(dtype.name, b))
+    # The vendor's simulator has TADD only for three tiles of one type.
+    tiles = [_same_pitch(out, x) if fn == "add" else copies.operand(out, x) for x in (a, _spread(out, b, shape, dtype))]
+    room = {"xor": (rows, cols), "rem": (2, 2 * round_up(cols, per_block(dtype)))}.get(fn)
+    return _apply(out, _BINARY[fn], shape, dtype, *tiles, scratch=room and strided.scratch(out, *room, dtype))
+
+
+def _same_pitch(out: Writer, view: Strided) -> Tile:
+    tile = view.operand()
+    is_tight = tile and tile.cols == round_up(strided.plane_of(view.shape)[1], per_block(view.dtype))
+    return tile if tile and is_tight else copies.compact(out, view).tile
+
+
+def _apply(
+    out: Writer,
+    name: str,
+    shape: Shape,
+    dtype: DataType,
+    *sources: Tile | Expr,
+    mode: str = "",
+    scratch: Tile | None = None,
+) -> Strided:
+    result = strided.new(out, shape, dtype)
+    out.emit(name, result.tile, *sources, mode=mode, scratch=scratch)
+    return result
+
+
+def select(
+    out: Writer, fn: str, compared: Sequence[Input], choices: Sequence[Input], shape: Shape, dtype: DataType
+) -> Strided:
+    """The first choice where the comparison `fn` holds, and the second elsewhere."""
+    kind = next(arg.dtype for arg in compared if isinstance(arg, Strided))
+    a, b = (_spread(out, arg, shape, kind) for arg in compared)
+    if kind.is_integer and fn != "eq":
+        # A2/A3 compares integers only for equality, and a <= b is min(a, b) == a.
+        if fn != "ne":
+            b = elementwise(out, "min" if fn in ("le", "gt") else "max", [a, b], shape, kind)
+        fn, choices = "eq", choices if fn in ("le", "ge") else choices[::-1]
+    rows, cols = strided.plane_of(shape)
+    operands = [_same_pitch(out, x) for x in (a, b)]
+    # A comparison writes the bits of whole repeats.
+    mask = strided.scratch(out, rows, round_up(cols, _REPEAT_BYTES) // 8, DataType.UINT8).cut(rows, -(-cols // 8))
+    out.emit("TCMP", mask, *operands, mode=fn.upper())
+    tiles = [_same_pitch(out, _spread(out, choice, shape, dtype)) for choice in choices]
+    return _apply(out, "TSEL", shape, dtype, mask, *tiles, scratch=strided.scratch(out, 1, 16, DataType.UINT32))
+
+
+def _route(chip: Chip, source: DataType, target: DataType) -> list[DataType]:
+    """The dtypes on the way. Only the hop out of a float into an integer, or else the last hop, can round."""
+    if target in chip.conversions.get(source, ()):
+        return [target]
+    if source.is_float and target.is_integer and target.bits < 32:
+        return [*_route(chip, source, DataType.INT32), *_route(chip, DataType.INT32, target)]
+    stops = [DataType.INT32] * (source.is_integer and target.is_integer) + [DataType.FP32]
+    stops += [DataType.FP16] * any(dtype.is_integer and dtype.bits == 8 for dtype in (source, target))
+    paths = [[source]]
+    for path in paths:
+        reach = chip.conversions.get(path[-1], frozenset())
+        if target in reach:
+            return [*path[1:], target]
+        paths += [[*path, stop] for stop in stops if stop in reach and stop not in path]
+    raise no_instruction(f"converting {source} to {target}", "convert to a signed type or to FP32")
+
+
+def convert(out: Writer, x: Strided, dtype: DataType, mode: str) -> Strided:
+    if x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits:
+        return attrs.evolve(x, dtype=dtype)
+    for stop in _route(out.chip, x.dtype, dtype):
+        is_exact = (x.dtype.is_integer and stop.is_integer) or (stop.is_float and stop.bits > x.dtype.bits)
+        rounding = "none" if is_exact else mode if mode != "none" else "rint" if stop.is_float else "trunc"
+        source, room = copies.operand(out, x), None
+        if (x.dtype, stop) in _NEEDS_SCRATCH_TO_WRAP:
+            size = (source.rows, source.cols) if x.dtype is DataType.FP32 else (1, _REPEAT_BYTES // 4)
+            room = strided.scratch(out, *size, DataType.INT32)
+        x = _apply(out, "TCVT", x.shape, stop, source, mode=rounding, scratch=room)
+    return x
+
+
+def reshape(out: Writer, x: Strided, shape: Shape) -> Strided:
+    return x.reshaped(shape) or copies.dense(out, x).reshaped(shape)  # type: ignore[return-value]
+
+
+def _rows(out: Writer, x: Strided) -> Tile:
+    """A view of two axes as an operand, even if it is one column wide."""
+    tile = x.as_tile() or copies.copied(out, x, strided.padded(out, x.shape, x.dtype)).as_tile()
+    assert tile is not None
+    return tile
+
+
+def reduce(out: Writer, fn: str, x: Strided, axis: int, count: Expr, dtype: DataType) -> Strided:
+    before, size, after = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
+    source = reshape(out, x, (before, size) if after == 1 else (before * size, after))
+    tile = _rows(out, source)
+    result = strided.padded(out, (1, before) if after == 1 else (before, after), dtype)
+    with out.either(positive(count)) as (some, none):
+        with none:
+            copies.fill(out, result, 0)
+        with some:
+            if after == 1:
+                room = strided.scratch(out, before, max(size, _REPEAT_BYTES // x.dtype.get_byte()), x.dtype)
+                out.emit(f"TROW{fn.upper()}", strided.column(result.tile), tile.cut(before, count), scratch=room)
+            else:
+                _reduce_columns(out, fn, result, attrs.evolve(tile, rows=size, valid=(count, after)))
+    return reshape(out, result, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+
+
+def _reduce_columns(out: Writer, fn: str, result: Strided, first: Tile) -> None:
+    planes, cols = result.shape
+    room = strided.scratch(out, 1, 3 * round_up(cols, _REPEAT_BYTES), first.dtype) if fn.startswith("arg") else None
+    with out.loop("plane", planes) as n:
+        offset = calc("add", first.offset, mul(n, first.rows * first.cols * first.dtype.get_byte()))
+        target = result.window((n, 0), (1, cols)).tile
+        out.emit(f"TCOL{fn.upper()}", target, attrs.evolve(first, offset=offset), scratch=room)
+
+
+def iota(out: Writer, shape: Shape, axis: int) -> Strided:
+    line = _apply(out, "TCI", (1, shape[axis]), DataType.INT32, 0)
+    return Strided(line.buffer, line.dtype, shape, tuple(int(n == axis) for n in range(len(shape))))
+
+
+def take(out: Writer, source: Strided, indices: Strided, extent: Sequence[Expr]) -> Strided:
+    """Gather by row-major element numbers."""
+    if indices.dtype is not DataType.INT32:
+        indices = convert(out, indices, DataType.INT32, "none")
+    is_full = every(calc("eq", n, size) for n, size in zip(extent, indices.shape, strict=True))
+    if is_full != 1:
+        # What is outside the extent may be any number, and the instruction would follow it.
+        safe = copies.filled(out, 0, indices.shape, indices.dtype)
+        copies.copy(out, safe, indices, extent)
+        indices = safe
+    table, places = copies.dense(out, source).tile, copies.operand(out, indices)
+    rows, cols = strided.plane_of(indices.shape)
+    if source.dtype.get_byte() == 4:
+        # Only a 16-bit gather writes its scratch, so any tile of that shape will do here.
+        result = _apply(out, "TGATHER", indices.shape, source.dtype, table, places, places)
+    else:
+        room = strided.scratch(out, rows, round_up(cols, BLOCK // 2), DataType.INT32).cut(rows, cols)
+        result = _apply(out, "TGATHER", indices.shape, source.dtype, table, places, scratch=room)
+    if is_full == 1:
+        return result
+    masked = copies.filled(out, 0, indices.shape, source.dtype)
+    copies.copy(out, masked, result, extent)
+    return masked
+
+
+def pad(out: Writer, x: Strided, extent: Sequence[Expr], value: Expr) -> Strided | None:
+    """`x` with `value` outside the extent, if the chip has that padding."""
+    mode = {"0": "Zero", "0.0": "Zero", "inf": "Max", "-inf": "Min"}.get(str(value))
+    is_plane = len(x.shape) > 1 and math.prod(x.shape[:-2]) == 1 and x.shape[-1] > 1
+    if mode is None or not is_plane or x.dtype.get_byte() not in copies.WORDS:
+        return None
+    result = copies.duplicate(out, x)
+    with out.either(positive(*extent)) as (some, none):
+        with some:
+            out.emit("TFILLPAD_INPLACE", result.tile, result.tile.cut(*extent[-2:]), mode=mode)
+        with none:
+            copies.fill(out, result, value)
+    return result
+
+
+def sort_blocks(out: Writer, values: Strided, indices: Strided) -> Strided:
+    shape = (*values.shape[:-1], values.shape[-1] * per_record(values.dtype))
+    return _apply(out, "TSORT32", shape, values.dtype, _same_pitch(out, values), _same_pitch(out, indices))
+
+
+def _row(tile: Tile, n: Expr, count: Expr, cols: int) -> Tile:
+    offset = calc("add", tile.offset, mul(n, tile.cols * tile.dtype.get_byte()))
+    return Tile(tile.buffer, tile.dtype, 1, round_up(cols, per_block(tile.dtype)), (1, count), "ND", offset)
+
+
+def merge_runs(out: Writer, records: Strided, length: Expr) -> Strided:
+    source, cols = copies.operand(out, records), records.shape[-1]
+    fits = [positive(length), calc("eq", calc("mod", length, 64), 0), calc("eq", calc("mod", cols, mul(length, 4)), 0)]
+    out.require(every(fits), "the list is no whole number of four runs of block_len")
+    result = strided.new(out, records.shape, records.dtype)
+    with out.loop("row", source.rows) as n:
+        out.emit("TMRGSORT", _row(result.tile, n, cols, cols), _row(source, n, cols, cols), length)
+    return result
+
+
+def merge_lists(out: Writer, lists: Sequence[Strided], lengths: Sequence[Expr], shape: Shape) -> Strided:
+    tiles, dtype = [copies.operand(out, part) for part in lists], lists[0].dtype
+    is_full = list(lengths) == [part.shape[-1] for part in lists]
+    result = strided.new(out, shape, dtype) if is_full else copies.filled(out, -math.inf, shape, dtype)
+    room = strided.scratch(out, 1, shape[-1], dtype)
+    with out.loop("row", tiles[0].rows) as n:
+        parts = [_row(tile, n, count, part.shape[-1]) for tile, count, part in zip(tiles, lengths, lists, strict=True)]
+        out.emit("TMRGSORT", _row(result.tile, n, add(*lengths), shape[-1]), *parts, scratch=room)
+    return result

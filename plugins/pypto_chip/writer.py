@@ -1,0 +1,111 @@
+"""Machine code under construction."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pypto_core import Span, UnsupportedError
+from pypto_machine import code
+from pypto_machine.chips import BLOCK, Chip, round_up
+from pypto_machine.code import Buffer, Code, Region, Tile
+from pypto_machine.scalars import Calc, Expr, Facts, Var, facts, is_float
+
+Draft = list[Any]
+"""Statements, and nested drafts that keep a place for statements yet to come."""
+
+
+def finished(draft: Draft) -> Code:
+    return tuple(s for item in draft for s in (finished(item) if isinstance(item, list) else (item,)))
+
+
+def no_instruction(what: str, fix: str) -> UnsupportedError:
+    return UnsupportedError(f"the chip has no instruction for {what}", fix=fix, code="no-instruction")
+
+
+def index_facts(start: Expr, stop: Expr, step: Expr) -> Facts:
+    first, last, stride = facts(start), facts(stop), facts(step)
+    divisor = facts(Calc("add", (start, step))).divisor
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and step:
+        trips = range(start, stop, step) or [start]
+        return Facts(min(trips[0], trips[-1]), max(trips[0], trips[-1]), divisor)
+    return Facts(first.low, max(first.low, last.high - 1), divisor) if stride.low > 0 else Facts(divisor=divisor)
+
+
+class Writer:
+    def __init__(self, chip: Chip) -> None:
+        self.chip = chip
+        self.draft: Draft = []
+        self.span: Span | None = None
+        self.name = ""
+        """The user's name for what is being made."""
+
+    def emit(
+        self,
+        name: str,
+        target: Tile | Region | Var | None,
+        *sources: code.Operand,
+        mode: str = "",
+        scratch: Tile | None = None,
+    ) -> None:
+        self.draft.append(code.Instruction(name, target, sources, self.span, mode, scratch))
+
+    def buffer(self, space: str, size: int, *, role: str = "", copy_of: Buffer | None = None) -> Buffer:
+        made = Buffer(" ".join(filter(None, [self.name, role])), space, round_up(size, BLOCK), self.span)
+        self.draft.append(code.Begin(made, copy_of, self.span))
+        return made
+
+    def let(self, name: str, value: Expr) -> Expr:
+        if not isinstance(value, Calc):
+            return value
+        variable = Var(name, is_float(value), facts(value))
+        self.draft.append(code.Assign(variable, value))
+        return variable
+
+    def require(self, condition: Expr, message: str) -> None:
+        if isinstance(condition, Var | Calc) or not condition:
+            self.emit("require", None, condition, mode=message)
+
+    @contextlib.contextmanager
+    def into(self, draft: Draft) -> Iterator[Draft]:
+        outer, self.draft = self.draft, draft
+        try:
+            yield draft
+        finally:
+            self.draft = outer
+
+    @contextlib.contextmanager
+    def when(self, condition: Expr) -> Iterator[None]:
+        with self.into([]) as body:
+            yield
+        self.choose(condition, body, [])
+
+    @contextlib.contextmanager
+    def either(self, condition: Expr) -> Iterator[tuple[Any, Any]]:
+        """Gives a context for each arm."""
+        then: Draft = []
+        otherwise: Draft = []
+        yield self.into(then), self.into(otherwise)
+        self.choose(condition, then, otherwise)
+
+    def choose(self, condition: Expr, then: Draft, otherwise: Draft) -> None:
+        if isinstance(condition, Var | Calc):
+            self.draft.append(code.If(condition, finished(then), finished(otherwise)))
+        else:
+            self.draft += then if condition else otherwise
+
+    @contextlib.contextmanager
+    def loop(self, name: str, stop: Expr, step: int = 1, stages: int = 1) -> Iterator[Expr]:
+        if isinstance(stop, int) and 0 < stop <= step:
+            yield 0
+            return
+        index = Var(name, facts=index_facts(0, stop, step))
+        with self.into([]) as body:
+            yield index
+        self.draft.append(code.Loop(index, 0, stop, step, finished(body), stages))
+
+    @contextlib.contextmanager
+    def loops(self, counts: Sequence[Expr]) -> Iterator[list[Expr]]:
+        with contextlib.ExitStack() as nest:
+            yield [nest.enter_context(self.loop("plane", count)) for count in counts]
