@@ -17,12 +17,12 @@ INT32 = DataType.INT32
 
 
 class RandomKernel:
-    def __init__(self, rng, side):
-        self.rng, self.side, self.shape = rng, side, (side, side)
+    def __init__(self, rng, side, steps):
+        self.rng, self.side, self.shape, self.steps = rng, side, (side, side), steps
 
     def __call__(self, a, b, c, output, x, y):
         self.tensors = [a, b, c]
-        tiles = self.block([p.load(a, (0, 0), self.shape, self.shape)], [x, y], 14, depth=2)
+        tiles = self.block([p.load(a, (0, 0), self.shape, self.shape)], [x, y], self.steps, depth=2)
         for n in range(3):
             p.store(self.pick(tiles[-4:]), output, (n * self.side, 0), self.shape)
 
@@ -137,7 +137,7 @@ def test_random_kernels(native):
             np.zeros((3 * side, side), np.int32),
         )
         tensors = [memory[: 2 * side], memory[2 * side :], apart if seed % 4 else apart.T, output]
-        first = case(f"seed {seed}", RandomKernel(rng, side), *tensors, 2, 3)
+        first = case(f"seed {seed}", RandomKernel(rng, side, 14 if seed % 25 else 90), *tensors, 2, 3)
         cases += [
             first,
             first.again(*tensors, 1, 0),

@@ -170,7 +170,7 @@ class AccessEmitter(TileStorage):
         held = [] if source.is_tensor else [self.dense(source)]
         result = self.result_place(op, indices, *held)
         if not self.plan.covers(op["extent"], op.result):
-            self.write(Uniform(result.dtype, "0", is_literal=True), shape, shape, result)
+            self.write(Uniform(result.dtype, "0"), shape, shape, result)
         tensor = self._as_tensor(held[0], source.shape) if held else f"&{self.names[source]}"
         self._index(op, "pt_take", tensor, indices, result, *held)
         self.bind(op, result)

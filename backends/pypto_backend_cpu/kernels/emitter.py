@@ -20,6 +20,7 @@ from .tiles import Counter, Formula, Stored, Tile, Uniform, byte_size, dense_str
 BF16_DOT_SWITCH = "PYPTO_CPU_BF16_DOT"
 _FACTORS = (DataType.FP32, DataType.FP16, DataType.BF16, DataType.INT8, DataType.INT32)
 _MEETING_OPS = frozenset({"op.barrier", "op.pipe_push", "op.pipe_pop", "op.pipe_free"})
+_OPTIMISED_LINES = 250
 _SORT_BYTES = 24
 """PT_SORT_BYTES."""
 
@@ -58,7 +59,8 @@ class KernelEmitter(AccessEmitter):
             f"extern const pt_kernel {symbol};",
             *(f"static __attribute__((noinline)) void {name}{text}" for text, name in self.loops.items()),
             *([f"static const pt_access {symbol}_accesses[] = {{", *self.accesses, "};"] if self.accesses else []),
-            f"static void {symbol}_run(const pt_tensor *tensors, const pt_scalar *scalars, pt_strand *strand) {{",
+            f"static {self._optimisation(len(statements))}void {symbol}_run"
+            "(const pt_tensor *tensors, const pt_scalar *scalars, pt_strand *strand) {",
             f"  enum {{ {''.join(f'{name} = {offset}, ' for name, offset in offsets.items())}work = {size} }};",
             "  char *const scratch = strand->scratch;",
             *(f"  pt_product {buffer.name}_product; {buffer.name}_product.k = 0;" for buffer in waiting),
@@ -70,10 +72,16 @@ class KernelEmitter(AccessEmitter):
         ]
         return "\n".join(lines) + "\n"
 
+    def _optimisation(self, line_count: int) -> str:
+        """A long kernel is mostly calls, which gain little from an optimiser whose time is more than linear."""
+        loops = (op for op in self._function.body.walk() if op.name in ("op.for", "op.while"))
+        walks_elements = any(op.name in ("op.get", "op.put") for loop in loops for op in loop.regions[0].walk())
+        return "PT_UNOPTIMISED " if line_count > _OPTIMISED_LINES * (5 if walks_elements else 1) else ""
+
     # Elementwise
 
     def _uniform(self, scalar: Operand, dtype: DataType) -> Uniform:
-        is_literal, lane = not isinstance(scalar, Value), self.cast(scalar, dtype)
+        lane = self.cast(scalar, dtype)
         if dtype is DataType.BOOL:
             lane = f"(-{lane})"
         elif dtype.is_float and dtype is not DataType.FP32:
@@ -81,7 +89,7 @@ class KernelEmitter(AccessEmitter):
                 lane = element_bits(lane, dtype)
             else:
                 lane = literal(int.from_bytes(element(scalar, dtype).tobytes(), "little"))
-        return Uniform(dtype, lane, is_literal)
+        return Uniform(dtype, lane)
 
     def _lanes_of(self, args: Sequence[Operand], dtype: DataType) -> tuple[Tile, ...]:
         return tuple(
@@ -100,7 +108,7 @@ class KernelEmitter(AccessEmitter):
         self.bind(op, Formula(op["dtype"], "convert", (self.for_loops(op["x"]),), op["mode"]))
 
     def emit_empty(self, op: Op) -> None:
-        self.bind(op, Uniform(op["dtype"], "0", is_literal=True))
+        self.bind(op, Uniform(op["dtype"], "0"))
 
     def emit_fill(self, op: Op) -> None:
         self.bind(op, self._uniform(op["value"], op["dtype"]))
@@ -195,7 +203,7 @@ class KernelEmitter(AccessEmitter):
         m, n, k = self.counts(op["extent"], (*shape, op["a"].shape[1]))
         if not adds and not self.plan.covers(op["extent"][:2], op.result):
             with self.braces(f"if ({m} < {shape[0]} || {n} < {shape[1]})"):
-                self.write(Uniform(c.dtype, "0", is_literal=True), shape, shape, c)
+                self.write(Uniform(c.dtype, "0"), shape, shape, c)
         factors = f"PT_OF_{dtype.name}{'_FLUSHED' if dtype is DataType.BF16 and uses_bf16_dot() else ''}"
         matrices = ", ".join(f"{{{self.address(x)}, {x.strides[0]}, {x.strides[1]}}}" for x in (a, b))
         fields = f"{m}, {n}, {k}, {factors}, {int(adds)}, {self.foresee(b) if b.buffer.is_view else 0}"

@@ -13,6 +13,7 @@ from pypto_core import DYNAMIC, Aliases, DataType, Function, Op, Operand, Value
 from .spelling import literal
 
 _LEAST, _GREATEST = DataType.INT64.limits
+_OPTIMISED_LINES = 40
 _RANGE_FUNCTIONS = frozenset({"add", "sub", "mul", "floordiv", "mod", "min", "max", "shl", "shr", "and"})
 
 
@@ -28,8 +29,10 @@ _ANY = _Range("", _LEAST, _GREATEST)
 
 
 def footprint_function(kernel: Function, name: str) -> str:
-    head = f"static void {name}(const pt_tensor *tensors, const pt_scalar *scalars, pt_int blocks, pt_box *boxes) {{"
-    return "\n  ".join([head, *_Footprint(kernel).lines()]) + "\n}"
+    lines = _Footprint(kernel).lines()
+    head = f"static {'PT_UNOPTIMISED ' * (len(lines) > _OPTIMISED_LINES)}void {name}"
+    head += "(const pt_tensor *tensors, const pt_scalar *scalars, pt_int blocks, pt_box *boxes) {"
+    return "\n  ".join([head, *lines]) + "\n}"
 
 
 class _Footprint:

@@ -167,7 +167,7 @@ class Loop:
             text = lanes.computed(part, [self._vectors[arg] for arg in part.args])
         elif isinstance(part, Uniform):
             c_type = "float " if part.dtype is DataType.FP32 else "pt_int "
-            text = lanes.splat(part.lane if part.is_literal else self._pass(c_type, part.lane), part.dtype)
+            text = lanes.splat(self._pass(c_type, part.lane), part.dtype)  # even a literal, so that loops are shared
         elif isinstance(part, Counter):
             text = f"PT_IOTA * {self._inner.strides[part]} + (int)({self._position(part)})"
         else:

@@ -158,8 +158,9 @@ class StatementEmitter:
     def emit_if(self, op: Op) -> None:
         self.open_results(op)
         for head, region in zip((f"if ({self.operand(op['condition'])})", "else"), op.regions, strict=True):
-            with self.braces(head):
-                self.emit_region(op, region)
+            if head != "else" or region.ops or region.results:
+                with self.braces(head):
+                    self.emit_region(op, region)
 
     # Scalars
 

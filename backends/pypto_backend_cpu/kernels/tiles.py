@@ -54,7 +54,6 @@ class Uniform:
 
     dtype: DataType
     lane: str
-    is_literal: bool
     buffers: frozenset[Buffer] = frozenset()
 
     @property

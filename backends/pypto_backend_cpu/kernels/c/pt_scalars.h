@@ -7,6 +7,11 @@
 typedef __UINT64_TYPE__ pt_uint;
 
 #define PT_INLINE static inline __attribute__((always_inline, unused))
+#ifdef __clang__
+#define PT_UNOPTIMISED __attribute__((optnone, noinline))
+#else
+#define PT_UNOPTIMISED __attribute__((optimize("O0")))
+#endif
 #define pt_unlikely(x) __builtin_expect(!!(x), 0)
 
 __attribute__((cold)) void pt_fault(pt_strand *, int site, int what, const pt_int *numbers, int count);
