@@ -52,7 +52,8 @@ int main(void) {
     }
     for (int n = 0; n < scalar_count; n++) scalars[n].i = next();
     kernel->footprint(tensors, scalars, blocks, boxes);
-    pt_strand strand = {.blocks = blocks, .scratch = guarded(kernel->scratch_bytes), .services = &services, .stop = &stop};
+    pt_strand strand =
+        {.blocks = blocks, .scratch = guarded(kernel->scratch_bytes), .services = &services, .stop = &stop};
     memset(faults, 0, sizeof faults);
     for (; strand.block < blocks && faults[0] <= PT_CLIPPED; strand.block++) {
       memset(strand.scratch, 0xC5, kernel->scratch_bytes);

@@ -70,7 +70,8 @@ static void copy_plane(char *to, const char *from, axis rows, axis columns, int 
 static void copy_box(char *to, const char *from, const axis *axes, int rank, int size) {
   if (rank == 2) copy_plane(to, from, axes[0], axes[1], size);
   else
-    for (pt_int n = 0; n < axes->count; n++) copy_box(to + n * axes->to, from + n * axes->from, axes + 1, rank - 1, size);
+    for (pt_int n = 0; n < axes->count; n++)
+      copy_box(to + n * axes->to, from + n * axes->from, axes + 1, rank - 1, size);
 }
 
 void pt_copy(char *to, const pt_int *to_strides, const char *from, const pt_int *from_strides, const pt_int *extent,

@@ -41,7 +41,8 @@ pt_vf pt_log_f(pt_vf x) {
   pt_vf series = z * pt_horner(pt_horner(pt_horner(pt_splat_f(2.0f / 9), z, 2.0f / 7), z, 2.0f / 5), z, 2.0f / 3);
   pt_vf small = pt_fma(s, series - f, n * 0x1.7f7d1cp-20f);
   pt_vf log = pt_fma(n, pt_splat_f(0x1.62e4p-1f), f + small);
-  pt_vf special = pt_select_f(x == 0, pt_splat_f(-__builtin_inff()), pt_select_f(x < 0, pt_splat_f(__builtin_nanf("")), x));
+  pt_vf special =
+      pt_select_f(x == 0, pt_splat_f(-__builtin_inff()), pt_select_f(x < 0, pt_splat_f(__builtin_nanf("")), x));
   return pt_select_f((x > 0) & (x < __builtin_inff()), log, special);
 }
 

@@ -27,7 +27,8 @@ static int find_extreme(const char *keys, pt_int count, int wants_least) {
     pt_vf x = (pt_vf)pt_load4(keys + 4 * n);
     if (pt_any((x == wanted) | (x != x))) break;
   }
-  while (float_at(keys, n) < wanted || float_at(keys, n) > wanted || (wanted != wanted && float_at(keys, n) == float_at(keys, n)))
+  while (float_at(keys, n) < wanted || float_at(keys, n) > wanted ||
+         (wanted != wanted && float_at(keys, n) == float_at(keys, n)))
     n++;
   return (int)n;
 }
@@ -44,7 +45,8 @@ static pt_uint merit(const char *keys, pt_keys kind, pt_int n, int wants_least) 
   return wants_least ? ~rank : rank;
 }
 
-void pt_arg_extreme(int *places, const char *keys, pt_keys kind, pt_int outer, pt_int length, pt_int inner, pt_int count,
+void pt_arg_extreme(int *places, const char *keys, pt_keys kind, pt_int outer, pt_int length, pt_int inner,
+                    pt_int count,
                     int wants_least) {
   for (pt_int run = 0; run < outer * inner; run++) {
     pt_int first = run / inner * length * inner + run % inner;

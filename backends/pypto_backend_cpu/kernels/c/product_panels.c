@@ -205,7 +205,8 @@ static region ahead_of(const pt_product *p, pt_int at, pt_int column, pt_int dep
   if (at >= p->k && !p->b_step) return (region){0};
   if (at >= p->k) at = 0, offset = p->b_step;
   const char *first = part_of(p->b, at, column).data;
-  pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(WIDTH, p->n - column), skew = (pt_int)((pt_uint)first % PT_LINE);
+  pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(WIDTH, p->n - column);
+  pt_int skew = (pt_int)((pt_uint)first % PT_LINE);
   if (p->b.row == size) return (region){first, offset - skew, p->b.column, k * size + skew, n};
   if (by_rows) k = pt_clamp(k - skipped, share), n = p->n;
   return (region){first, offset + skipped * p->b.row - skew, p->b.row, n * size + skew, k};

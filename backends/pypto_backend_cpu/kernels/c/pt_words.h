@@ -35,8 +35,12 @@
 #define PT_MANY_REGISTERS 1
 #endif
 
-PT_INLINE int pt_factor_size(pt_factors of) { return of == PT_OF_INT8 ? 1 : of == PT_OF_FP32 || of == PT_OF_INT32 ? 4 : 2; }
-PT_INLINE int pt_word_group(pt_factors of) { return of == PT_OF_INT8 ? PT_INT8_GROUP : of == PT_OF_BF16_FLUSHED ? 2 : 1; }
+PT_INLINE int pt_factor_size(pt_factors of) {
+  return of == PT_OF_INT8 ? 1 : of == PT_OF_FP32 || of == PT_OF_INT32 ? 4 : 2;
+}
+PT_INLINE int pt_word_group(pt_factors of) {
+  return of == PT_OF_INT8 ? PT_INT8_GROUP : of == PT_OF_BF16_FLUSHED ? 2 : 1;
+}
 
 /* `count` elements, one in the low bits of each lane. */
 PT_INLINE pt_vi pt_load_lanes(const char *from, int size, int count) {

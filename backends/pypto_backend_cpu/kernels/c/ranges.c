@@ -38,9 +38,15 @@ pt_range pt_range_mod(pt_range a, pt_range b) {
   return (pt_range){a.low < 0 ? 1 - b.high : 0, b.high - 1};
 }
 
-pt_range pt_range_min(pt_range a, pt_range b) { return (pt_range){pt_int_min(a.low, b.low), pt_int_min(a.high, b.high)}; }
-pt_range pt_range_max(pt_range a, pt_range b) { return (pt_range){pt_int_max(a.low, b.low), pt_int_max(a.high, b.high)}; }
-pt_range pt_range_either(pt_range a, pt_range b) { return (pt_range){pt_int_min(a.low, b.low), pt_int_max(a.high, b.high)}; }
+pt_range pt_range_min(pt_range a, pt_range b) {
+  return (pt_range){pt_int_min(a.low, b.low), pt_int_min(a.high, b.high)};
+}
+pt_range pt_range_max(pt_range a, pt_range b) {
+  return (pt_range){pt_int_max(a.low, b.low), pt_int_max(a.high, b.high)};
+}
+pt_range pt_range_either(pt_range a, pt_range b) {
+  return (pt_range){pt_int_min(a.low, b.low), pt_int_max(a.high, b.high)};
+}
 
 pt_range pt_range_shl(pt_range a, pt_range b) {
   if (pt_outside(b.low, 63) || pt_outside(b.high, 63)) return ANY;
@@ -56,7 +62,9 @@ pt_range pt_range_and(pt_range a, pt_range b) {
   return b.low >= 0 ? (pt_range){0, b.high} : a.low >= 0 ? (pt_range){0, a.high} : ANY;
 }
 
-pt_range pt_range_wrap(pt_range x, pt_range limits) { return limits.low <= x.low && x.high <= limits.high ? x : limits; }
+pt_range pt_range_wrap(pt_range x, pt_range limits) {
+  return limits.low <= x.low && x.high <= limits.high ? x : limits;
+}
 
 pt_range pt_range_below(pt_range x, pt_range count) {
   return (pt_range){pt_int_max(x.low, 0), pt_int_min(x.high, pt_int_max(count.high, 0) - 1)};

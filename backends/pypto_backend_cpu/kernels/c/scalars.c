@@ -22,7 +22,9 @@ float pt_decode_narrow(unsigned bits, pt_format format) {
   return bits >= layout.sign ? -magnitude : magnitude;
 }
 
-static unsigned shift_to_even(unsigned x, int places) { return (x + (1u << (places - 1)) - 1 + (x >> places & 1)) >> places; }
+static unsigned shift_to_even(unsigned x, int places) {
+  return (x + (1u << (places - 1)) - 1 + (x >> places & 1)) >> places;
+}
 
 unsigned pt_encode_narrow(float x, pt_format format) {
   unsigned bits = (pt_single){.number = x}.bits, magnitude = bits & 0x7FFFFFFF;
@@ -61,7 +63,9 @@ float pt_integer_to_float(pt_int x, int is_signed, pt_mode mode) {
 }
 
 /* Rounding to odd first keeps the second rounding right. */
-float pt_narrow_integer(pt_int x, pt_format format) { return pt_narrow_float(pt_integer_to_float(x, 1, PT_ODD), format); }
+float pt_narrow_integer(pt_int x, pt_format format) {
+  return pt_narrow_float(pt_integer_to_float(x, 1, PT_ODD), format);
+}
 
 pt_int pt_saturate(float x, int bits, int is_signed) {
   pt_uint high = ~(pt_uint)0 >> (64 - bits + is_signed);

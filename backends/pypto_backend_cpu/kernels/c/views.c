@@ -93,7 +93,8 @@ static pt_int use_spare(pt_view *view) {
 
 void pt_preload(pt_view *view) {
   if (view->data == view->home) return;
-  pt_copy(view->data, view->stride, view->home, view->home_stride, view->extent, view->access->rank, view->access->size);
+  pt_copy(view->data, view->stride, view->home, view->home_stride, view->extent, view->access->rank,
+          view->access->size);
 }
 
 void pt_detach(pt_view *view) {
@@ -110,7 +111,8 @@ void pt_densify(pt_view *view) {
     if (view->access->shape[axis] > 1 && view->stride[axis] != bytes) pt_detach(view);
 }
 
-int pt_open_load(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor, const pt_int *box) {
+int pt_open_load(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                 const pt_int *box) {
   outcome found = open_view(view, strand, access, tensor, box);
   if (found == FAILED) return 1;
   if (found == CUT || !has_usable_rows(view) || !(access->flags & PT_UNPADDED || fills_tile(view))) pt_detach(view);
@@ -126,7 +128,8 @@ static int should_bypass(const pt_view *view, const pt_tensor *tensor) {
   return bytes >= LEAST_UNCACHED_BYTES && starts % PT_LINE == 0;
 }
 
-int pt_open_store(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor, const pt_int *box) {
+int pt_open_store(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                  const pt_int *box) {
   outcome found = open_view(view, strand, access, tensor, box);
   if (found == FAILED) return 1;
   if (found == CUT || !has_usable_rows(view)) use_spare(view);
