@@ -7,11 +7,6 @@
 #include "tasks.h"
 
 #define PT_OUT_OF_LINE static __attribute__((noinline, unused))
-#ifdef __clang__
-#define PT_UNOPTIMISED __attribute__((optnone, noinline))
-#else
-#define PT_UNOPTIMISED __attribute__((optimize("O0")))
-#endif
 
 PT_OUT_OF_LINE void pt_copy_view(pt_tensor *to, const pt_tensor *from) { *to = *from; }
 
