@@ -65,7 +65,8 @@ class Liveness:
             return needs | other_needs | _names(node.test, ast.Load), binds & other_binds
         if isinstance(node, ast.With):
             needs, binds = self._block(node.body)
-            return needs | _names(node.items[0], ast.Load), binds | _names(node.items[0], ast.Store)
+            targets = _names(node.items[0], ast.Store)
+            return needs - targets | _names(node.items[0], ast.Load), binds | targets
         binds = _names(node, ast.Store)
         if isinstance(node, ast.AnnAssign) and node.value is None:
             return set(), set()
