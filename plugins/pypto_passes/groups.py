@@ -48,7 +48,7 @@ def needs_a_peer(kernel: Function) -> bool:
     return bool(_uses(kernel, *_ON_CUBE, *_ON_LANES, *(_EVENTS if is_one_core else ())))
 
 
-def _runs_on_both_lanes(kernel: Function, target: Target) -> bool:
+def runs_on_both_lanes(kernel: Function, target: Target) -> bool:
     """Where the chip only replays a kernel on lane 1, without its stores, one lane says all."""
     splits = [op for op in _uses(kernel, pipes.tpush_to_aic, pipes.tpop_from_aic) if op["split"]]
     if kernel.attributes.get("split_aiv") or any(op.definition is pipes.tpush_to_aic for op in splits):
@@ -75,7 +75,7 @@ def _members(group: Function, kernels: list[Function], target: Target) -> dict[s
         )
     members: dict[str, tuple[int, ...]] = {kernel.name: (_CUBE,) for kernel in cubes}
     members |= {kernel.name: (1 + lane,) for lane, kernel in enumerate(vectors)}
-    if len(vectors) == 1 and _runs_on_both_lanes(vectors[0], target):
+    if len(vectors) == 1 and runs_on_both_lanes(vectors[0], target):
         members[vectors[0].name] = (1, 2)
     return members
 
@@ -89,10 +89,15 @@ def _mode(op: Op) -> lanes.Split:
 class _Wiring:
     """What the members of one Group share."""
 
-    def __init__(self, kernels: list[Function], members: dict[str, tuple[int, ...]]) -> None:
+    def __init__(self, group: Function, kernels: list[Function], target: Target) -> None:
+        self.meets = any(needs_a_peer(kernel) or _uses(kernel, system.syncall) for kernel in kernels)
+        if self.meets:
+            self.members = _members(group, kernels, target)
+        else:
+            self.members = {k.name: (1, 2) if runs_on_both_lanes(k, target) else (1,) for k in kernels}
         self._ops = [op for kernel in kernels for op in kernel.body.walk()]
         self._queues: dict[Hashable, int] = {}
-        self.everyone = tuple(sorted(member for some in members.values() for member in some))
+        self.everyone = tuple(sorted(member for some in self.members.values() for member in some))
 
     def peers(self, member: int) -> list[int]:
         """The members at the other end. One that is missing is still waited for, which is a deadlock."""
@@ -144,6 +149,8 @@ class _Member(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition is system.get_subblock_idx:
             return [max(0, self._member - 1)]
+        if not self._wiring.meets:
+            return self.keep(op)
         if op.definition is control.split_aiv and any(i.definition in (*_ON_LANES, *_EVENTS) for i in deep(op)):
             raise UnsupportedError(
                 "a pipe or an event of a Group cannot stand in pl.split_aiv",
@@ -209,28 +216,22 @@ class _Merger(Rewriter):
     def __init__(self, program: Program, group: Function, target: Target) -> None:
         super().__init__()
         self._kernels = {op["callee"]: program.functions[op["callee"]] for op in calls(group.body)}
-        kernels = list(self._kernels.values())
-        self.meets = any(needs_a_peer(kernel) or _uses(kernel, system.syncall) for kernel in kernels)
-        if self.meets:
-            self._members = _members(group, kernels, target)
-        else:
-            self._members = {k.name: (1, 2) if _runs_on_both_lanes(k, target) else (1,) for k in kernels}
-        self.wiring = _Wiring(kernels, self._members)
+        self.wiring = _Wiring(group, list(self._kernels.values()), target)
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition is not control.call:
-            if self.meets and (op.effects.writes or op.definition in (system.syncall, *_EVENTS)):
+            if self.wiring.meets and (op.effects.writes or op.definition in (system.syncall, *_EVENTS)):
                 raise ProgramError("this belongs to no kernel of its Group", fix="move it into one of them")
             return self.keep(op)
         kernel = self._kernels[op["callee"]]
         if any(calls(kernel.body)):
             raise ProgramError(f"the Group `{kernel.name}` cannot be part of another", fix="call its kernels here")
-        for member in self._members[kernel.name]:
+        for member in self.wiring.members[kernel.name]:
             run_it = functools.partial(
                 _Member(self.wiring, member, kernel).splice, Block(kernel.params, kernel.body.ops), op["args"]
             )
             # Kernels that never wait for each other run in program order, on one strand.
-            control.branch(scalars.apply("eq", prim.member_idx(), member) if self.meets else True, run_it)
+            control.branch(scalars.apply("eq", prim.member_idx(), member) if self.wiring.meets else True, run_it)
         return []
 
 
@@ -241,7 +242,7 @@ def _is_group(function: Function) -> bool:
 def run(program: Program, target: Target) -> Program:
     def merged(group: Function) -> Function:
         merger = _Merger(program, group, target)
-        members = {"members": 1 + merger.wiring.everyone[-1]} if merger.meets else {}
+        members = {"members": 1 + merger.wiring.everyone[-1]} if merger.wiring.meets else {}
         return attrs.evolve(merger.function(group), attributes={**group.attributes, **members})
 
     if any(map(_is_group, program.functions.values())):

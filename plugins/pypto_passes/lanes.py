@@ -29,6 +29,7 @@ from pypto_core import (
     warn,
 )
 
+from .groups import runs_on_both_lanes
 from .queries import deep, forbid
 
 _COUNTS = {system.available_cluster_count: "cube", system.available_aiv_count: "vector"}
@@ -50,25 +51,25 @@ def _varying(body: Block) -> set[Value]:
     """The values that may differ between the lanes."""
     found: set[Value] = set()
 
-    def visit(block: Block, in_region: bool) -> None:
+    def visit(block: Block) -> None:
         for op in block.ops:
             if op.definition is control.split_aiv:
                 found.update(op.regions[0].params)
             steering = [arg for name, arg in op.args.items() if name != "init_values"]
             steering += [inner["condition"] for r in op.regions for inner in r.ops if inner.definition is control.cond]
-            if (in_region and op.definition in _ASK_THE_LANE) or (
+            if op.definition in _ASK_THE_LANE or (
                 op.definition is not lanes.aic_gather and found.intersection(steering if op.regions else op.operands)
             ):
                 found.update(op.results, *(region.params for region in op.regions))
             for region in op.regions:
-                visit(region, in_region or op.definition is control.split_aiv)
+                visit(region)
                 for sources in (op.args.get("init_values", ()), region.results):
                     for n in (n for n, source in enumerate(sources) if source in found):
                         found.update([op.results[n], *_carried(op, region)[n : n + 1]])
 
     count = -1
     while count < (count := len(found)):
-        visit(body, False)
+        visit(body)
     return found
 
 
@@ -134,7 +135,7 @@ class _Lockstep:
             elif op.definition in (*_MEETINGS, control.cond):
                 self._agree(op)
                 self._lanes[0].copy(op)
-            elif self._varying.intersection(op.operands):
+            elif self._varying.intersection([*op.operands, *op.results]):
                 self._outside(op)
             else:
                 self._lanes[0].copy(op)
@@ -218,11 +219,19 @@ class _Lockstep:
         return control.for_.emit(args, [result.fresh() for result in op.results], [region]).results
 
 
+def _as_one_region(kernel: Function) -> Function:
+    with Builder(kernel.span, isolated=True) as body:
+        control.split_aiv.emit({"mode": SplitMode.NONE}, [], [Block((Value(control.INDEX),), kernel.body.ops)])
+    return kernel.with_body(body.block(kernel.params))
+
+
 def run(program: Program, target: Target) -> Program:
     def lowered(function: Function) -> Function:
         used = {op.definition for op in function.body.walk()}
         if used.intersection((control.split_aiv, *_CROSSINGS)):
             return _Lockstep(function, target).function(function)
+        if system.get_subblock_idx in used and runs_on_both_lanes(function, target):
+            return lowered(_as_one_region(function))
         return _Lane(target, 0).function(function) if used.intersection(_LOWERED) else function
 
     return program.with_functions(list(map(lowered, program.functions.values())))
