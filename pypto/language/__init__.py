@@ -24,11 +24,14 @@ from . import unsupported as _unsupported
 from .annotations import (
     RUNTIME,
     Array,
+    AsyncEvent,
+    AsyncSession,
     DynVar,
     InOut,
     IntLike,
     MemRef,
     Out,
+    PrefetchAsyncContext,
     Scalar,
     TaskId,
     Tensor,
@@ -68,9 +71,10 @@ from .text import loads, loads_program, parse, parse_program
 Mem = MemorySpace
 tile = _namespaces.standard_namespace("tile", {**_namespaces.TOP_LEVEL, "MaskPattern": _enums.MaskPattern})
 tensor = _namespaces.standard_namespace("tensor", {**_namespaces.TOP_LEVEL, "no_dep": no_dep, "dump_tag": dump_tag})
-system = _namespaces.standard_namespace("system", _namespaces.TOP_LEVEL)
+system = _namespaces.standard_namespace("system", {**_namespaces.TOP_LEVEL, "AUTO": AUTO})
 array = _namespaces.standard_namespace("array", {})
 prefetch = _namespaces.standard_namespace("prefetch", {})
+optimizations = _namespaces.standard_namespace("optimizations", {"split": split, "cross_core_slot": cross_core_slot})
 op = _namespaces.registered_ops()
 auto_incore = _unsupported.Unsupported("pl.auto_incore", _unsupported.REMOVED)
 auto_chunk = _unsupported.Unsupported("pl.auto_chunk", _unsupported.REMOVED)

@@ -216,4 +216,5 @@ class Tuple:
 
 
 TaskId = Annotation(ScalarType, (), DataType.TASK_ID)
+PrefetchAsyncContext = AsyncEvent = AsyncSession = Annotation(ScalarType, (), DataType.INT64)
 IntLike = int | Scalar

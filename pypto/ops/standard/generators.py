@@ -58,8 +58,8 @@ def _counters(start: Sequence[Index], rows: int, groups: int, columns: Index) ->
     return words
 
 
-@standard()
-def random(
+@standard("tile.random")
+def tile_random(
     key0: Index,
     key1: Index,
     counter0: Index,
@@ -92,3 +92,19 @@ def random(
     for n, word in enumerate(control.repeat(rounds, counters, mixed)):
         bits = prim.insert(bits, prim.reshape(converted(word, dtype), (count, 1)), (0, n), (count, 1))
     return boxed(prim.window(prim.reshape(bits, (rows, 4 * groups)), (0, 0), shape), box)
+
+
+@standard()
+def random(
+    key0: Index,
+    key1: Index,
+    counter0: Index,
+    counter1: Index,
+    counter2: Index,
+    counter3: Index,
+    shape: StaticShape,
+    dtype: DataType = DataType.UINT32,
+    rounds: Literal[7, 10] = 10,
+) -> Value:
+    """As `tile.random`, all valid."""
+    return tile_random(key0, key1, counter0, counter1, counter2, counter3, shape, None, dtype, rounds)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pypto_core import DataType, Value
 
 from .. import primitives as prim
+from ..enums import PipeType
 from ..kinds import Index, Indices, Tensor
 from .catalog import standard
 
@@ -45,3 +46,28 @@ def fence() -> None:
 @standard("system.cacheinvalid")
 def cacheinvalid(tensor: Tensor | None = None, shapes: Indices | None = None, offsets: Indices | None = None) -> None:
     """Write back and drop cached global memory. No effect on a CPU."""
+
+
+@standard("system.sync_src")
+def sync_src(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> None:
+    """Signal from one unit of this core to another. No effect on a CPU."""
+
+
+@standard("system.sync_dst")
+def sync_dst(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> None:
+    """Wait for a `sync_src`. No effect on a CPU."""
+
+
+@standard("system.bar_v")
+def bar_v() -> None:
+    """Wait for this core's vector unit. No effect on a CPU."""
+
+
+@standard("system.bar_m")
+def bar_m() -> None:
+    """Wait for this core's matrix unit. No effect on a CPU."""
+
+
+@standard("system.bar_all")
+def bar_all() -> None:
+    """Wait for all units of this core. No effect on a CPU."""

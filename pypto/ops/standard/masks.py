@@ -13,7 +13,16 @@ from ..kinds import Data, Scalar
 from .catalog import standard
 
 _ROW_BYTES = 32
-_KEEP_ELEMENTS = (prim.map_, prim.convert, prim.move, prim.reshape, prim.permute, prim.window, prim.broadcast)
+_KEEP_ELEMENTS = (
+    prim.map_,
+    prim.convert,
+    prim.move,
+    prim.reshape,
+    prim.permute,
+    prim.window,
+    prim.broadcast,
+    prim.insert,
+)
 
 
 def _bit_values(count: int) -> Value:

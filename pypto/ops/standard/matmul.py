@@ -95,7 +95,7 @@ def matmul(
     return total
 
 
-@standard(also="tile.batch_matmul_acc", updates="acc")
+@standard(updates="acc")
 def matmul_acc(
     acc: Data, lhs: Data, rhs: Data, a_trans: bool = False, b_trans: bool = False, init_cond: Scalar | None = None
 ) -> Value:
@@ -112,6 +112,12 @@ def matmul_acc(
     (total,) = control.branch(init_cond or False, overwritten, added)
     assert isinstance(total, Value)
     return boxed(prim.move(total), valid(start))
+
+
+@standard("tile.matmul_acc", also="tile.batch_matmul_acc", updates="acc")
+def tile_matmul_acc(acc: Data, lhs: Data, rhs: Data, init_cond: Scalar | None = None) -> Value:
+    """As `matmul_acc`, which has its transposes before `init_cond`."""
+    return matmul_acc(acc, lhs, rhs, init_cond=init_cond)
 
 
 @standard()

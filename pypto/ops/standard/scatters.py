@@ -69,8 +69,29 @@ def scatter(
 
 
 @standard(updates="input")
-def scatter_update(input: Data, dim: int, index: Data, src: Data) -> Value:
-    """A copy of `input` whose rows `index` are the rows of `src`. All axes but the last count as rows; `dim` is -2."""
+def scatter_update(
+    input: Data,
+    first: int | Data | None = None,
+    second: Data | None = None,
+    third: Data | None = None,
+    *,
+    dim: int | None = None,
+    index: Data | None = None,
+    src: Data | None = None,
+) -> Value:
+    """A copy of `input` whose rows `index` are the rows of `src`. All axes but the last count as rows; `dim` is -2.
+
+    What is not given by keyword follows `input` in the order `dim`, `index`, `src`.
+    """
+    unnamed = [arg for arg in (first, second, third) if arg is not None]
+    given = [unnamed.pop(0) if arg is None and unnamed else arg for arg in (dim, index, src)]
+    axis, places, rows = given
+    if unnamed or not (isinstance(axis, int) and isinstance(places, Value) and isinstance(rows, Value)):
+        raise OperandError("pl.scatter_update needs `dim`, `index` and `src`", fix="write (input, -2, index, src)")
+    return _with_rows(input, axis, places, rows)
+
+
+def _with_rows(input: Value, dim: int, index: Value, src: Value) -> Value:
     target, width = as_tile(input), input.shape[-1]
     if dim != -2:
         raise OperandError(f"pl.scatter_update replaces rows, so `dim` cannot be {dim}", fix="pass dim=-2")

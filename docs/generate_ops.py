@@ -1,0 +1,119 @@
+"""Write the op reference and the editor stubs from the definitions: `python docs/generate_ops.py`."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import inspect
+import itertools
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import pypto.language as pl
+from pypto.language.namespaces import Namespace
+from pypto.ops.standard import SPELLINGS
+from pypto_core import OpDef
+
+ROOT = Path(__file__).parents[1]
+INTRODUCTION = """\
+<!-- Written by generate_ops.py. Edit the definitions in pypto/ops/standard, and run it again. -->
+# Ops
+
+Every op works on every backend. A name without a namespace also stands under `pl.tile` and `pl.tensor`, unless that
+namespace has an entry of its own. In a kernel, an op that computes takes a tile or a tensor alike, and loads a tensor
+whole. A `tmp` or `tmp_tile` is scratch for the chip, and is not written here. An op that is said to change a tile in
+place also rebinds that variable when it is called as a statement. [compatibility.md](compatibility.md) lists the
+differences from upstream.
+"""
+
+
+def spelt(default: Any) -> str:
+    if isinstance(default, enum.Enum):
+        return f"pl.{default}"
+    return repr(default).replace("'", '"')
+
+
+def parameters(op: OpDef[..., Any], typed: bool) -> str:
+    """In a stub, a parameter that may take a run-time value is Any: the parser, not the type checker, judges those."""
+    parts: list[str] = []
+    for name, parameter in op.signature.parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in parts:
+            parts.append("*")
+        has_default = parameter.default is not parameter.empty
+        if typed:
+            plain = parameter.annotation if parameter.annotation in ("bool", "int", "str", "DataType") else "Any"
+            parts.append(f"{name}: {plain}" + " = ..." * has_default)
+        else:
+            parts.append(f"{name}={spelt(parameter.default)}" if has_default else name)
+    return ", ".join(parts)
+
+
+def reference() -> str:
+    lines = [INTRODUCTION]
+    ops = sorted(set(SPELLINGS.values()), key=lambda op: (op.function.__module__, op.name))
+    for module, members in itertools.groupby(ops, lambda op: op.function.__module__):
+        lines += [f"## {module.rpartition('.')[2].capitalize()}\n", f"{inspect.getdoc(sys.modules[module])}\n"]
+        lines += ["| Op | Meaning |", "|---|---|"]
+        for op in members:
+            others = [f"`pl.{name}`" for name, same in SPELLINGS.items() if same is op and name != op.name]
+            notes = [f"Also {', '.join(others)}."] * bool(others) + [f"Changes a tile `{op.updates}` in place."] * bool(
+                op.updates
+            )
+            lines.append(
+                f"| `pl.{op.name}({parameters(op, False)})` | {' '.join([*str(op.__doc__).split(), *notes])} |"
+            )
+        lines.append("")
+    return "\n".join(lines)
+
+
+def declaration(name: str, item: Any, receiver: str = "") -> str:
+    if not isinstance(item, OpDef):
+        return f"{name}: {type(item).__name__ if isinstance(item, enum.Enum | int) else 'Any'}"
+    is_variadic = list(item.defaults) == ["values"] or name.endswith("submit")
+    written = "*args: Any, **options: Any" if is_variadic else parameters(item, True)
+    doc = textwrap.indent(f'"""{inspect.cleandoc(str(item.__doc__))}"""', "    ")
+    return f"def {name}({', '.join(filter(None, [receiver, written]))}) -> Any:\n{doc}"
+
+
+def namespace_class(name: str, members: dict[str, Any], base: str = "") -> str:
+    body = "\n".join(declaration(key, item, "self") for key, item in members.items())
+    return f"class {name}{base and f'({base})'}:\n{textwrap.indent(body, '    ')}"
+
+
+def stubs() -> str:
+    public = {name: getattr(pl, name) for name in vars(pl)["__all__"]}
+    lines = [
+        "# Written by docs/generate_ops.py.",
+        "# fmt: off",
+        "# ruff: noqa",
+        '# mypy: disable-error-code="override"',
+    ]
+    lines += ["from typing import Any", f"__all__ = {list(public)}"]
+    for node in ast.parse(Path(pl.__file__).read_text("utf-8")).body:
+        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+            if alias.name in public and not isinstance(public[alias.name], OpDef) and not alias.asname:
+                lines.append(f"from {'.' * node.level}{node.module} import {alias.name} as {alias.name}")  # type: ignore[attr-defined]
+                del public[alias.name]
+    shared = {name: op for name, op in sorted(SPELLINGS.items()) if "." not in name}
+    lines += [namespace_class("_Ops", shared), "_ops: _Ops"]
+    for name, item in public.items():
+        if name in shared:
+            lines.append(f"{name} = _ops.{name}")
+        elif isinstance(item, Namespace) and name != "op":
+            members = {key: getattr(item, key) for key in dir(item)}
+            own = {key: member for key, member in members.items() if shared.get(key) is not member}
+            lines += [namespace_class(f"_{name.title()}", own, "_Ops" * (own != members)), f"{name}: _{name.title()}"]
+        else:
+            lines.append(f"{name} = {item.__name__}" if isinstance(item, type) else declaration(name, item))
+    return "\n".join(lines) + "\n"
+
+
+def generated() -> dict[Path, str]:
+    return {ROOT / "docs/ops.md": reference(), ROOT / "pypto/language/__init__.pyi": stubs()}
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text, "utf-8")
