@@ -107,7 +107,8 @@ class _Core:
             elif isinstance(s, m.If):
                 yield from self.run(s.then if self._value(s.condition) else s.otherwise)
             elif isinstance(s, m.Loop):
-                for self._values[s.index] in range(*map(self._value, (s.start, s.stop, s.step))):
+                for index in range(*map(self._value, (s.start, s.stop, s.step))):
+                    self._values[s.index] = index
                     yield from self.run(s.body)
             elif isinstance(s, m.While):
                 yield from self.run(s.test)
