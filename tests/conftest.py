@@ -16,6 +16,7 @@ from pypto.runtime import RunConfig
 from pypto_core import UnsupportedError
 
 MARK = "# <- here"
+NATIVE_FOLDERS = {"cpu_host", "cpu_kernels", "runtimes"}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -40,7 +41,25 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     is_given = any("backend" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
     if "backend" in metafunc.fixturenames and not is_given:
-        metafunc.parametrize("backend", metafunc.config.getoption("--backend") or ["sim", "cpu"])
+        metafunc.parametrize("backend", chosen_backends(metafunc.config))
+
+
+def chosen_backends(config):
+    return config.getoption("--backend") or ["sim", "cpu"]
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that takes no backend runs once: with `cpu` if it is about native code, and else with `sim`."""
+
+    def is_wanted(item):
+        if Path(__file__).parent not in item.path.parents:
+            return True
+        home = "cpu" if item.path.parent.name in NATIVE_FOLDERS else "sim"
+        given = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        return (given if isinstance(given, str) else home) in chosen_backends(config)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(params=["tensormap", "host-build-graph"])
