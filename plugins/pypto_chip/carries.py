@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -14,11 +14,11 @@ from pypto_machine.scalars import Expr, Facts, Var, facts
 
 from . import copies, cube
 from .cube import Matrix
-from .homes import Homes, pair
+from .homes import pair
 from .strided import Strided
 from .tensors import View
 from .tiles import Tiles
-from .writer import Draft, Writer
+from .writer import Draft
 
 Held = Strided | Matrix | Tile
 
@@ -35,12 +35,7 @@ def _moved(held: Held, buffer: Buffer) -> Held:
 
 @attrs.define
 class Carries:
-    _out: Writer
     _tiles: Tiles
-    _homes: Homes
-    _scalars: dict[Value, Expr]
-    _views: dict[Value, View]
-    _scalar: Callable[[Any], Any]
     _values: Sequence[Value]
     """The results of the loop or the branch."""
     _slots: dict[int, Held | Var | View] = attrs.field(factory=dict)
@@ -48,13 +43,13 @@ class Carries:
 
     def take(self, operands: Sequence[Operand]) -> None:
         """Assign all at once: each goes to a temporary first, since it may be a view of what another replaces."""
-        out = self._out
+        out = self._tiles.out
         assignments: Draft = []
         for n, (value, operand) in enumerate(zip(self._values, operands, strict=True)):
             out.name = value.name
             if value.is_scalar:
                 assignments += self._assign(
-                    [self._slots.setdefault(n, Var(value.name, value.dtype.is_float))], [self._scalar(operand)]
+                    [self._slots.setdefault(n, Var(value.name, value.dtype.is_float))], [self._tiles.scalar(operand)]
                 )
             elif value.is_tensor:
                 assignments += self._take_view(n, operand)
@@ -72,13 +67,15 @@ class Carries:
         for variable, value in zip(variables, values, strict=True):
             self._assigned.setdefault(variable, []).append(facts(value))
             if len(self._values) > 1 and not isinstance(value, int | float):
-                self._out.draft.append(Assign(temporary := Var(f"next_{variable.name}", variable.is_float), value))
+                self._tiles.out.draft.append(
+                    Assign(temporary := Var(f"next_{variable.name}", variable.is_float), value)
+                )
                 value = temporary
             assignments.append(Assign(variable, value))
         return assignments
 
     def _take_view(self, n: int, operand: Operand) -> list[Assign]:
-        view = self._views.get(operand)  # type: ignore[arg-type]
+        view = self._tiles.views.get(operand)  # type: ignore[arg-type]
         if view is None:  # the path on which the variable is never bound
             return []
         extents, strides = (tuple(Var(name) for _ in view.extents) for name in ("extent", "stride"))
@@ -90,12 +87,12 @@ class Carries:
         return self._assign((slot.offset, *slot.extents, *slot.strides), (view.offset, *view.extents, *view.strides))
 
     def _copy(self, operand: Value, value: Value) -> Held:
-        home, shape = self._homes.of(value), pair(value.shape)
+        home, shape = self._tiles.homes.of(value), pair(value.shape)
         if home == "Acc" and shape:
-            return self._tiles.accumulator(operand, cube.padded(shape, self._homes.operand_dtype(value)))
+            return self._tiles.accumulator(operand, cube.padded(shape, self._tiles.homes.operand_dtype(value)), value)
         if home == "Mat":
             return self._tiles.updatable_matrix(operand, value)
-        return copies.duplicate(self._out, self._tiles.vector(operand))
+        return copies.duplicate(self._tiles.out, self._tiles.vector(operand))
 
     def stand_for(self, values: Sequence[Value], block: Draft, *, merged: bool = False) -> None:
         """`merged` says that no assignment depends on an earlier one, so what all of them know is known."""
@@ -104,8 +101,8 @@ class Carries:
             variable.facts = Facts(min(lows), max(highs), math.gcd(*divisors))
         tiles = self._tiles
         tables: dict[type, dict[Value, Any]] = {
-            Var: self._scalars,
-            View: self._views,
+            Var: tiles.scalars,
+            View: tiles.views,
             Strided: tiles.vectors,
             Matrix: tiles.matrices,
             Tile: tiles.totals,

@@ -23,7 +23,7 @@ _PATTERNS = {(2, 0): "P0101", (2, 1): "P1010", (4, 0): "P0001", (4, 1): "P0010",
 
 class _Axis(NamedTuple):
     size: int
-    count: Expr
+    used: Expr
     to: int
     of: int
 
@@ -93,20 +93,20 @@ def copy(out: Writer, target: Strided, source: Strided, extent: Sequence[Expr], 
         if axis.size == 1:
             continue
         last = axes[-1] if axes else None
-        if last and axis.count == axis.size and (last.to, last.of) == (axis.to * axis.size, axis.of * axis.size):
-            axes[-1] = _Axis(last.size * axis.size, mul(last.count, axis.size), axis.to, axis.of)
+        if last and axis.used == axis.size and (last.to, last.of) == (axis.to * axis.size, axis.of * axis.size):
+            axes[-1] = _Axis(last.size * axis.size, mul(last.used, axis.size), axis.to, axis.of)
         else:
             axes.append(axis)
     *outer, rows, cols = [_Axis(1, 1, 1, 1)] * (2 - len(axes)) + axes
-    with out.when(positive(*extent)), out.loops([axis.count for axis in outer]) as place:
+    with out.when(positive(*extent)), out.loops([axis.used for axis in outer]) as place:
         shape = rows.size, cols.size
         to = add(target.offset, dot(place, [axis.to for axis in outer]))
         of = add(source.offset, dot(place, [axis.of for axis in outer]))
         to_plane = Strided(target.buffer, target.dtype, shape, (rows.to, cols.to), to)
         of_plane = Strided(source.buffer, source.dtype, shape, (rows.of, cols.of), of)
-        if not _by_vector(out, to_plane, of_plane, rows.count, cols.count, pads):
+        if not _by_vector(out, to_plane, of_plane, rows.used, cols.used, pads):
             steps = (to, rows.to, cols.to, of, rows.of, cols.of)
-            out.emit("copy_elements", everything(target), everything(source), rows.count, cols.count, *steps)
+            out.emit("copy_elements", everything(target), everything(source), rows.used, cols.used, *steps)
 
 
 def _by_vector(out: Writer, target: Strided, source: Strided, rows: Expr, cols: Expr, pads: bool) -> bool:

@@ -76,12 +76,10 @@ def _part(kernel: Kernel, code: Code, core: Core, working_cores: int) -> Code:
 
     def counted(block: Code) -> Iterable[Statement]:
         for statement in block:
-            is_meeting = isinstance(statement, Meet)
-            yield (
-                Meet(statement.tensor, mul(kernel.blocks, working_cores))
-                if is_meeting
-                else with_bodies(statement, counted)
-            )  # type: ignore[union-attr]
+            if isinstance(statement, Meet):
+                yield Meet(statement.tensor, mul(kernel.blocks, working_cores))
+            else:
+                yield with_bodies(statement, counted)
 
     return _sliced(tuple(counted(code)), is_own)
 

@@ -61,7 +61,7 @@ class Homes:
                 else:
                     assert op is not None
                     ops.append(op)
-                    updated = {prim.contract: "acc", prim.insert: "target"}.get(op.definition)  # type: ignore[call-overload]
+                    updated = {prim.contract: "acc", prim.insert: "target"}.get(op.definition)
                     earlier = [op[updated]] if updated and op[updated] else []
                 pending += [item for item in earlier if item not in seen]
                 seen.update(earlier)

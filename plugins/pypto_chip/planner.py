@@ -14,7 +14,8 @@ from pypto_machine.code import Begin, Buffer, Code, Instruction, Statement, Tile
 from .liveness import Liveness, buffers_of, members
 
 _ELEMENTWISE = ("ADD", "SUB", "MUL", "DIV", "MAX", "MIN")
-_IN_PLACE = {f"T{fn}{form}" for fn in _ELEMENTWISE for form in ("", "S")}
+# On A2/A3, TDIVS may put its scalar into the result before it reads the tile.
+_IN_PLACE = {f"T{fn}{form}" for fn in _ELEMENTWISE for form in ("", "S")} - {"TDIVS"}
 _IN_PLACE |= {f"T{line}EXPAND{fn}" for fn in _ELEMENTWISE for line in ("ROW", "COL")}
 _IN_PLACE |= {"TNEG", "TABS", "TSQRT", "TEXP", "TLOG", "TCVT"}
 _ALIGNMENT = {"Vec": BLOCK, "Acc": 1024}
@@ -40,7 +41,7 @@ class NoCopy(Exception):
 def _may_overwrite(instruction: Instruction, source: Tile) -> bool:
     """Whether each element of the result depends only on the same element of this source."""
     target = instruction.target
-    if instruction.name not in _IN_PLACE or instruction.scratch or not isinstance(instruction.sources[0], Tile):
+    if instruction.name not in _IN_PLACE or instruction.scratch:
         return False
     assert isinstance(target, Tile)
     return _geometry(source) == _geometry(target) and target.offset == 0

@@ -89,7 +89,7 @@ class Strided:
 
     def operand(self) -> Tile | None:
         flat = self.flat()
-        return flat and flat.as_tile()
+        return flat.as_tile() if flat else None
 
     @property
     def tile(self) -> Tile:

@@ -80,7 +80,7 @@ class Box:
 
 
 def box_of(view: View, offsets: Exprs, shape: Shape, wanted: Exprs) -> Box:
-    # The place on a unit axis is an index: outside the tensor it is the program's error, not an edge to stop at.
+    # A box that starts inside cannot overhang on a unit axis.
     cut = view.part(offsets, wanted)
     extents = tuple(asked if n == 1 else have for n, asked, have in zip(shape, wanted, cut.extents, strict=True))
     return Box(attrs.evolve(cut, extents=extents), shape, wanted)

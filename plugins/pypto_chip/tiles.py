@@ -19,7 +19,7 @@ from . import copies, cube, transfers, vector
 from .cube import Matrix, Product
 from .homes import Homes, is_zero, pair, passed_on
 from .strided import Strided
-from .tensors import Box
+from .tensors import Box, View
 from .transfers import Channel
 from .writer import Draft, Writer, no_instruction
 
@@ -38,9 +38,18 @@ class Load(NamedTuple):
 
 
 class Tiles:
-    def __init__(self, out: Writer, homes: Homes, channel: Channel, scalar: Callable[[Any], Any], frugal: bool) -> None:
+    def __init__(
+        self,
+        out: Writer,
+        homes: Homes,
+        channel: Channel,
+        scalars: dict[Value, Expr],
+        views: dict[Value, View],
+        frugal: bool,
+    ) -> None:
         """With `frugal`, what can be loaded or filled again is not kept, and only the windows in use are loaded."""
-        self._out, self._homes, self._channel, self._scalar, self._frugal = out, homes, channel, scalar, frugal
+        self.out, self.homes, self._channel, self._frugal = out, homes, channel, frugal
+        self.scalars, self.views = scalars, views
         self.blocks: dict[Value, Draft] = {}
         """The block that defines each tile. What is hoisted out of a loop or a branch goes at its end so far."""
         self.loads: dict[Value, Load] = {}
@@ -49,9 +58,15 @@ class Tiles:
         self.totals: dict[Value, Tile | Product] = {}
         self.stores = 0
 
+    def scalar(self, arg: Any) -> Any:
+        """An op's scalar argument, or a tuple of them, as machine expressions."""
+        if isinstance(arg, tuple):
+            return tuple(map(self.scalar, arg))
+        return self.scalars[arg] if isinstance(arg, Value) else int(arg) if isinstance(arg, bool) else arg
+
     @contextlib.contextmanager
     def _making(self, value: Value, place: Draft | None = None) -> Iterator[None]:
-        out = self._out
+        out = self.out
         outer = out.name, out.span
         out.name = value.name or out.name
         out.span = (value.producer and value.producer.span) or out.span
@@ -67,7 +82,7 @@ class Tiles:
         """The memory that holds the tile's elements at this point, or `for_later` throughout the kernel."""
         op = value.producer
         if load := self.loads.get(value):
-            is_unchanged = not for_later and load.stores_before == self.stores and self.blocks[value] is self._out.draft
+            is_unchanged = not for_later and load.stores_before == self.stores and self.blocks[value] is self.out.draft
             return load.box if load.is_constant or is_unchanged else None
         if op is None or op.definition not in _VIEWS or not (source := self.box(op["x"], for_later=for_later)):
             return None
@@ -77,7 +92,7 @@ class Tiles:
         if op.definition is prim.reshape:
             return box.reshaped(op["shape"])
         if op.definition is prim.window:
-            return box.window(self._scalar(op["offsets"]), op["shape"])
+            return box.window(self.scalar(op["offsets"]), op["shape"])
         return box.permuted(op["axes"]) if op.definition is prim.permute else box
 
     def total(self, value: Value) -> Tile | Product | None:
@@ -101,28 +116,28 @@ class Tiles:
         op = value.producer
         if op and op.definition in (prim.move, prim.reshape, prim.permute, prim.broadcast):
             return self.constant(op["x"])
-        return calc(value.dtype.name, self._scalar(op["value"])) if op and op.definition is prim.fill else None
+        return calc(value.dtype.name, self.scalar(op["value"])) if op and op.definition is prim.fill else None
 
     def input(self, arg: Any) -> vector.Input:
         """An operand of an elementwise op."""
-        return self.vector(arg) if isinstance(arg, Value) and arg.is_tile else self._scalar(arg)  # type: ignore[no-any-return]
+        return self.vector(arg) if isinstance(arg, Value) and arg.is_tile else self.scalar(arg)
 
     def vector(self, value: Value) -> Strided:
         if value in self.vectors:
             return self.vectors[value]
         if self._frugal:
             if box := self.box(value, for_later=True):
-                with self._making(value, self._out.draft):
-                    return transfers.load(self._out, box)
+                with self._making(value, self.out.draft):
+                    return transfers.load(self.out, box)
             if (number := self.constant(value)) is not None:
-                with self._making(value, self._out.draft):
-                    return copies.filled(self._out, number, value.shape, value.dtype)
+                with self._making(value, self.out.draft):
+                    return copies.filled(self.out, number, value.shape, value.dtype)
         with self._making(value, self._place_of(value)):
             self.vectors[value] = self._into_vec(value)
         return self.vectors[value]
 
     def _into_vec(self, value: Value) -> Strided:
-        out, op = self._out, value.producer
+        out, op = self.out, value.producer
         if value in self.loads:
             return transfers.load(out, self.loads[value].box)
         if total := self.total(value):
@@ -152,10 +167,11 @@ class Tiles:
     def _sent(self, total: Tile | Product, value: Value) -> contextlib.AbstractContextManager[Box]:
         shape = pair(value.shape)
         assert shape is not None
-        return self._channel.crossing("aic", shape, value.dtype, lambda slot: cube.store(self._out, total, slot))
+        return self._channel.crossing("aic", shape, value.dtype, lambda slot: cube.store(self.out, total, slot))
 
     def _window(self, op: Op) -> Strided:
-        out, x, shape, offsets = self._out, op["x"], op["shape"], self._scalar(op["offsets"])
+        out, x, shape, offsets = self.out, op["x"], op["shape"], self.scalar(op["offsets"])
+        out.require_inside(x.name, offsets, x.shape)
         if self._frugal and len(shape) == 2 and x not in self.vectors and (total := self.total(x)):
             with self._sent(total, x) as slot:
                 return transfers.load(out, slot.window(offsets, shape))
@@ -184,15 +200,15 @@ class Tiles:
 
     def _plane(self, value: Value, *, for_later: bool = False) -> Box | None:
         box, shape = self.box(value, for_later=for_later), pair(value.shape)
-        box = box and shape and box.reshaped(shape)  # type: ignore[assignment]
+        box = box and shape and box.reshaped(shape)
         return box if box and cube.is_loadable(box) else None
 
     def matrix(self, value: Value) -> Matrix:
         if value in self.matrices:
             return self.matrices[value]
         if self._frugal and (box := self._plane(value, for_later=True)):
-            with self._making(value, self._out.draft):
-                return cube.load(self._out, box)
+            with self._making(value, self.out.draft):
+                return cube.load(self.out, box)
         matrix = self._loaded_into_mat(value)
         if matrix is None:
             with self._making(value):
@@ -210,10 +226,10 @@ class Tiles:
         if box is None or not cube.is_loadable(box):
             return None
         with self._making(source, self._place_of(source)):
-            return cube.load(self._out, box)
+            return cube.load(self.out, box)
 
     def _into_mat(self, value: Value) -> Matrix:
-        out, op, shape = self._out, value.producer, pair(value.shape)
+        out, op, shape = self.out, value.producer, pair(value.shape)
         assert shape is not None
         if op and not op.regions and (matrix := self._view_in_mat(op)):
             return matrix
@@ -239,10 +255,10 @@ class Tiles:
         rank = len(op.result.shape)
         if op.definition is prim.permute:
             return self.matrix(op["x"]).transposed if op["axes"][-2:] == (rank - 1, rank - 2) else None
-        offsets, shape = self._scalar((0, *op["offsets"])[-2:]), pair(op["shape"])
+        offsets, shape = self.scalar((0, *op["offsets"])[-2:]), pair(op["shape"])
         parent = op["x"]
         is_computed = (
-            self._homes.of(parent) != "Mat" and not self.box(parent, for_later=True) and parent not in self.loads
+            self.homes.of(parent) != "Mat" and not self.box(parent, for_later=True) and parent not in self.loads
         )
         if (
             shape is None
@@ -255,30 +271,36 @@ class Tiles:
     def handed_to_cube(self, value: Value) -> contextlib.AbstractContextManager[Box]:
         shape = pair(value.shape)
         assert shape is not None
-        source = vector.reshape(self._out, self.vector(value), shape)
-        return self._channel.crossing("aiv", shape, value.dtype, lambda slot: transfers.store(self._out, source, slot))
+        source = vector.reshape(self.out, self.vector(value), shape)
+        return self._channel.crossing("aiv", shape, value.dtype, lambda slot: transfers.store(self.out, source, slot))
 
-    def accumulator(self, value: Value, shape: cube.Pair) -> Tile:
-        """A copy in Acc, for a product to add to. `shape` is padded."""
-        if self._homes.is_blank(value):
-            acc = cube.new_accumulator(self._out, shape, value.dtype)
-            if any(map(is_zero, self._homes.history(value))):
-                cube.zero(self._out, acc)
+    def accumulator(self, value: Value, shape: cube.Pair, updated: Value) -> Tile:
+        """A copy in Acc, for the products that make `updated`. `shape` is padded."""
+        if self.homes.is_blank(value):
+            acc = cube.new_accumulator(self.out, shape, value.dtype)
+            # A blank tile is mostly a placeholder, which the first round of a loop overwrites.
+            is_overwritten = any(op.definition is prim.contract and not op["acc"] for op in self.homes.history(updated))
+            if not is_overwritten or any(map(is_zero, self.homes.history(value))):
+                cube.zero(self.out, acc)
             return acc
         total = self.total(value)
         assert isinstance(total, Tile)
-        return cube.new_accumulator(self._out, shape, value.dtype, total.buffer)
+        return cube.new_accumulator(self.out, shape, value.dtype, total.buffer)
 
     def updatable_matrix(self, value: Value, updated: Value) -> Matrix:
         """A copy in Mat, laid out for the writes that make `updated`."""
         shape = pair(value.shape)
         assert shape is not None
-        if not self._homes.is_blank(value):
-            return cube.copy_of(self._out, self.matrix(value))
-        inserts = [op for op in self._homes.history(updated) if op.definition is prim.insert]
+        if not self.homes.is_blank(value):
+            return cube.copy_of(self.out, self.matrix(value))
+        inserts = [op for op in self.homes.history(updated) if op.definition is prim.insert]
         if any((source := op["source"].producer) and source.definition is prim.permute for op in inserts):
-            matrix = cube.new_matrix(self._out, shape[::-1], value.dtype).transposed
+            matrix = cube.new_matrix(self.out, shape[::-1], value.dtype).transposed
         else:
-            matrix = cube.new_matrix(self._out, shape, value.dtype)
-        cube.clear(self._out, matrix)
+            matrix = cube.new_matrix(self.out, shape, value.dtype)
+        cube.clear(self.out, matrix)
         return matrix
+
+
+Rule = Callable[[Tiles, Op], Strided | None]
+"""Lowers an op. It returns the result if that is in Vec, and else records where it is."""

@@ -141,6 +141,15 @@ def _route(chip: Chip, source: DataType, target: DataType) -> list[DataType]:
 def convert(out: Writer, x: Strided, dtype: DataType, mode: str) -> Strided:
     if x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits:
         return attrs.evolve(x, dtype=dtype)
+    if dtype.is_integer and dtype.bits == 8 and dtype not in out.chip.conversions.get(x.dtype, ()):
+        # The way leads through FP16, which would round a large number, so all but its low byte goes first.
+        x = convert(out, x, DataType.INT32, mode)
+        x = elementwise(out, "shr", [elementwise(out, "shl", [x, 24], x.shape, x.dtype), 24], x.shape, x.dtype)
+        return attrs.evolve(_in_hops(out, x, DataType.INT8, "none"), dtype=dtype)
+    return _in_hops(out, x, dtype, mode)
+
+
+def _in_hops(out: Writer, x: Strided, dtype: DataType, mode: str) -> Strided:
     for stop in _route(out.chip, x.dtype, dtype):
         is_exact = (x.dtype.is_integer and stop.is_integer) or (stop.is_float and stop.bits > x.dtype.bits)
         rounding = "none" if is_exact else mode if mode != "none" else "rint" if stop.is_float else "trunc"

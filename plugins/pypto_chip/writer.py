@@ -10,7 +10,7 @@ from pypto_core import Span, UnsupportedError
 from pypto_machine import code
 from pypto_machine.chips import BLOCK, Chip, round_up
 from pypto_machine.code import Buffer, Code, Region, Tile
-from pypto_machine.scalars import Calc, Expr, Facts, Var, facts, is_float
+from pypto_machine.scalars import Calc, Expr, Facts, Var, calc, every, facts, is_float, positive
 
 Draft = list[Any]
 """Statements, and nested drafts that keep a place for statements yet to come."""
@@ -66,6 +66,16 @@ class Writer:
     def require(self, condition: Expr, message: str) -> None:
         if isinstance(condition, Var | Calc) or not condition:
             self.emit("require", None, condition, mode=message)
+
+    def require_inside(
+        self, name: str, place: Sequence[Expr], shape: Sequence[Expr], extent: Sequence[Expr] = ()
+    ) -> None:
+        """An index, or the start of a box that is not empty, stops the run if it is outside."""
+        bounds = [(calc("lt", -1, at), calc("lt", at, size)) for at, size in zip(place, shape, strict=True)]
+        inside, is_empty = every(test for pair in bounds for test in pair), calc("eq", positive(*extent), 0)
+        if inside != 1 and is_empty != 1:
+            holds = inside if is_empty == 0 else calc("or", is_empty, inside)
+            self.require(holds, f"this position is out of bounds for {f'`{name}`' if name else 'the operand'}")
 
     @contextlib.contextmanager
     def into(self, draft: Draft) -> Iterator[Draft]:

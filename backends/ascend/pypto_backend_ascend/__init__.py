@@ -17,7 +17,13 @@ PYPTO_API_VERSION = 1
 
 class AscendBackend(Backend):
     name = "ascend"
-    requires = (properties.OUTLINED, properties.PRIMITIVE, properties.SIMPLIFIED, *kernels.REQUIRES)
+    requires = (
+        properties.OUTLINED,
+        properties.PRIMITIVE,
+        properties.SIMPLIFIED,
+        properties.SELF_CONTAINED,
+        *kernels.REQUIRES,
+    )
     whole_ops = kernels.WHOLE_OPS
     runs_on_host = False
 

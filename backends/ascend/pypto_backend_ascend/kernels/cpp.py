@@ -15,7 +15,7 @@ from pypto_machine.scalars import Calc, Expr, Var
 
 from . import KernelSource
 from .legality import kind
-from .spelling import Names, c_type, comment, source_comment, string
+from .spelling import Names, c_type, comment, place, source_comment, string
 
 _HEAD = """\
 #include <atomic>
@@ -27,7 +27,7 @@ _HEAD = """\
 #include "tensor.h"
 #include "intrinsic.h"
 
-#define PYPTO_INLINE static inline __attribute__((always_inline)) AICORE
+#define PYPTO_INLINE static AICORE inline __attribute__((always_inline))
 
 namespace pypto_kernel {
 
@@ -224,7 +224,7 @@ class _Function:
 
         first = instruction.sources[0]
         if name == "require":
-            return f"require({operand(first)}, {string(f'{instruction.span}: {mode}')});"
+            return f"require({operand(first)}, {string(f'{place(instruction.span)}: {mode}')});"
         if name == "read" and isinstance(first, Region):
             is_written = self._kernel.tensors[first.tensor].memory in self._written
             return f"{operand(target)} = " + ("read_fresh({});" if is_written else "widen(*({}));").format(
@@ -239,7 +239,8 @@ class _Function:
         assert isinstance(target, Tile)
         element = c_type(target.dtype)
         if name == "load_into":
-            return f"load_into<{_tile_type(target)}>({target.buffer.address:#x}, {', '.join(map(operand, instruction.sources))});"
+            args = [f"{target.buffer.address:#x}", *map(operand, instruction.sources)]
+            return f"load_into<{_tile_type(target)}>({', '.join(args)});"
         if name == "TLOAD":
             return f"load({self._tile(target, local, 'Zero' * _ends_within_block(target))}, {operand(first)});"
         tile = self._tile(target, local, mode * (name == "TFILLPAD_INPLACE"))

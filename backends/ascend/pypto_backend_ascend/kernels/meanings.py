@@ -46,7 +46,7 @@ def _product(instruction: Instruction, *args: Array) -> Array:
     *acc, left, right = args
     exact = np.float32 if _dtype(instruction).is_float else np.float64
     product = (left.astype(exact) @ right.astype(exact)).astype(_dtype(instruction).numpy)
-    return sum(acc, product)  # type: ignore[no-any-return]
+    return sum(acc, product)
 
 
 def _select(instruction: Instruction, mask: Array, a: Array, b: Array) -> Array:

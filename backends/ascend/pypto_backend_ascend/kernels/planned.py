@@ -98,7 +98,7 @@ class _Core:
         for s in code:
             if isinstance(s, Instruction):
                 try:
-                    _SPECIAL.get(s.name, _Core._compute)(self, s, *s.sources)
+                    (_SPECIAL.get(s.name) or _Core._compute)(self, s, *s.sources)
                 except Error as error:
                     error.at(s.span)
                     raise
@@ -241,7 +241,7 @@ class _Core:
 
     def _require(self, instruction: Instruction, condition: Expr) -> None:
         if not self._value(condition):
-            raise RunError(instruction.mode)
+            raise RunError(instruction.mode, code="out-of-bounds" if "out of bounds" in instruction.mode else "")
 
 
 def _rows(memory: Array, first: int, shape: tuple[int, int], strides: tuple[int, ...], name: str) -> Array:

@@ -55,8 +55,12 @@ def comment(text: str) -> str:
     return "// " + "".join(char if char.isprintable() else " " for char in text).rstrip(" \\")
 
 
+def place(span: Span | None) -> str:
+    return f"{PurePath(span.file).name}:{span.line}" if span else "kernel"
+
+
 def source_comment(span: Span) -> str:
-    return comment(f"{PurePath(span.file).name}:{span.line}: {linecache.getline(span.file, span.line).strip()}")
+    return comment(f"{place(span)}: {linecache.getline(span.file, span.line).strip()}")
 
 
 def string(text: str) -> str:

@@ -66,13 +66,16 @@ def _is_filled(op: Op | None) -> bool:
     return op is not None and op.definition is prim.allocate and op["init"] is not None
 
 
-def _surely_submits(block: Block) -> bool:
+def _surely_submits(block: Block, program: Program) -> bool:
     for op in block.ops:
-        arms = bool(op.regions) and all(map(_surely_submits, op.regions))
+        surely = bool(op.regions) and all(_surely_submits(region, program) for region in op.regions)
         if op.definition is control.for_:
             bounds = op["start"], op["stop"], op["step"]
-            arms = arms and all(type(n) is int for n in bounds) and bounds[2] != 0 and bool(range(*bounds))
-        if op.definition in (control.call, control.join) or (arms and op.definition is not control.while_):
+            surely = surely and all(type(n) is int for n in bounds) and bounds[2] != 0 and bool(range(*bounds))
+        if op.definition is control.call:
+            callee = program.functions[op["callee"]]
+            surely = callee.func_type.is_kernel or _surely_submits(callee.body, program)
+        if op.definition is control.join or (surely and op.definition is not control.while_):
             return True
     return False
 
@@ -141,6 +144,8 @@ class _Function(Statements):
             if self._unit.on_host and self._accessed:
                 self.line("pypto::Uses uses;")
             self.ops(self._function.body)
+            if self._is_entry and not _surely_submits(self._function.body, self._unit.program):
+                self.line("pypto::Task().join();  // the scheduler never ends a run that has no task")
         return self.lines
 
     def _scope(self, op: Op) -> None:
@@ -219,8 +224,6 @@ class _Function(Statements):
                 self.line(f"{task}.after_creator({self.text(tensor)});")
         for bits in self._scalars(op, callee):
             self.line(f"{task}.args.add_scalar({bits});")
-        if op["predicate"]:
-            self._predicate(task, *op["predicate"])
         if op["allow_early_resolve"]:
             self.line(f"{task}.args.set_allow_early_resolve();")
         if op["sync_start"] or placement.meets:
@@ -240,15 +243,6 @@ class _Function(Statements):
         if not self._is_entry:
             return needs_fill_kernel(self._unit.program, self._unit.target)
         return self._unit.on_host and any(_is_filled(root.producer) for root in self._aliases.roots(tensor))
-
-    def _predicate(self, task: str, tensor: Value, place: Sequence[Operand], comparison: str, number: int) -> None:
-        if tensor.dtype.kind != "int":
-            cause = f"Ascend's runtime reads a predicate as a signed integer, and {called(tensor)} is {tensor.dtype}"
-            raise UnsupportedError(cause, fix="use an INT32 tensor")
-        self.line(f"pypto::cell({self.text(tensor)}, {self.numbers(place)}, {self.check(out_of_bounds(tensor))});")
-        indices = spelling.braced(f"uint32_t({self.text(index)})" for index in place)
-        fields = f"{{&{self.text(tensor)}, {len(place)}, {indices}}}, PredicateOp::{comparison.upper()}"
-        self.line(f"{task}.args.set_predicate({{{fields}, {self.text(number)}}});")
 
     def _join(self, op: Op) -> None:
         self._submit(op, f"{self._new_task('join', op['deps'])}.join()")
@@ -280,7 +274,7 @@ class _Function(Statements):
             for bits in self._scalars(op, callee):
                 self.line(f"boundary.add_scalar({bits});")
             # A recording without a task is fatal.
-            if _surely_submits(callee.body):
+            if _surely_submits(callee.body, self._unit.program):
                 self.line(f"recordings.call({2 * number + self._manual}, {symbol}, boundary);")
             else:
                 self.line(f"{symbol}(boundary);")

@@ -193,3 +193,8 @@ def test_names_and_comments_stay_text(build):
     out = np.zeros(1, np.int32)
     build(awkward, out + 6, out)(out + 6, out)
     assert out[0] == 7
+
+
+def test_a_run_without_launches_has_a_task_to_end_it(stand_in):
+    out = np.zeros(1, np.int32)
+    assert [task["name"] for task in stand_in(awkward, out + 6, out)(out + 6, out).tasks] == ["join"]

@@ -96,7 +96,7 @@ def test_tiles_cross_between_the_cores_in_a_loop(on_chip, machine_code, whole):
         expected = 2 * expected + product(np.maximum(product(q, keys.T), 0), keys)
     kernel = machine_code(entry, q, k, y)
     assert {i.core for i in instructions(kernel.cube)} == {"aic"}
-    assert {i.core for i in instructions(kernel.vector)} == {"aiv"}
+    assert {i.core for i in instructions(kernel.vector) if i.tiles} == {"aiv"}
     on_chip(entry, q, k, y)
     assert_array_equal(y, expected)
 

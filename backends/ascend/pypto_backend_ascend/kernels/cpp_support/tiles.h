@@ -19,6 +19,10 @@ template <typename T, int R, int C, int VR = R, int VC = C> using Acc = TileAcc<
 template <typename T, typename... Valid> PYPTO_INLINE T at(uint64_t address, Valid... valid) {
   T tile{unsigned(valid)...};
   TASSIGN(tile, address);
+#ifdef PTO_NPU_ARCH_A2A3
+  // A transposed FP32 operand is extracted 16 columns at a time, and the product has to read it that way.
+  if constexpr (T::Loc == TileType::Left && T::Compact == CompactMode::Normal) tile.SetKAligned(true);
+#endif
   return tile;
 }
 
