@@ -23,7 +23,7 @@ class OpDef(Generic[P, R]):
     """What all ops share. The text form of an op is `pl.<name>(...)`; "op." starts the names that `pl` lacks."""
 
     def __init__(self, function: Callable[P, R], name: str = "") -> None:
-        self.function = function
+        self.function: Callable[..., R] = function
         self.name = name or f"op.{function.__name__.rstrip('_')}"
         self.__doc__ = function.__doc__
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -64,7 +64,7 @@ class Plugin:
         if self.distribution == OWN_DISTRIBUTION:
             return []
         found = importlib_metadata.distributions(name=self.distribution)
-        return [Path(file.locate()) for distribution in found for file in distribution.files or ()]
+        return [Path(str(file.locate())) for distribution in found for file in distribution.files or ()]
 
     def __str__(self) -> str:
         return f"plugin {self.name} from {self.distribution}"
@@ -116,7 +116,7 @@ class Registry:
         self.runtimes: Table[Runtime] = Table("runtime", self.plugins)
         self.backends: Table[Backend] = Table("backend", self.plugins)
         self.tables: tuple[Table[Any], ...] = (self.ops, self.passes, self.properties, self.runtimes, self.backends)
-        distribution_name = functools.cache(lambda dist: dist.name if dist else "?")
+        distribution_name: Callable[[Any], str] = functools.cache(lambda dist: dist.name if dist else "?")
         found = [(Plugin(point.name, distribution_name(point.dist), point.module), point) for point in entry_points]
         # In a clash the newcomer loses, so that an install cannot break what worked.
         found.sort(key=lambda pair: (pair[0].distribution != OWN_DISTRIBUTION, pair[0].distribution, pair[0].name))

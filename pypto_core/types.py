@@ -43,7 +43,7 @@ class ScalarType(Type):
     """One number."""
 
     def __init__(self, dtype: DataType) -> None:
-        self.__attrs_init__((), dtype)  # type: ignore[attr-defined]
+        self.__attrs_init__((), dtype)
 
 
 @attrs.frozen

@@ -26,9 +26,9 @@ class _Inliner(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition in (control.at, control.spmd):
             outer, self._in_kernel = self._in_kernel, True
-            results = self.keep(op)
+            task = self.keep(op)
             self._in_kernel = outer
-            return results
+            return task
         if isinstance(op.definition, Composite) and len(op.results) == 1 and op.result.is_scalar and not op.operands:
             return [op.definition.apply(dict(op.args))]  # literal arguments may have made it a constant
         if op.definition is not control.call:

@@ -98,7 +98,7 @@ class _Outliner(Rewriter):
             if value.is_tile or value.type == control.TASK_ID:
                 raise ProgramError(
                     f"{describe(value)} belongs to orchestration, and a kernel takes only tensors and numbers",
-                    value.producer and value.producer.span,
+                    value.producer.span if value.producer else None,
                     related=[(op.span, "this kernel uses it")],
                     fix="compute it inside the kernel's block, or read the element that it needs before the block",
                 )

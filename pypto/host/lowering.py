@@ -42,7 +42,7 @@ def runnable(program: Program) -> Program:
         first = next(iter(program.functions.values()), None)
         raise ProgramError(
             f"`{program.name}` has no single entry among: {', '.join(program.functions)}",
-            first and first.span,
+            first.span if first else None,
             fix="give it one fully annotated Orchestration function that launches the kernels and that nothing calls",
         )
     entry = program.entry

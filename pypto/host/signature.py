@@ -22,6 +22,10 @@ def reads_as(declared: DataType, actual: DataType | None) -> bool:
     return declared is actual or (actual.kind == "int" and declared.is_integer)
 
 
+def _plain(number: Any) -> int | float:
+    return number if type(number) is bool else int(number) if isinstance(number, numbers.Integral) else float(number)
+
+
 def number_for(name: str, dtype: DataType | None, item: Any) -> int | float:
     """A scalar argument as the number that a parameter of this dtype holds."""
     if isinstance(item, ctypes.c_uint16) and dtype in (DataType.FP16, DataType.BF16):
@@ -33,9 +37,11 @@ def number_for(name: str, dtype: DataType | None, item: Any) -> int | float:
     item = item.item() if isinstance(item, np.generic) else item
     if not isinstance(item, numbers.Real):
         raise ArgumentError(f"`{name}` is a scalar, and got a {type(item).__name__}", fix="pass a number")
-    number: Any = item if type(item) in (int, bool) else float(item)
-    if dtype is None or dtype.is_float:
-        return number if dtype is None else cast_number(float(max(min(number, 1e300), -1e300) if type(number) is int else number), dtype)  # fmt: skip
+    number = _plain(item)
+    if dtype is None:
+        return number
+    if dtype.is_float:  # `float` refuses a huge integer, which is an infinity in any of our dtypes
+        return cast_number(float(max(min(number, 1e300), -1e300) if type(number) is int else number), dtype)
     low, high = dtype.limits
     if not low <= number <= high or number % 1:
         raise ArgumentError(
@@ -64,7 +70,8 @@ class Signature:
                 f"`{self.entry.name}` takes {len(self.params)} arguments, and got {len(args)}",
                 fix=f"call it as {self.entry.name}({', '.join(param.name for param in self.params)})",
             )
-        given, extents = iter(args), {}
+        given = iter(args)
+        extents: dict[str, tuple[int, str]] = {}
         full = [None if n in self.outputs else next(given) for n in range(len(self.params))]
         for param, item in zip(self.params, full, strict=True):
             if param.is_tensor and item is not None:

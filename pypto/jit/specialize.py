@@ -23,14 +23,15 @@ Axes = dict[tuple[str, int], DynVar]
 
 def entry_types(assembly: Assembly, source: Source, args: dict[str, Any]) -> dict[str, Type | Constant]:
     """A tensor that is `OMITTED` takes its type from its annotation."""
-    annotations, extents = assembly.annotations(source), {}
+    annotations = assembly.annotations(source)
+    extents: dict[str, tuple[int, str]] = {}
     dynamic = _dynamic_axes(assembly, source, {})
     known: dict[str, Type | Constant] = {}
     for name, item in args.items():
         annotation = annotations[name]
         array = as_array(item)
         if annotation.kind is ScalarType if annotation else array is None:
-            known[name] = _scalar(name, annotation and annotation.dtype, item)
+            known[name] = _scalar(name, annotation.dtype if annotation else None, item)
             continue
         declared = _declared(annotation, {axis: s for (param, axis), s in dynamic.items() if param == name})
         if item is OMITTED and declared:
@@ -85,15 +86,12 @@ def _dynamic_axes(assembly: Assembly, source: Source, seen: dict[Source, Axes]) 
                 axis, symbol = (assembly.evaluate(source, arg) for arg in call.args)
                 if isinstance(symbol, DynVar):
                     found[ast.unparse(call.func.value), axis] = symbol  # type: ignore[attr-defined]
-            elif isinstance(call.func, ast.Name) and (
-                callee := assembly.source_for(assembly.evaluate(source, call.func))
-            ):
-                if not callee.refusal:
-                    names = {
-                        p.arg: getattr(arg, "id", "") for p, arg in zip(callee.parameters, call.args, strict=False)
-                    }
-                    for param, axis in _dynamic_axes(assembly, callee, seen):
-                        found.setdefault((names.get(param, ""), axis), DynVar(""))
+                continue
+            callee = isinstance(call.func, ast.Name) and assembly.source_for(assembly.evaluate(source, call.func))
+            if callee and not callee.refusal:
+                names = {p.arg: getattr(arg, "id", "") for p, arg in zip(callee.parameters, call.args, strict=False)}
+                for param, axis in _dynamic_axes(assembly, callee, seen):
+                    found.setdefault((names.get(param, ""), axis), DynVar(""))
         except (Error, ValueError, AttributeError, TypeError):
             continue  # the parser reports it, if that line is ever reached
     return found

@@ -123,7 +123,7 @@ def annotation_of(written: object) -> Annotation | None:
     if isinstance(written, type) and issubclass(written, _Container):
         return Annotation(written.kind)
     if written in (int, float, bool):
-        return annotation_of({int: DataType.INDEX, float: DataType.FP32, bool: DataType.BOOL}[written])  # type: ignore[index]
+        return annotation_of({int: DataType.INDEX, float: DataType.FP32, bool: DataType.BOOL}[written])
     return written if isinstance(written, Annotation) else None
 
 

@@ -39,7 +39,7 @@ _HEADER = f"# pypto-ir {FORMAT_VERSION}\nimport pypto.language as pl\n\n"
 _RESERVED = {"pl", "self", "float", "_", "attrs", *keyword.kwlist}
 
 
-def _symbol(kind: type) -> str:
+def _symbol(kind: Any) -> str:
     a, b = ast.Name("a"), ast.Name("b")
     return ast.unparse(ast.Compare(a, [kind()], [b]) if issubclass(kind, ast.cmpop) else ast.BinOp(a, kind(), b))[2:-2]
 
@@ -105,8 +105,10 @@ class _FunctionPrinter:
             return f"[{self._list(arg)}]"
         if isinstance(arg, Mapping):
             return "{" + ", ".join(f"{name!r}: {self._text(item)}" for name, item in arg.items()) + "}"
+        if isinstance(arg, DataType):
+            return f"pl.{arg.name}"
         if isinstance(arg, enum.Enum):
-            return f"pl.tile.{arg}" if isinstance(arg, MaskPattern) else f"pl.{arg.name}" if isinstance(arg, DataType) else f"pl.{arg}"  # fmt: skip
+            return f"pl.tile.{arg}" if isinstance(arg, MaskPattern) else f"pl.{arg}"
         return f'float("{arg}")' if isinstance(arg, float) and not math.isfinite(arg) else repr(arg)
 
     def _list(self, args: Iterable[Any]) -> str:
@@ -151,9 +153,8 @@ class _FunctionPrinter:
             self._line(f"    {text},")
         for param, direction in zip(function.params, function.directions, strict=True):
             text = type_text(param.type)
-            self._line(
-                f"    {self._name(param)}: {text if direction is ParamDirection.In else f'pl.{direction.name}[{text}]'},"
-            )
+            text = text if direction is ParamDirection.In else f"pl.{direction.name}[{text}]"
+            self._line(f"    {self._name(param)}: {text},")
         self._line("):")
         self._block(function.body, f"return {self._list(function.body.results)}" if function.body.results else "")
         return self.lines

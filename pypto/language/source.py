@@ -89,7 +89,7 @@ def _definitions(text: str) -> dict[int, ast.FunctionDef]:
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            found[min(item.lineno for item in (node, *node.decorator_list))] = node
+            found[min([node.lineno, *(item.lineno for item in node.decorator_list)])] = node
         pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
     return found
 

@@ -54,8 +54,12 @@ def convert(x: Array, source: DataType, target: DataType, mode: RoundMode) -> Ar
     return _narrow(_widen(x), target, "rint" if mode == "none" else mode)
 
 
+def _finfo(dtype: DataType) -> Any:
+    return ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
+
+
 def _all_exact(integers: Array, target: DataType) -> bool:
-    limit = 2 << ml_dtypes.finfo(target.numpy).nmant
+    limit = 2 << _finfo(target).nmant
     return bool(-limit <= int(integers.min()) and int(integers.max()) <= limit)
 
 
@@ -69,7 +73,7 @@ def _widen(x: Array) -> Array:
 
 
 def _narrow(x: Array, target: DataType, mode: str) -> Array:
-    info = ml_dtypes.finfo(target.numpy)
+    info = _finfo(target)
     step = np.maximum(np.frexp(x)[1] - 1, info.minexp) - info.nmant
     rounded = np.ldexp(_TO_WHOLE[mode](np.ldexp(x, -step)), step)
     # A mode that rounds toward zero never turns a finite value into an infinity.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import typing
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -93,7 +94,7 @@ class LinearForms:
                 return tuple(map(key, arg))
             if isinstance(arg, Value) and arg.is_scalar and arg.dtype.is_integer:
                 return frozenset(self._form(arg, depth + 1).items())
-            return arg
+            return typing.cast(Hashable, arg)
 
         if op.definition is prim.scalar and op["fn"] in ("add", "sub", "mul"):
             a, b = (self._form(arg, depth + 1) for arg in op["args"])

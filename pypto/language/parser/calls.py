@@ -28,7 +28,8 @@ from pypto_core import (
 from ...ops import control, scalars
 from ...ops.primitives.arithmetic import COMPARISONS, cast_number
 from ...ops.standard import SPELLINGS, memory
-from .. import annotations, syntax
+from .. import syntax
+from ..annotations import DynVar, MemRef, TensorView, TileView, dynamic
 from ..source import Source
 from ..unsupported import REMOVED
 from .captures import Captures
@@ -43,10 +44,10 @@ if TYPE_CHECKING:
 _PURE_BUILTINS = ("abs", "all", "any", "bool", "divmod", "float", "int", "len", "list", "max", "min", "range", "tuple")
 TEXT_BUILTINS = {name: getattr(builtins, name) for name in _PURE_BUILTINS}
 _LANGUAGE_FUNCTIONS = (
-    annotations.dynamic,
-    annotations.TensorView,
-    annotations.TileView,
-    annotations.MemRef,
+    dynamic,
+    TensorView,
+    TileView,
+    MemRef,
     syntax.split,
     syntax.cross_core_slot,
     *syntax.CONSTANT_METHODS,
@@ -102,7 +103,7 @@ class Calls(Expressions):
         for keyword in node.keywords:
             if keyword.arg in ("chunk", "chunk_policy", "optimization"):
                 raise UnsupportedError(f"{keyword.arg}=: {REMOVED[0]}", fix=REMOVED[1])
-            item = self._predicate(keyword.value) if keyword.arg == "predicate" else self.value(keyword.value)
+            item: Any = self._predicate(keyword.value) if keyword.arg == "predicate" else self.value(keyword.value)
             if keyword.arg is None and not isinstance(item, dict):
                 raise ProgramError(f"{describe(item)} cannot follow **")
             if keyword.arg == "deps" and item is not None:
@@ -144,7 +145,7 @@ class Calls(Expressions):
     def _bind_dynamic(self, node: ast.Call) -> None:
         tensor = self.value(getattr(node.func, "value", node.func))
         axis, symbol = [self.annotation(arg) for arg in node.args] if len(node.args) == 2 else (None, None)
-        if not (isinstance(tensor, Value) and type(axis) is int and isinstance(symbol, annotations.DynVar)):
+        if not (isinstance(tensor, Value) and type(axis) is int and isinstance(symbol, DynVar)):
             raise ProgramError("this binds nothing", fix='write x.bind_dynamic(axis, M), with M = pl.dynamic("M")')
         self.apply(memory.dim, (tensor, axis), {})
         self.dimensions.setdefault(symbol.name, (tensor, axis))
@@ -253,7 +254,7 @@ class Calls(Expressions):
 
         supplied = dict(zip(function.params, args, strict=True))
         fresh = iter(made)
-        results = [
+        results: list[Any] = [
             item if not isinstance(item, Value) else supplied[item] if item in supplied else next(fresh)
             for item in function.body.results
         ]

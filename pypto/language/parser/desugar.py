@@ -144,9 +144,9 @@ class Desugarer:
         for statement in reversed(body):
             if spelling(getattr(statement, "value", None)) == "yield_":
                 return statement
-            if isinstance(statement, ast.With) and not _is_generic(statement):
-                if found := self._find_yield(statement.body):
-                    return found
+            is_transparent = isinstance(statement, ast.With) and not _is_generic(statement)
+            if is_transparent and (found := self._find_yield(getattr(statement, "body", ()))):
+                return found
         return None
 
     def _pin(self, found: Any, count: int = 0) -> list[str]:
@@ -155,16 +155,17 @@ class Desugarer:
     def _replace_yield(self, body: Sequence[ast.stmt], found: Any, pinned: list[str]) -> list[ast.stmt]:
         if found is None:
             return list(body)
-        if len(found.value.args) != len(pinned):
+        yielded = found.value.args
+        if len(yielded) != len(pinned):
             raise ProgramError(
-                f"this yields {len(found.value.args)} values, where {len(pinned)} are expected",
+                f"this yields {len(yielded)} values, where {len(pinned)} are expected",
                 self._source.span(found),
                 fix="yield one value per entry of init_values, and the same number from both arms of an `if`",
             )
         done: list[ast.stmt] = []
         for statement in body:
             if statement is found:
-                done.append(_set(found, pinned, found.value.args))
+                done.append(_set(statement, pinned, yielded))
                 done += self._after(found, pinned) if statement is not body[-1] else []
             elif isinstance(statement, ast.With):
                 done.append(_with(statement, body=self._replace_yield(statement.body, found, pinned)))
@@ -193,7 +194,8 @@ class Desugarer:
     def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
         if node.orelse:
             raise ProgramError("a loop cannot have an `else`", self._source.span(node), fix="test a flag after it")
-        loop = ast.copy_location(Loop(None, None, None, []), node)
+        loop = ast.copy_location(Loop(), node)
+        loop.target = loop.header = loop.test = None
         loop.pinned, loop.private = [], {}
         before: list[ast.stmt] = []
         after: list[ast.stmt] = []

@@ -8,6 +8,7 @@ import enum
 import functools
 import operator
 import types
+import typing
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -81,8 +82,8 @@ def is_ours(item: Any) -> bool:
 
 def _too_large(kind: type, a: Any, b: Any) -> bool:
     if isinstance(a, int) and isinstance(b, int):
-        bits = {ast.Pow: a.bit_length() * b, ast.LShift: a.bit_length() + b}.get(kind, a.bit_length() + b.bit_length())
-        return bits > MAX_CONSTANT_BITS
+        bits: dict[type, int] = {ast.Pow: a.bit_length() * b, ast.LShift: a.bit_length() + b}
+        return bits.get(kind, a.bit_length() + b.bit_length()) > MAX_CONSTANT_BITS
     sizes = [len(x) if isinstance(x, tuple | str) else x for x in (a, b) if isinstance(x, tuple | str | int)]
     if kind is ast.Mod and isinstance(a, str):
         return True
@@ -130,8 +131,9 @@ class Expressions:
 
     def annotation(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            text = node.value
             with self.at(node):
-                quoted = self.python(lambda: ast.parse(str(node.value), mode="eval").body)
+                quoted = self.python(lambda: ast.parse(text, mode="eval").body)
             node = ast.increment_lineno(quoted, node.lineno - 1)
         outer, self.in_annotation = self.in_annotation, True
         try:
@@ -178,12 +180,12 @@ class Expressions:
         return self.capture((self.source, node.id), read)
 
     def _on_attribute(self, node: ast.Attribute) -> Any:
-        if isinstance(node.value, ast.Name) and self.source.siblings is not None:
-            if node.value.id == self.source.tree.args.args[0].arg:
-                if node.attr not in self.source.siblings:
-                    fix = f"call one of: {', '.join(self.source.siblings)}"
-                    raise ProgramError(f"the program has no function `{node.attr}`", fix=fix, code="name")
-                return self.source.siblings[node.attr]
+        siblings = self.source.siblings
+        if siblings is not None and getattr(node.value, "id", "") == self.source.tree.args.args[0].arg:
+            if node.attr not in siblings:
+                fix = f"call one of: {', '.join(siblings)}"
+                raise ProgramError(f"the program has no function `{node.attr}`", fix=fix, code="name")
+            return siblings[node.attr]
         owner, name = self.value(node.value), node.attr
         if isinstance(owner, Value):
             if name == "shape":
@@ -269,7 +271,7 @@ class Expressions:
         return item
 
     def _on_joinedstr(self, node: ast.JoinedStr) -> str:
-        parts = [self.value(getattr(part, "value", part) if type(part) is not ast.Constant else part) for part in node.values]  # fmt: skip
+        parts = [self.value(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
         return "".join(describe(part) if isinstance(part, Value) else str(part) for part in parts)
 
     def _on_binop(self, node: ast.BinOp) -> Any:
@@ -281,9 +283,9 @@ class Expressions:
             if _too_large(kind, a, b):
                 raise ProgramError("this constant is too large to evaluate")
             # Arithmetic on a variable means the same whether or not its value happens to be known.
-            if kind in (ast.FloorDiv, ast.Mod) and type(a) is int and type(b) is int and min(a, b) < 0:
-                if any(isinstance(part, ast.Name) and part.id in self.variables for part in ast.walk(node)):
-                    return evaluate(scalar_fn, (a, b))
+            truncates = kind in (ast.FloorDiv, ast.Mod) and type(a) is int and type(b) is int and min(a, b) < 0
+            if truncates and any(isinstance(part, ast.Name) and part.id in self.variables for part in ast.walk(node)):
+                return evaluate(scalar_fn, (a, b))
             return self.python(lambda: function(a, b))
         if isinstance(a, DynVar) or isinstance(b, DynVar):
             return DynVar("")
@@ -329,7 +331,7 @@ class Expressions:
 
     def _on_compare(self, node: ast.Compare) -> Any:
         operands = [self.value(part) for part in (node.left, *node.comparators)]
-        tests = [self.binary(type(op), *operands[n : n + 2], node) for n, op in enumerate(node.ops)]
+        tests = [self.binary(type(op), operands[n], operands[n + 1], node) for n, op in enumerate(node.ops)]
         return functools.reduce(lambda a, b: self.binary(ast.BitAnd, a, b, node), tests)
 
     def _on_boolop(self, node: ast.BoolOp) -> Any:
@@ -383,7 +385,7 @@ class Expressions:
                 fix="pass the table as a tensor, or keep it in a pl.array",
             )
         if isinstance(owner, tuple | str | type):
-            return self.python(lambda: owner[key])
+            return self.python(lambda: typing.cast(Any, owner)[key])
         return self.capture((id(owner), repr(key), "[]"), lambda: owner[key])
 
     def _part(self, owner: Value, key: Any) -> Any:
@@ -417,7 +419,8 @@ class Expressions:
         if not rank or (len(parts) > rank and owner.is_tensor):
             raise OperandError(f"{describe(owner)} cannot take {len(parts)} subscripts")
         parts += [slice(None)] * (rank - len(parts))
-        offsets, extents = [], []
+        offsets: list[Any] = []
+        extents: list[Any] = []
         for axis, part in enumerate(parts, rank - len(parts)):
             start, stop, step = (part.start, part.stop, part.step) if isinstance(part, slice) else (part, None, None)
             for bound in (start, stop):

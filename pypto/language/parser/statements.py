@@ -82,7 +82,11 @@ class Statements(Calls):
         if op and isinstance(op.definition, Composite) and op.definition.updates and isinstance(node.value, ast.Call):
             target = op[op.definition.updates]
             for written in (*node.value.args, *(keyword.value for keyword in node.value.keywords)):
-                if isinstance(written, ast.Name) and self.variables.get(written.id) is target and target.is_tile:
+                if (
+                    isinstance(written, ast.Name)
+                    and self.variables.get(written.id) is target
+                    and getattr(target, "is_tile", False)
+                ):
                     self.update(written.id, result)
 
     def _do_assign(self, node: ast.Assign) -> None:
@@ -94,8 +98,7 @@ class Statements(Calls):
     def _note_update(self, target: ast.expr, value: ast.expr) -> None:
         """`t = pl.assemble(t, ...)` changes the caller's tile too, when `t` is a parameter."""
         if isinstance(target, ast.Name) and spelling(value) in ("assemble", "gather_row", "update_element"):
-            if any(isinstance(arg, ast.Name) and arg.id == target.id for arg in getattr(value, "args", ())[:1]):
-                self.updated.add(target.id)
+            self.updated.update({getattr(arg, "id", "") for arg in getattr(value, "args", ())[:1]} & {target.id})
 
     def _do_augassign(self, node: ast.AugAssign) -> None:
         item = self.binary(type(node.op), self.value(node.target), self.value(node.value), node)
@@ -124,10 +127,11 @@ class Statements(Calls):
         if not isinstance(item, Value) or item.is_scalar or isinstance(wanted, ScalarType):
             raise OperandError(f"{describe(item)} is not the {wanted} that the annotation says")
         # Printed IR may know less of a view's shape than its operands tell by now.
-        if is_new and not self.source.trusted and item.is_tensor and isinstance(wanted, TensorType):
-            if (len(wanted.shape), wanted.dtype) == (len(item.shape), item.dtype) and DYNAMIC in wanted.shape:
-                builder = current_builder()
-                return builder.emit(attrs.evolve(builder.ops.pop(), results=(Value(wanted),))).result
+        is_printed_view = is_new and not self.source.trusted and item.is_tensor and isinstance(wanted, TensorType)
+        is_alike = (len(wanted.shape), wanted.dtype) == (len(item.shape), item.dtype)
+        if is_printed_view and is_alike and DYNAMIC in wanted.shape:
+            builder = current_builder()
+            return builder.emit(attrs.evolve(builder.ops.pop(), results=(Value(wanted),))).result
         return item
 
     def bind(self, target: ast.expr, item: Any) -> None:
