@@ -1,0 +1,35 @@
+"""Every Python example in the manual runs as a script of its own, and checks its own result."""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parent.parent / "docs"
+PAGES = ("language", "scopes", "spmd", "graphs", "running")
+
+
+def examples_of(page):
+    return re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+EXAMPLES = {f"{page}-{n}": code for page in PAGES for n, code in enumerate(examples_of(page), 1)}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_has_examples_and_each_asserts(page):
+    assert examples_of(page)
+    for code in examples_of(page):
+        assert any(isinstance(node, ast.Assert) for node in ast.walk(ast.parse(code)))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs(name, backend, runtime, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYPTO_BACKEND", backend)
+    monkeypatch.setenv("PYPTO_RUNTIME", runtime)
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "example.py"
+    script.write_text(EXAMPLES[name], "utf-8")
+    runpy.run_path(str(script), run_name="__main__")
