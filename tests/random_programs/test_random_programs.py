@@ -1,0 +1,81 @@
+"""Random programs give what an eager NumPy reading of their text gives. PYPTO_RANDOM_PROGRAMS sets how many."""
+
+import itertools
+import linecache
+import os
+
+import numpy as np
+from hypothesis import Phase, event, given, note, settings
+
+import pypto
+import pypto.language as pl
+from pypto import ir
+from pypto.host import lowering
+from pypto.host.config import settings_of
+from pypto.runtime import RunConfig
+
+from . import oracle
+from .generator import SIDE, programs
+
+COUNT = int(os.environ.get("PYPTO_RANDOM_PROGRAMS", "16"))
+TABLE = np.array([3, 0, 7, 1, 4, 9, 2, 6], np.int32)
+unshrunk = settings(max_examples=COUNT, phases=[Phase.generate])  # a program comes from one seed, which cannot shrink
+_numbers = itertools.count()
+
+
+def main_of(text, language):
+    file = f"<random program {next(_numbers)}>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    names = {"pl": language, "__name__": "program"}
+    exec(compile(text, file, "exec"), names)
+    return names["main"]
+
+
+def arguments(dtype, starts):
+    memory = np.random.default_rng(1).integers(-8, 9, (3 * SIDE, SIDE)).astype(getattr(oracle, dtype))
+    p, q, r = (memory[start : start + SIDE] for start in starts)
+    return memory, (p, q, TABLE, r)
+
+
+@unshrunk
+@given(programs())
+def test_a_program_gives_the_eager_result_or_is_refused_as_a_graph(backend, case):
+    text, dtype, starts = case
+    note(text)
+    expected, args = arguments(dtype, starts)
+    main_of(text, oracle)(*map(oracle.Tensor, args))
+    for runtime in ("tensormap", "host-build-graph"):
+        actual, args = arguments(dtype, starts)
+        try:
+            report = main_of(text, pl).compile(*args, config=RunConfig(backend=backend, runtime=runtime)).run(*args)
+        except pypto.Error as error:
+            if (error.code, runtime) != ("graph", "host-build-graph"):
+                raise
+            event("refused as a graph")
+            continue
+        event(f"replayed: {report.graphs_replayed > 0}") if report.graphs_recorded else None
+        np.testing.assert_array_equal(actual.astype(float), expected.astype(float), err_msg=runtime)
+
+
+@unshrunk
+@given(programs())
+def test_a_program_prints_and_parses_back_after_every_pass(case):
+    text, dtype, starts = case
+    note(text)
+    seen = set()
+
+    def check(step, program):
+        note(f"after {step and step.name}")
+        if (printed := program.as_python()) not in seen:
+            seen.add(printed)
+            ir.assert_structural_equal(program, pl.parse(printed))
+
+    program = main_of(text, pl).parse(*arguments(dtype, starts)[1])
+    check(None, program)
+    try:
+        lowering.lower(
+            lowering.runnable(program), settings_of(RunConfig(backend="sim", runtime="host-build-graph")), check
+        )
+    except pypto.Error as error:
+        if error.code != "graph":
+            raise
