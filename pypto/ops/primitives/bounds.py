@@ -8,6 +8,9 @@ from pypto_core import OperandError, RunError, Span, Value, describe, warn
 
 Numbers = Sequence[int]
 
+OFF_AXIS = -(1 << 31)
+"""The flat element number of an index that lies outside its own axis."""
+
 
 def same_rank(value: Value, **boxes: Sequence[object]) -> None:
     for name, box in boxes.items():
@@ -29,6 +32,9 @@ class OutOfBoundsError(RunError, IndexError):
 
 
 def outside(name: str, shape: Numbers, place: Numbers, span: Span | None) -> RunError:
+    if tuple(place) == (OFF_AXIS,):
+        cause = "an index is out of bounds: it is negative, or past the end of the axis that it indexes"
+        return OutOfBoundsError(cause, span, fix="limit the indices with pl.minimum and pl.maximum, or valid_shape=")
     error = OutOfBoundsError(
         f"position {list(place)} is out of bounds for {_called(name)}, whose shape is {list(shape)}",
         span,

@@ -13,6 +13,7 @@ from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwis
 from ..chips import BLOCK_BYTES
 from ..enums import MaskPattern
 from ..kinds import Data, Scalar
+from ..primitives.bounds import OFF_AXIS
 from .catalog import standard
 from .shapes import reinterpret_view
 
@@ -49,7 +50,7 @@ def flat_places(shape: tuple[int, ...], dim: int, index: Value) -> Value:
             steps = prim.map_("mul", (converted(prim.iota(line, axis), along.dtype), math.prod(shape[axis + 1 :])))
             flat = prim.map_("add", (flat, steps))
     inside = prim.map_("and", (prim.map_("ge", (along, 0)), prim.map_("lt", (along, shape[dim]))))
-    return boxed(prim.select(inside, flat, -1), valid(along))
+    return boxed(prim.select(inside, flat, OFF_AXIS), valid(along))
 
 
 @standard("tile.gather")
