@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.arithmetic import COMPARISONS
 from pypto_core import DataType, Op, Value
 
-from . import cube, sorting, strided, vector
+from . import cube, masks, sorting, strided, trigonometry, vector
 from .tiles import Rule, Tiles
-from .writer import no_instruction
 
 
 def _map(tiles: Tiles, op: Op) -> strided.Strided | None:
-    if op["fn"] in COMPARISONS:
-        return None
     if op.result.dtype is DataType.BOOL:
-        raise no_instruction(f"`{op['fn']}` of BOOL tiles", "combine the results of pl.cmp with pl.mul or pl.maximum")
+        return masks.kept(tiles, op)
+    if op["fn"] in ("sin", "cos"):
+        return trigonometry.wave(tiles.out, op["fn"], tiles.vector(op["args"][0]))
     args = list(op["args"])
     for n in reversed(range(len(args))):
         is_tile = [isinstance(arg, Value) and arg.is_tile for arg in args]
@@ -28,17 +23,11 @@ def _map(tiles: Tiles, op: Op) -> strided.Strided | None:
     return vector.elementwise(tiles.out, op["fn"], inputs, op.result.shape, op.result.dtype)
 
 
-def _chosen(tiles: Tiles, op: Op, mask: Value, choices: Sequence[Any]) -> strided.Strided:
-    test = mask.producer
-    if test is None or test.definition is not prim.map_ or test["fn"] not in COMPARISONS:
-        raise no_instruction("choosing by a stored BOOL tile", "compare numbers at this place")
-    compared, inputs = ([tiles.input(arg) for arg in args] for args in (test["args"], choices))
-    return vector.select(tiles.out, test["fn"], compared, inputs, op.result.shape, op.result.dtype)
-
-
 def _convert(tiles: Tiles, op: Op) -> strided.Strided | None:
     if op["x"].dtype is DataType.BOOL:
-        return _chosen(tiles, op, op["x"], (1, 0))
+        return masks.chosen(tiles, op["x"], (1, 0), op.result.shape, op.result.dtype)
+    if op.result.dtype is DataType.BOOL:
+        return masks.kept(tiles, op)
     if tiles.total(op.result):
         return None
     return vector.convert(tiles.out, tiles.vector(op["x"]), op["dtype"], op["mode"])
@@ -79,7 +68,9 @@ def _merge_lists(tiles: Tiles, op: Op) -> strided.Strided:
 
 RULES: dict[object, Rule] = {
     prim.map_: _map,
-    prim.select: lambda tiles, op: _chosen(tiles, op, op["mask"], (op["a"], op["b"])),
+    prim.select: lambda tiles, op: masks.chosen(
+        tiles, op["mask"], (op["a"], op["b"]), op.result.shape, op.result.dtype
+    ),
     prim.convert: _convert,
     prim.reduce: _reduce,
     prim.contract: _contract,

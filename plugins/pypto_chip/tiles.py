@@ -151,8 +151,6 @@ class Tiles:
             return copies.filled(out, number, value.shape, value.dtype)
         if op.definition is prim.window:
             return self._window(op)
-        if value.dtype is DataType.BOOL and op.definition is prim.map_:
-            raise no_instruction("keeping a comparison as a BOOL tile", "use pl.cmp, which gives 0 or 1")
         source = self.vector(op["x"])
         if op.definition is prim.convert:
             return vector.convert(out, source, value.dtype, op["mode"])

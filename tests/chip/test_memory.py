@@ -101,7 +101,7 @@ def test_a_kernel_that_cannot_be_lowered_is_not_measured():
     @pl.jit
     def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
         with pl.at(level=CORE):
-            y[:, :] = pl.sin(x[:, :])
+            y[:, :] = pl.cast(pl.cast(x[:, :], pl.FP8E4M3FN), pl.FP32)
         return y
 
     assert "memory" not in lowered(entry, square(16), square(16))[1].attributes

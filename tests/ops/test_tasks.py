@@ -1,6 +1,7 @@
 """The ops that show in the task graph or on the console, not in a tensor."""
 
 import numpy as np
+import pytest
 
 import pypto.language as pl
 
@@ -18,7 +19,10 @@ def test_a_dummy_task_stands_for_its_dependencies(compute):
     assert [list(task.deps) for task in report.tasks] == [[], [0]]
 
 
-def test_print_shows_the_valid_part(compute, capfd):
+def test_print_shows_the_valid_part(compute, backend, capfd):
+    if backend == "ascend":
+        pytest.skip("pl.print has no effect on the chip")
+
     @pl.jit
     def shown(a: pl.Tensor):
         with pl.at(level=pl.Level.CORE_GROUP):

@@ -26,11 +26,11 @@ def _forms(names: str, operands: str, a2a3: str, more_on_a5: str = "") -> dict[s
 _FLOATS = "FP16 FP32"
 _NUMBERS = f"{_FLOATS} INT16 INT32"
 _WORDS = f"{_NUMBERS} BF16 UINT16 UINT32"
-_BYTES = "INT8 UINT8"
+_BYTES = "INT8 UINT8 BOOL"
 _LONGS = "INT64 UINT64 INDEX"
 _FP8 = "FP8E4M3FN FP8E5M2"
 _INTEGERS = "INT16 UINT16 INT32 UINT32"
-_STORED = f"{_WORDS} {_BYTES} {_LONGS} BOOL"
+_STORED = f"{_WORDS} {_BYTES} {_LONGS}"
 _UNARY, _BINARY = "Vec Vec", "Vec Vec Vec"
 
 TABLE: dict[str, Form] = {

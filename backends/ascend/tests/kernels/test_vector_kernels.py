@@ -240,3 +240,38 @@ def test_an_op_with_no_instruction_is_an_error_at_its_line(machine_code):
 
     with pytest.raises(pypto.Error, match=r"(?s)TEXP does not take BF16.*y\[:, :\] = pl.exp\(t\).*FP16, FP32"):
         machine_code(entry, *[zeros(8, 16, dtype=ml_dtypes.bfloat16)] * 2)
+
+
+def test_sine_and_cosine_hold_to_their_limit_and_are_nan_past_it(on_chip):
+    @pl.jit
+    def entry(x: pl.Tensor, sine: pl.Out[pl.Tensor], cosine: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            sine[:, :] = pl.sin(x[:, :])
+            cosine[:, :] = pl.cos(x[:, :])
+        return sine, cosine
+
+    x = (np.random.default_rng(2).uniform(-1, 1, (12, 256)) * 4.0 ** np.arange(12)[:, None]).astype(np.float32)
+    x[0, :6] = 2**22, -3e9, np.inf, np.nan, 0, 1e-30
+    x[1] = np.arange(256) * np.pi / 2
+    sine, cosine = zeros(12, 256), zeros(12, 256)
+    on_chip(entry, x, sine, cosine)
+    exact = np.where(abs(x) < 2**22, x, np.nan).astype(np.float64)
+    assert_allclose(sine, np.sin(exact), rtol=0, atol=2.5e-7)
+    assert_allclose(cosine, np.cos(exact), rtol=0, atol=2.5e-7)
+    assert sine[0, 5] == x[0, 5]
+
+
+def test_a_mask_is_stored_loaded_and_chosen_by(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, given: pl.Tensor, kept: pl.Out[pl.Tensor], y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            t = x[:, :]
+            kept[:, :] = pl.cast(t, pl.BOOL)
+            y[0:4, :] = pl.sel(given[:, :], t, pl.add(t, 9.0))
+            y[4:8, :] = pl.sel(pl.tile.cmps(t, 1.0, cmp_type=2), t, pl.add(t, 9.0))
+        return kept, y
+
+    x, given, kept, y = whole(4, 40), whole(4, 40) > 0, zeros(4, 40, dtype=bool), zeros(8, 40)
+    on_chip(entry, x, given, kept, y)
+    assert_array_equal(kept, x != 0)
+    assert_array_equal(y, np.vstack([np.where(given, x, x + 9), np.where(x < 1, x, x + 9)]))
