@@ -5,9 +5,9 @@ its footprint and handed to the thread pool, as heavier ones are.
 """
 
 import resource
-import time
 
 import numpy as np
+from timing import best
 
 import pypto.language as pl
 from pypto.runtime import RunConfig
@@ -53,15 +53,6 @@ def small(x: pl.Tensor, y: pl.Out[pl.Tensor]):
     with pl.at(level=pl.Level.CORE_GROUP):
         y[:] = pl.add(x, 1.0)
     return y
-
-
-def best(action, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def nanoseconds_per_task(program, runtime, tasks, *, shared):

@@ -1,0 +1,31 @@
+"""How the benchmarks time a call."""
+
+import ctypes
+import time
+
+
+def best(action, repeats):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def side_by_side(*actions, rounds=4, repeats=5):
+    """The best time of each, taken turn about."""
+
+    def turn(action):
+        time.sleep(0.2)  # lets the other side's idle threads stop spinning
+        return best(action, repeats)
+
+    return [min(times) for times in zip(*([turn(action) for action in actions] for _ in range(rounds)), strict=True)]
+
+
+def keep_freed_memory():
+    """Without this, PyTorch's time on glibc is mostly page faults on each new output."""
+    trim_threshold, mmap_max = -1, -4
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 1 << 30)
+    libc.mallopt(mmap_max, 0)
