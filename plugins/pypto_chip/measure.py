@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Error, Function, Program, ProgramError, PyptoWarning, Target
+from pypto_core import Error, Function, Program, ProgramError, PyptoWarning, Target, warn
 from pypto_machine.chips import CHIPS, Chip
 
 from . import fitting, parameters
@@ -27,14 +27,25 @@ def _plain(usage: Usage) -> tuple[Any, ...]:
     return usage.space, usage.capacity, usage.peak, timeline, tiles
 
 
-def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chip) -> Function:
+def _leanest(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chip) -> fitting.Attempt | None:
+    """The first attempt that fits, or else the one that comes nearest."""
     best = None
-    try:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
         for attempt in fitting.attempts(kernel, known, chip):
             best = min(best or attempt, attempt, key=lambda item: item.excess)
             if best.excess <= 1:
                 break
+    return best
+
+
+def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chip) -> Function:
+    try:
+        best = _leanest(kernel, known, chip)
     except Error:
+        return kernel
+    except Exception as failure:  # the checker's other findings do not depend on this lowering
+        warn(f"the on-chip memory of `{kernel.name}` could not be measured ({failure!r}); report this", kernel.span)
         return kernel
     # Both lanes of a split kernel hold half of each tile, and this lowering uses one lane.
     if best is None or (kernel.attributes.get("split") and 1 < best.excess <= 2):
@@ -44,9 +55,7 @@ def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chi
 
 def run(program: Program, target: Target) -> Program:
     known, chip = parameters.known(program), CHIPS[target.chip]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
-        functions = [_measured(f, known[f.name], chip) if f.name in known else f for f in program.functions.values()]
+    functions = [_measured(f, known[f.name], chip) if f.name in known else f for f in program.functions.values()]
     return program.with_functions(functions)
 
 

@@ -143,7 +143,7 @@ class Tiles:
         if total := self.total(value):
             with self._sent(total, value) as slot:
                 return vector.reshape(out, transfers.load(out, slot), value.shape)
-        if value in self.matrices or op is None or op.regions:
+        if op is None or op.regions or op.definition is prim.insert:
             raise no_instruction("reading a tile in Mat from the vector unit", "create it in pl.MemorySpace.Vec")
         if op.definition is prim.empty:
             return copies.filled(out, 0, value.shape, value.dtype)

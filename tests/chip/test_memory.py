@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pypto
 import pypto.language as pl
 from pypto.runtime import RunConfig
 from pypto_chip import fitting, parameters
@@ -105,6 +106,18 @@ def test_a_kernel_that_cannot_be_lowered_is_not_measured():
         return y
 
     assert "memory" not in lowered(entry, square(16), square(16))[1].attributes
+
+
+def test_a_fault_in_the_lowering_leaves_the_checker_working(monkeypatch):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.add(x[:, :], 1.0)
+        return y
+
+    monkeypatch.setattr(fitting, "attempts", lambda *args: 1 / 0)
+    with pytest.warns(pypto.PyptoWarning, match="could not be measured"):
+        assert "memory" not in lowered(entry, square(16), square(16))[1].attributes
 
 
 @pytest.mark.parametrize(("rows", "buffers"), [(8, 4), (64, 2), (128, 1)])

@@ -165,3 +165,16 @@ def test_a_batch_of_products(on_chip, whole):
     a, b, c = whole(3, 16, 32), whole(3, 32, 16), whole(3, 16, 16)
     on_chip(entry, a, b, c)
     assert_array_equal(c, product(a, b))
+
+
+def test_a_view_serves_the_cube_and_then_the_vector_unit(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            flipped = pl.transpose(pl.abs(x[:, :]), 0, 1)
+            y[:, :] = pl.add(pl.matmul(flipped, x[:, :]), flipped)
+        return y
+
+    x, y = whole(16, 16), whole(16, 16)
+    on_chip(entry, x, y)
+    assert_array_equal(y, product(abs(x).T, x) + abs(x).T)
