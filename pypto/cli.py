@@ -138,7 +138,7 @@ def _compile(options: argparse.Namespace) -> int:
         raise ProgramError(
             f"{options.file} has {len(programs)} programs to compile"
             + "".join(f" `{p.program.name}`" for p in programs),
-            fix="call one in the script, or give --entry the name of a @pl.program or a fully annotated @pl.jit function",
+            fix="call one in the script, or name with --entry a @pl.program or a fully annotated @pl.jit function",
         )
     programs[0].write_outputs(RunConfig(save_kernels_dir=options.output, dump_passes=options.dump_passes))
     print(f"compiled {programs[0].program.name} for {programs[0].backend_name} into {options.output}")
@@ -183,9 +183,7 @@ def _passes(options: argparse.Namespace) -> int:
     registry, settings = installed(), settings_of(RunConfig())
     planned = lowering.pipeline(settings)
     others = [step for step in registry.passes.values() if step not in planned]
-    print(
-        f"the pipeline for {settings.backend} under {settings.runtime}; passes without a number run only when needed or asked for"
-    )
+    print(f"the numbered passes are the pipeline for {settings.backend} under {settings.runtime}")
     rows = [
         (
             str(n + 1) if n < len(planned) else "",
@@ -209,6 +207,8 @@ def _blame(options: argparse.Namespace) -> int:
     if not blamer.runs:
         raise ProgramError(f"{options.file} ran no program", fix="call the kernel in the script")
     print(f"no pass changes a result or breaks the IR, in {blamer.runs} run{'s' * (blamer.runs != 1)}")
+    if blamer.unjudged:
+        print(f"but `sim` cannot run what these make, so only their IR was checked: {', '.join(blamer.unjudged)}")
     return 0
 
 

@@ -33,7 +33,7 @@ from .nodes import (
     values_in,
 )
 from .passes import Pass, Property, Stage
-from .plugins import API_VERSION, hookimpl
+from .plugins import API_VERSION, hookimpl, installed
 from .rewriter import Rewriter
 from .tasks import NO_TASK, ArgDirection, Array, Launch, Report, RunOptions, Runtime, Session, Task, TaskRecord
 from .types import DYNAMIC, MAX_RANK, ArrayType, ScalarType, Shape, TensorLayout, TensorType, TileType, Type
@@ -100,6 +100,7 @@ __all__ = [
     "describe",
     "has_side_effects",
     "hookimpl",
+    "installed",
     "primitive",
     "promote",
     "structural_equal",

@@ -62,7 +62,10 @@ class OpDef(Generic[P, R]):
         return bound
 
     def __call__(self, *args: P.args, **keywords: P.kwargs) -> R:
-        return self.apply(self.bind(args, keywords))
+        bound = self.bind(args, keywords)
+        if list in map(type, bound.values()):  # as a kernel writes them; a value in a list would be no operand
+            bound = {name: tuple(arg) if type(arg) is list else arg for name, arg in bound.items()}
+        return self.apply(bound)
 
     def apply(self, args: dict[str, Any]) -> R:
         """Append one use to the open builder."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import graphlib
 from collections.abc import Callable, Iterable
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from .diff import text_diff
 from .errors import Error, PluginError
 from .nodes import Program
 from .verifier import verify
@@ -34,19 +36,24 @@ class Property:
     verify: Callable[[Program, Target], None]
 
 
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    """`("name")` is a string, whose letters would each be taken for a name."""
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
 @attrs.frozen
 class Pass:
     """A function from program to program. `before` and `after` name passes, and matter only if those run."""
 
     name: str
     run: Callable[[Program, Target], Program]
-    stage: Stage
+    stage: Stage = attrs.field(converter=Stage)
     summary: str = ""
-    requires: tuple[str, ...] = ()
-    provides: tuple[str, ...] = ()
-    invalidates: tuple[str, ...] = ()
-    before: tuple[str, ...] = ()
-    after: tuple[str, ...] = ()
+    requires: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    provides: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    invalidates: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    before: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    after: tuple[str, ...] = attrs.field(default=(), converter=_names)
 
 
 def plan(registry: Registry, wanted: Iterable[str], requested: Iterable[str] = ()) -> list[Pass]:
@@ -75,12 +82,17 @@ def plan(registry: Registry, wanted: Iterable[str], requested: Iterable[str] = (
             if not missing:
                 return
             append(_provider(registry, missing[0]))
-        raise PluginError(f"the passes that provide {', '.join(properties)} keep undoing each other")
+        raise _endless(registry, pipeline[-len(chosen) :])
 
     for step in _in_order(registry, chosen):
         append(step)
     restore(wanted)
     return pipeline
+
+
+def _endless(registry: Registry, steps: Iterable[Pass]) -> PluginError:
+    names = dict.fromkeys(f"{step.name} ({registry.passes.origin(step.name)})" for step in steps if step.invalidates)
+    return PluginError(f"{' and '.join(names)} keep undoing each other", fix="let one of them invalidate less")
 
 
 def _provider(registry: Registry, name: str, asker: Pass | None = None) -> Pass:
@@ -127,7 +139,9 @@ def run_pipeline(
         culprit = f"pass {step.name} ({registry.passes.origin(step.name)})"
         try:
             result = step.run(program, target)
-        except Error:
+        except Error as error:
+            if not registry.passes.origin(step.name).is_ours:  # the fault may be the pass's, not the program's
+                error.related += ((None, f"  raised by {culprit}"),)
             raise
         except Exception as failure:
             raise PluginError(f"{culprit} failed: {failure!r}", fix="report it to that plugin's authors") from failure
@@ -139,7 +153,10 @@ def run_pipeline(
             for name in step.provides:
                 registry.properties[name].verify(result, target)
         except Error as broken:
-            raise PluginError(f"{culprit} broke the IR: {broken.cause}", broken.span) from broken
+            notes = []
+            with contextlib.suppress(Exception):  # broken IR may not print
+                notes.append((None, text_diff(program, result, f"before {step.name}", f"after {step.name}")))
+            raise PluginError(f"{culprit} broke the IR: {broken.cause}", broken.span, related=notes) from broken
         program = result
         if after_each:
             after_each(step, program)

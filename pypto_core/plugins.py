@@ -13,7 +13,7 @@ import pluggy
 
 from .backend import Backend
 from .definitions import OpDef
-from .errors import ConfigError, PluginError
+from .errors import ConfigError, PluginError, warn
 from .passes import Pass, Property
 from .tasks import Runtime
 
@@ -59,9 +59,17 @@ class Plugin:
     problem: str = ""
     """Why it is not loaded, or "" if it is."""
 
+    @property
+    def is_ours(self) -> bool:
+        return self.distribution == OWN_DISTRIBUTION
+
+    @property
+    def complaint(self) -> str:
+        return f"{self} is not loaded: {self.problem}"
+
     def other_files(self) -> list[Path]:
         """What a third party's distribution installs, which may be more than the package of its entry point."""
-        if self.distribution == OWN_DISTRIBUTION:
+        if self.is_ours:
             return []
         found = importlib_metadata.distributions(name=self.distribution)
         return [Path(str(file.locate())) for distribution in found for file in distribution.files or ()]
@@ -80,7 +88,7 @@ class Table(Mapping[str, T], Generic[T]):
 
     def __getitem__(self, name: str) -> T:
         if name not in self._entries:
-            broken = [(None, f"{plugin} is not loaded: {plugin.problem}") for plugin in self._plugins if plugin.problem]
+            broken = [(None, plugin.complaint) for plugin in self._plugins if plugin.problem]
             raise ConfigError(f"unknown {self.noun} {name!r}", fix=f"use one of: {', '.join(self)}", related=broken)
         return self._entries[name][0]
 
@@ -98,7 +106,7 @@ class Table(Mapping[str, T], Generic[T]):
 
     def add(self, name: str, item: T, plugin: Plugin) -> None:
         if name in self:
-            raise PluginError(f"{plugin} takes the {self.noun} name {name!r}, which {self.origin(name)} already has")
+            raise PluginError(f"it takes the {self.noun} name {name!r}, which {self.origin(name)} already has")
         self._entries[name] = item, plugin
 
     def discard(self, plugin: Plugin) -> None:
@@ -118,8 +126,8 @@ class Registry:
         self.tables: tuple[Table[Any], ...] = (self.ops, self.passes, self.properties, self.runtimes, self.backends)
         distribution_name: Callable[[Any], str] = functools.cache(lambda dist: dist.name if dist else "?")
         found = [(Plugin(point.name, distribution_name(point.dist), point.module), point) for point in entry_points]
-        # In a clash the newcomer loses, so that an install cannot break what worked.
-        found.sort(key=lambda pair: (pair[0].distribution != OWN_DISTRIBUTION, pair[0].distribution, pair[0].name))
+        # In a clash ours wins, so that no install can break the SDK.
+        found.sort(key=lambda pair: (not pair[0].is_ours, pair[0].distribution, pair[0].name))
         for plugin, point in found:
             self.plugins.append(plugin)
             try:
@@ -137,18 +145,28 @@ class Registry:
         manager.add_hookspecs(_Hooks)
         manager.register(module)
         manager.check_pending()
-        for hook, table in (
-            (manager.hook.pypto_ops, self.ops),
-            (manager.hook.pypto_passes, self.passes),
-            (manager.hook.pypto_runtimes, self.runtimes),
-            (manager.hook.pypto_backends, self.backends),
-        ):
-            for item in (item for items in hook() for item in items):
-                home: Table[Any] = self.properties if isinstance(item, Property) else table
-                home.add(item.name, item, plugin)
+        if not manager.get_hookcallers(module):
+            raise PluginError("it has no function that is decorated with @hookimpl")
+        homes: dict[str, dict[type, Table[Any]]] = {
+            "pypto_ops": {OpDef: self.ops},
+            "pypto_passes": {Pass: self.passes, Property: self.properties},
+            "pypto_runtimes": {Runtime: self.runtimes},
+            "pypto_backends": {Backend: self.backends},
+        }
+        for hook, tables in homes.items():
+            for item in (item for items in getattr(manager.hook, hook)() for item in items):
+                table = next((table for kind, table in tables.items() if isinstance(item, kind)), None)
+                if table is None:
+                    kinds = " or ".join(kind.__name__ for kind in tables)
+                    raise PluginError(f"its {hook} gives {item!r}, which is no instance of {kinds}")
+                table.add(item.name, item, plugin)
 
 
 @functools.cache
 def installed() -> Registry:
-    """The registry of this Python environment."""
-    return Registry(importlib_metadata.entry_points(group=GROUP))
+    """The registry of this Python environment. Its `ops`, `passes`, `runtimes` and `backends` map names to things."""
+    registry = Registry(importlib_metadata.entry_points(group=GROUP))
+    for plugin in registry.plugins:
+        if plugin.problem:  # said at once: after a clash, a name means another plugin's thing
+            warn(plugin.complaint)
+    return registry

@@ -19,7 +19,6 @@ from pypto_core import (
     Array,
     Error,
     Function,
-    FunctionType,
     Launch,
     Op,
     Primitive,
@@ -94,11 +93,12 @@ class Kernel:
         tensors, scalars = iter(task.tensors), iter(task.scalars)
         args = [next(tensors if is_tensor else scalars) for is_tensor in self._kinds]
         strands = (self.strand(task, block, n) for block in range(task.blocks) for n in range(self._members))
-        if self._meets:
-            Meeting(self.function.name, {strand: self._call(strand, *args) for strand in strands}).run()
-        else:
-            for strand in strands:
-                self._call(strand, *args)
+        with np.errstate(all="ignore"):  # the setting is per thread, and a runtime may call this from any
+            if self._meets:
+                Meeting(self.function.name, {strand: self._call(strand, *args) for strand in strands}).run()
+            else:
+                for strand in strands:
+                    self._call(strand, *args)
 
 
 class OrchestrationSemantics:
@@ -131,11 +131,7 @@ class OrchestrationSemantics:
         kernel = self._simulation.kernel(callee)
         tensors = [n for n, arg in enumerate(op["args"]) if _is_tensor(arg)]
         scalars = [n for n, arg in enumerate(op["args"]) if not _is_tensor(arg)]
-        in_graph = self._function.func_type is FunctionType.Graph
-        boundary = [param for param in self._function.params if in_graph and not param.is_tensor]
-        sources = tuple(boundary.index(op["args"][n]) if op["args"][n] in boundary else None for n in scalars)
-        writes = tuple(n in op.effects.writes for n in range(len(tensors)))
-        launch = Launch(callee.name, op.span, op["directions"], writes, sources)
+        launch = control.launch_of(op, self._function)
         self._simulation.launch_ops[id(launch)] = op
 
         def submit(host: Host, _callee: str, args: Any, _named: bool, blocks: int | None, deps: Any, *_: Any) -> int:
@@ -156,7 +152,7 @@ class OrchestrationSemantics:
 
         def call(host: Host, _callee: str, args: Any, *_: Any) -> None:
             tensors, scalars = ([a for a, kind in zip(args, kinds, strict=True) if kind is w] for w in (True, False))
-            key = callee.attributes.get("graph", callee.name)
+            key = callee.name
             host.session.call_graph(key, tensors, writes, scalars, lambda: body(host, *args), op.span)
 
         return call

@@ -43,6 +43,8 @@ class CompiledProgram:
         self._lowered: Program | None = None
         self._directory: Path | None = None
         self._variants: dict[Settings, CompiledProgram] = {settings: self}
+        if ACTIVE:
+            ACTIVE[-1].compiling(self.program, settings)
         self._key = lowering.cache_key(self.program, settings)
         self._built()
         self.write_outputs(config)

@@ -150,7 +150,8 @@ def _resolved(
     if getattr(backend_type, "name", "") == "Ascend950":
         platform = platform.replace("a2a3", "a5")
     wanted = runtime.value if isinstance(runtime, RuntimeKind) else runtime or "tensormap"
-    wanted = next((item.name for item in registry.runtimes.values() if item.wire_name == wanted), wanted)
+    if wanted not in registry.runtimes:
+        wanted = next((item.name for item in registry.runtimes.values() if item.wire_name == wanted), wanted)
     names = tuple(name.strip() for name in passes.split(",") if name.strip()) if isinstance(passes, str) else passes
     return Settings(
         _usable_backend(backend, check),

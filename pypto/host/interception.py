@@ -6,13 +6,17 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pypto_core import Report
+from pypto_core import Program, Report
 
 if TYPE_CHECKING:
     from .compiled_program import CompiledProgram
+    from .config import Settings
 
 
 class Interceptor:
+    def compiling(self, program: Program, settings: Settings) -> None:
+        """A program is about to meet the passes."""
+
     def compiled(self, compiled: CompiledProgram) -> None:
         """A program has been compiled."""
 

@@ -13,6 +13,8 @@ from pypto_core import (
     Construct,
     DataType,
     Function,
+    FunctionType,
+    Launch,
     Op,
     Operand,
     ProgramError,
@@ -147,6 +149,15 @@ def emit_call(callee: Function, args: Sequence[Operand], results: Sequence[Value
     if callee.func_type.is_kernel:
         effects = attrs.evolve(effects, ordered=True)  # a launch shows in the report even if it writes nothing
     return call.emit({"callee": callee.name, "args": tuple(args), **options}, results, effects=effects)
+
+
+def launch_of(op: Op, caller: Function) -> Launch:
+    """What a runtime is told of a `call` of a kernel. Its tasks take the tensors and the scalars apart, in order."""
+    scalars = [arg for arg in op["args"] if not (isinstance(arg, Value) and arg.is_tensor)]
+    boundary = [param for param in caller.params if caller.func_type is FunctionType.Graph and not param.is_tensor]
+    writes = tuple(n in op.effects.writes for n in range(len(op["args"]) - len(scalars)))
+    sources = tuple(boundary.index(arg) if arg in boundary else None for arg in scalars)
+    return Launch(op["callee"], op.span, op["directions"], writes, sources)
 
 
 def repeat(count: Index, carried: Sequence[Value], body: Callable[..., Sequence[Value]]) -> tuple[Value, ...]:

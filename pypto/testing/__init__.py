@@ -3,6 +3,7 @@
 `python -m pypto.testing --backend NAME` (or `--runtime NAME`) runs the conformance suite.
 """
 
+from .conformance import assert_conforms
 from .passes import apply_passes, assert_pass_gives, assert_passes_keep_results
 
-__all__ = ["apply_passes", "assert_pass_gives", "assert_passes_keep_results"]
+__all__ = ["apply_passes", "assert_conforms", "assert_pass_gives", "assert_passes_keep_results"]

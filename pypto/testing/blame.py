@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from pypto_core import Array, Error, Pass, PluginError, Program, Report, RunOptions, Stage, assert_structural_equal
+from pypto_core import (
+    Array,
+    Error,
+    FunctionType,
+    Pass,
+    PluginError,
+    Program,
+    Report,
+    RunOptions,
+    Stage,
+    UnsupportedError,
+    assert_structural_equal,
+    installed,
+)
+from pypto_core.diff import text_diff
 from pypto_core.passes import plan, run_pipeline
-from pypto_core.plugins import installed
 from pypto_tasks.regions import address_of
 
 from ..cache import cache_dir
@@ -19,20 +35,17 @@ from ..host.compiled_program import CompiledProgram
 from ..host.config import Settings
 from ..host.interception import Interceptor
 from ..language import text
-from .passes import text_diff
 
 TOLERANCE = 1e-4
 """Of a tensor's largest magnitude: a pass may reassociate sums. Narrow floats get one rounding step more."""
-_MAX_DIFF_LINES = 200
 
 
 def _copies(args: Sequence[Any]) -> list[Any]:
     """Arguments that overlap do so in the copy too."""
     copied, end = list(args), 0
     groups: list[list[int]] = []
-    for n in sorted(
-        (n for n, arg in enumerate(args) if isinstance(arg, np.ndarray)), key=lambda n: address_of(args[n])
-    ):
+    arrays = [n for n, arg in enumerate(args) if isinstance(arg, np.ndarray) and arg.size]
+    for n in sorted(arrays, key=lambda n: address_of(args[n])):
         if address_of(args[n]) >= end:
             groups.append([])
         groups[-1].append(n)
@@ -59,53 +72,91 @@ def _difference(name: str, expected: Array, actual: Array) -> str:
     return f"{wrong.sum()} elements of `{name}` differ; at {list(first)}, {expected[first]} became {actual[first]}"
 
 
+def _text_fault(program: Program) -> str:
+    """Parsing applies every op's type rule, so IR that survives printing is well typed."""
+    try:
+        reread = text.parse_program(program.as_python())
+        assert_structural_equal(program, attrs.evolve(reread, entry_name=program.entry_name))
+    except Error as error:
+        return f"breaks the IR: {error.cause}"
+    return ""
+
+
 class _Judge:
-    """Runs IR from any point of a pipeline on `sim`, finishing it with the standard passes alone."""
+    """Runs IR from any point of a pipeline on `sim`, after as few of the standard passes as make it runnable."""
 
     def __init__(self, program: Program, settings: Settings, args: Sequence[Any]) -> None:
         self._target = settings._replace(backend="sim", passes=(), check=False).target
         self._finishing = plan(installed(), {*self._target.backend.needs(self._target), *self._target.runtime.requires})
-        self._args, self._before, self._holding = args, program, set[str]()
-        self._expected = self._results(program)
+        self._args, self._holding = args, set[str]()
+        self.unjudged: list[str] = []
+        has_graphs = any(function.func_type is FunctionType.Graph for function in program.functions.values())
+        # Without the optimising passes where it can be: a judge that ran them would share their faults.
+        self._optimises = has_graphs and self._target.runtime.records_graphs
+        try:
+            self._expected = self._results(program)
+        except Error:  # such as a dead access that is out of bounds
+            self._optimises = True
+            self._expected = self._results(program)
 
     def _results(self, program: Program) -> list[Any]:
+        target = self._target
         rest = [step for step in self._finishing if not self._holding.issuperset(step.provides)]
-        lowered = run_pipeline(installed(), rest, program, self._target)
+        if not self._optimises:
+            rest = [step for step in rest if step.stage < Stage.OPTIMIZE]
+            target = attrs.evolve(target, runtime=installed().runtimes["tensormap"])  # it needs no directions
         args = _copies(self._args)
-        self._target.backend.load(cache_dir(), self._target, lambda: lowered)(args, RunOptions())
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):  # the real run will say it all
+            warnings.simplefilter("ignore")
+            lowered = run_pipeline(installed(), rest, program, target)
+            target.backend.load(cache_dir(), target, lambda: lowered)(args, RunOptions())
         return args
 
-    def after(self, step: Pass, program: Program) -> None:
+    def fault(self, step: Pass, program: Program) -> str:
         self._holding = self._holding.difference(step.invalidates).union(step.provides)
-        if program is not self._before and step.stage is not Stage.TARGET and (fault := self._fault(program)):
-            diff = text_diff(self._before, program, (f"before {step.name}", f"after {step.name}")).splitlines()
-            more = [f"... and {len(diff) - _MAX_DIFF_LINES} more lines"] * (len(diff) > _MAX_DIFF_LINES)
-            culprit = f"pass {step.name} ({installed().passes.origin(step.name)})"
-            raise PluginError("\n".join([f"{culprit} {fault}", *diff[:_MAX_DIFF_LINES], *more, ""]), code="blame")
-        self._before = program
-
-    def _fault(self, program: Program) -> str:
         try:
-            reread = text.parse_program(program.as_python())
-            assert_structural_equal(program, attrs.evolve(reread, entry_name=program.entry_name))
             actual = self._results(program)
-        except Error as error:
-            return f"breaks the IR: {error.cause}"
-        pairs = zip(program.entry.params, self._expected, actual, strict=True)
+        except UnsupportedError:  # only its own backend can run it
+            self.unjudged.append(step.name)
+            return ""
+        except Exception as failure:
+            return f"makes the program fail: {getattr(failure, 'cause', None) or repr(failure)}"
+        pairs = zip(program.entry.params, self._expected, actual, strict=False)
         differences = (_difference(param.name, a, b) for param, a, b in pairs if param.is_tensor)
         return next((f"changes the result: {found}" for found in differences if found), "")
 
 
-def blame(program: Program, settings: Settings, args: Sequence[Any]) -> None:
-    """Raises a `PluginError` for the first guilty pass. The target stage is not judged: only its backend can run it."""
-    lowering.lower(program, settings, _Judge(program, settings, args).after)
+def _judge_each(program: Program, settings: Settings, fault_of: Callable[[Pass, Program], str]) -> None:
+    for step in lowering.pipeline(settings):
+        before, program = program, run_pipeline(installed(), [step], program, settings.target)
+        if fault := fault_of(step, program):
+            diff = text_diff(before, program, f"before {step.name}", f"after {step.name}")
+            culprit = f"pass {step.name} ({installed().passes.origin(step.name)})"
+            raise PluginError(f"{culprit} {fault}", code="blame", related=[(None, diff)])
+
+
+def blame_for_ir(program: Program, settings: Settings) -> None:
+    """Raises a `PluginError` for the first pass whose output is ill typed."""
+    if not _text_fault(program):  # an op that no plugin registers has no text form
+        _judge_each(program, settings, lambda step, result: _text_fault(result))
+
+
+def blame_for_results(program: Program, settings: Settings, args: Sequence[Any]) -> list[str]:
+    """Raises a `PluginError` for the first pass that changes a result. Returns those whose output `sim` cannot run."""
+    judge = _Judge(program, settings, args)
+    _judge_each(program, settings, judge.fault)
+    return judge.unjudged
 
 
 class Blamer(Interceptor):
     def __init__(self) -> None:
         self.runs = 0
+        self.unjudged: dict[str, None] = {}
+
+    def compiling(self, program: Program, settings: Settings) -> None:
+        blame_for_ir(program, settings)
 
     def run(self, compiled: CompiledProgram, execute: Callable[[], Report], args: Sequence[Any]) -> Report:
         self.runs += 1
-        blame(compiled.program, compiled.settings, args)
+        self.unjudged.update(dict.fromkeys(blame_for_results(compiled.program, compiled.settings, args)))
         return execute()

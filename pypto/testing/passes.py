@@ -2,51 +2,58 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pypto_core import Pass, Program, structural_equal
+import attrs
+
+from pypto_core import Pass, Program, UnsupportedError, installed, structural_equal
+from pypto_core.diff import text_diff
 from pypto_core.passes import plan, run_pipeline
-from pypto_core.plugins import installed
 
 from ..host import lowering
-from ..host.config import resolve
+from ..host.config import Settings, resolve
 from ..host.signature import Signature
 from ..jit import JITFunction
+from .blame import blame_for_ir, blame_for_results
 
 
-def text_diff(before: Program, after: Program, labels: tuple[str, str]) -> str:
-    lines = (program.as_python().splitlines(keepends=True) for program in (before, after))
-    return "".join(difflib.unified_diff(*lines, *labels, n=2))  # type: ignore[call-overload, no-any-return]
+def _settings(runtime: str, backend: str = "sim", passes: Sequence[str] = ()) -> Settings:
+    return resolve(backend, runtime, "a2a3sim", None, passes, False)
 
 
-def _steps(name: str) -> list[Pass]:
-    return plan(installed(), (), [name])
+def _after(steps: Iterable[Pass], program: Program, settings: Settings) -> Program:
+    return run_pipeline(installed(), steps, lowering.runnable(program), settings.target)
+
+
+def _with_plain_entry(program: Program) -> Program:
+    """Two jit functions differ in their names, and their kernels are named after them."""
+    entry = attrs.evolve(lowering.runnable(program).entry, name="_entry")
+    others = {name: function for name, function in program.functions.items() if name != program.entry_name}
+    return Program("Program", {**others, entry.name: entry}, entry.name)
 
 
 def apply_passes(program: Program, *names: str, backend: str = "sim", runtime: str = "tensormap") -> Program:
     """Run some passes, after those that they require."""
-    target = resolve(backend, runtime, "a2a3sim", None, (), False).target
-    return run_pipeline(installed(), plan(installed(), (), names), program, target)
+    return _after(plan(installed(), (), names), program, _settings(runtime, backend))
 
 
 def assert_pass_gives(name: str, before: Program, expected: Program, *, runtime: str = "tensormap") -> None:
     """`expected` goes through the passes that this one requires, so both can be written as a user would write."""
-    *earlier, _ = _steps(name)
-    target = resolve("sim", runtime, "a2a3sim", None, (), False).target
-    actual = apply_passes(before, name, runtime=runtime)
-    expected = run_pipeline(installed(), earlier, expected, target)
+    steps, settings = plan(installed(), (), [name]), _settings(runtime)
+    before, expected = _with_plain_entry(before), _with_plain_entry(expected)
+    actual = _after(steps, before, settings)
+    expected = _after([step for step in steps if step.name != name], expected, settings)
     if not structural_equal(actual, expected):
-        raise AssertionError(f"{name} gives other IR:\n{text_diff(expected, actual, ('expected', 'actual'))}")
+        raise AssertionError(f"{name} gives other IR:\n{text_diff(expected, actual, 'expected', 'actual')}")
 
 
 def assert_passes_keep_results(
     program: Program | JITFunction, args: Sequence[Any], *names: str, runtime: str = "tensormap"
 ) -> None:
-    """Run copies of the arguments after every pass of a pipeline with these. Raises a `pypto.Error` naming a culprit."""
-    from .blame import blame
-
-    settings = resolve("sim", runtime, "a2a3sim", None, names, False)
+    """Run copies of the arguments after each pass of a pipeline with these. A `pypto.Error` names the culprit."""
     parsed = lowering.runnable(program if isinstance(program, Program) else program.parse(*args))
-    blame(parsed, settings, Signature(parsed.entry).bind(args)[0])
+    settings = _settings(runtime, passes=names)
+    blame_for_ir(parsed, settings)
+    if unjudged := blame_for_results(parsed, settings, Signature(parsed.entry).bind(args)[0]):
+        raise UnsupportedError(f"`sim` cannot run what {unjudged[0]} makes", fix="give each new primitive a meaning")

@@ -1,0 +1,133 @@
+"""The conformance suite passes our backends, and fails wrong backends and runtimes."""
+
+import pytest
+
+from pypto.ops import primitives
+from pypto.testing import assert_conforms, conformance
+from pypto.testing.__main__ import main
+from pypto_backend_sim import SimBackend
+from pypto_core import installed
+
+BACKEND = """
+    class Wrong(Rewriter):
+        def rewrite(self, op):
+            {}
+            return self.keep(op)
+    class Mine(Backend):
+        name = "mine"
+        requires = (properties.OUTLINED, properties.PRIMITIVE, properties.SIMPLIFIED, properties.SELF_CONTAINED)
+        def load(self, directory, target, lowered):
+            return installed().backends["sim"].load(directory, target, lambda: Wrong().program(lowered()))
+    @hookimpl
+    def pypto_backends():
+        return [Mine()]
+"""
+
+RUNTIME = """
+    from pypto_tasks.session import BaseSession
+    class Late(BaseSession):
+        def __init__(self, options):
+            super().__init__(options, reclaims=True)
+            self.queue = []
+        def submit(self, task):
+            self.admit(task)
+            self.queue += [task] * bool(task.run)
+            return task.id
+        def access(self, *args, write=False):
+            while self.queue:
+                task = self.queue.pop(0)
+                task.run(task)
+        def finish(self):
+            Late.access(self)
+            return super().finish()
+    class Mine(Late):
+        {}
+    @hookimpl
+    def pypto_runtimes():
+        return [Runtime("mine", "mine", Mine, (properties.SCOPES_PLACED, properties.DIRECTIONS))]
+"""
+
+
+def test_sim_conforms_and_the_cases_reach_the_primitives(monkeypatch):
+    seen, load = set(), SimBackend.load
+
+    def watched(self, directory, target, lowered):
+        seen.update(op.definition for function in lowered().functions.values() for op in function.body.walk())
+        return load(self, directory, target, lowered)
+
+    monkeypatch.setattr(SimBackend, "load", watched)
+    assert_conforms(backend="sim")
+    assert {name for name in primitives.__all__ if getattr(primitives, name) not in seen} == {"move"}  # folded away
+
+
+def test_the_backend_under_test_conforms(backend):
+    if not installed().backends[backend].runs_on_host:
+        pytest.skip("it has a suite of its own")
+    assert_conforms(backend=backend, runtime="tensormap")
+
+
+@pytest.mark.parametrize(
+    ("fault", "case"),
+    [
+        ("if op.definition is primitives.convert: op = op.with_args(mode='rint')", "casts"),
+        ("if op.definition is primitives.store: op = op.with_args(extent=op['tile'].shape)", "valid_box"),
+        ("if op.definition is primitives.accumulate: return primitives.store(**op.args) or ()", "each_block"),
+        ("if op.definition is primitives.barrier: return ()", "barrier"),
+        ("if op.definition is primitives.allocate: op = op.with_args(init=None)", "memory_lives"),
+        ("if op.definition is primitives.contract: raise UnsupportedError('no matmuls')", "matmuls"),
+        ("if op.definition is primitives.argsort: raise KeyError", "sorts"),
+        ("op = Op(op.definition, op.args, op.results, op.regions, None, op.effects)", "division"),
+    ],
+)
+def test_a_wrong_backend_fails_where_its_sound_twin_passes(install, capsys, fault, case):
+    for body, status, verdict in (("pass", 0, "passed"), (fault, 1, "FAILED")):
+        install("acme-mine", BACKEND.format(body))
+        assert main(["--backend", "mine", "--runtime", "tensormap", "-k", case]) == status
+        assert capsys.readouterr().out.startswith(verdict)
+
+
+def test_a_backend_may_refuse_barriers(install, capsys):
+    install("acme-mine", BACKEND.format("if op.definition is primitives.barrier: raise UnsupportedError('none here')"))
+    assert main(["--backend", "mine", "-k", "barrier"]) == 0
+    assert capsys.readouterr().out.endswith("none here\n1 refused\n")
+
+
+@pytest.mark.parametrize(
+    ("fault", "case"),
+    [
+        ("def finish(self): self.queue.sort(key=lambda t: len(t.waits_for)); return super().finish()", "program_order"),
+        ("def access(self, *args, write): pass", "orchestration_reads"),
+        ("def access(self, *args, write): write or super().access()", "orchestration_writes"),
+        ("def admit(self, task): super().admit(task, infer=False)", "edges"),
+        ("def allocate(self, *args, **more): return super().allocate(*args, **more) + 64", "memory_lives"),
+        (
+            "def finish(self):\n            try: return super().finish()\n            except Error: return Report()",
+            "fail",
+        ),
+    ],
+)
+def test_a_wrong_runtime_fails_where_its_sound_twin_passes(install, fault, case):
+    for body, verdict in (("pass", conformance.PASSED), (fault, conformance.FAILED)):
+        install("acme-mine", RUNTIME.format(body))
+        assert [outcome.verdict for outcome in conformance.outcomes("sim", "mine", case)] == [verdict]
+
+
+def test_assert_conforms_names_the_failing_case(install):
+    install("acme-mine", RUNTIME.format("def access(self, *args, write): pass"))
+    with pytest.raises(AssertionError, match=r"orchestration_reads_what_a_task_wrote \[sim, mine\]"):
+        assert_conforms(backend="sim", runtime="mine")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "nothing to check"),
+        (["--runtime", "nope"], "unknown runtime"),
+        (["--backend", "sim", "-k", "?"], "no case"),
+    ],
+)
+def test_checking_nothing_is_no_success(capsys, words, cause):
+    with pytest.raises(SystemExit) as stop:
+        main(words)
+    assert stop.value.code == 2
+    assert cause in capsys.readouterr().err
