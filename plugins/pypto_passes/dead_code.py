@@ -64,6 +64,10 @@ class _Liveness:
         return new
 
 
+def needed(body: Block) -> set[Op | Value]:
+    return _Liveness(body).live
+
+
 def without_dead_code(function: Function) -> Function:
     body = function.body
     return function.with_body(Block(body.params, _Liveness(body).pruned(body), body.results))

@@ -66,10 +66,11 @@ def _check_nothing_varies(graph: Function) -> None:
         if op.definition in (prim.get, prim.put) and op.tensors:
             what = f"{_named(op.result)}, which is read from a tensor" if op.results else "this write to a tensor"
             raise _frozen(graph, op, what, "do it in a kernel, or in the caller and pass the scalar in")
-        if op.definition in (prim.allocate, prim.show):
-            raise _frozen(
-                graph, op, "this" if not op.results else f"the allocation of {_named(op.result)}", "move it out"
-            )
+        if op.definition is prim.allocate:
+            fix = "create it before the loop or in the caller, or give the loop constant bounds and no `break`"
+            raise _frozen(graph, op, f"the allocation of {_named(op.result)}, which cannot move to the call site", fix)
+        if op.definition is prim.show:
+            raise _frozen(graph, op, "this print, which would appear only once", "print in a kernel, or in the caller")
         for value in _not_passed_through(op) + [v for region in op.regions for v in values_in(region.results)]:
             if value in varying:
                 role = _ROLES.get(op.definition, "block count" if value is op.args.get("core_num") else "value")
@@ -149,10 +150,12 @@ class _Split:
 
 def _computable_outside(graph: Function) -> Iterator[Op]:
     outside, top_level = set(graph.params), set(graph.body.ops)
+    loops = [op for op in graph.body.walk() if op.definition in (control.for_, control.while_)]
+    repeated = {op for loop in loops for op in loop.regions[0].walk()}
     for op in graph.body.walk():
-        movable = (
-            is_movable(op) or op.definition is prim.allocate or (op.definition is prim.require and op in top_level)
-        )
+        # One tensor from the call site cannot stand for a new one in each iteration.
+        allocates_once = op.definition is prim.allocate and op not in repeated
+        movable = is_movable(op) or allocates_once or (op.definition is prim.require and op in top_level)
         if movable and all(value in outside for value in op.operands):
             outside.update(op.results)
             yield op
@@ -200,8 +203,9 @@ class _CallSites(Rewriter):
         ]
         for item, result in zip(returned, op.results, strict=True):
             if isinstance(item, Value) and item not in site.replacements and result in self._used:
-                what = f"its result {_named(item)}, which exists only while it is recorded"
-                raise _frozen(declared, op, what, "return tensors: later tasks wait for what the graph wrote")
+                what = f"its result {_named(item)}, which is known only while it is recorded"
+                fix = "return tensors that no branch or loop picks, and no TaskId: later tasks wait for its writes"
+                raise _frozen(declared, op, what, fix)
         return [site.replacements.get(item, 0) if isinstance(item, Value) else item for item in returned]
 
 

@@ -31,6 +31,7 @@ from pypto_core import (
 )
 
 from .clusters import as_group, must_start_together
+from .lost_writes import check_writes_are_seen
 from .queries import deep, forbid, orchestration, recipe, replayed, unique
 
 
@@ -155,6 +156,9 @@ def run(program: Program, target: Target) -> Program:
     for function in program.functions.values():
         if function.func_type is FunctionType.Group:
             _check_members(function)
+    for function in outliner.functions.values():
+        if function.func_type.is_kernel:
+            check_writes_are_seen(function)
     return program.with_functions(list(outliner.functions.values()))
 
 

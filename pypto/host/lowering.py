@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib.util
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from pypto_core import (
     TensorType,
     Value,
     values_in,
+    warn,
 )
 from pypto_core.passes import plan, run_pipeline
 from pypto_core.plugins import Plugin, installed
@@ -32,7 +32,7 @@ from ..ops.standard import memory
 from .artifact import places_of
 from .config import Settings
 
-_SDK_PACKAGES = ("pypto", "pypto_core", "pypto_tasks")
+_SDK_PACKAGES = ("pypto", "pypto_core", "pypto_machine", "pypto_tasks")
 _SOURCE_SUFFIXES = (".py", ".c", ".h", ".cpp", ".hpp", ".so", ".json")
 
 
@@ -55,7 +55,11 @@ def runnable(program: Program) -> Program:
         for v in dict.fromkeys(values_in(entry.body.results))
         if v.is_tensor and not aliases.roots(v) & {*entry.params}
     ]
-    if not made or any(direction is ParamDirection.Out for direction in entry.directions):
+    if not made:
+        return program
+    if ParamDirection.Out in entry.directions:
+        cause = f"`{entry.name}` has Out parameters, so its caller gets those, and not the `{made[0].name or 'tensor'}`"
+        warn(f"{cause} that it returns: write that to an Out parameter too", entry.span)
         return program
     if any(DYNAMIC in value.shape for value in made):
         raise ProgramError("a returned tensor has a dynamic shape", entry.span, fix="write it to a pl.Out parameter")
@@ -131,18 +135,12 @@ def cache_key(program: Program, settings: Settings) -> str:
         [step.name for step in steps],
         target.backend.fingerprint(target),
         sorted({*map(_package_digest, _SDK_PACKAGES), *map(_plugin_digest, plugins)}),
-        [hashlib.sha256(text).hexdigest() for text in _unregistered(program)],
+        lower(program, settings).as_python() if _has_foreign_ops(program) else "",
     )
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]
 
 
-def _unregistered(program: Program) -> list[bytes]:
-    """An op that the user's own file defines belongs to no plugin, so that file is hashed."""
-    registry = installed()
+def _has_foreign_ops(program: Program) -> bool:
+    table = installed().ops
     ops = {op.definition for function in program.functions.values() for op in function.body.walk()}
-    files = {
-        Path(op.function.__code__.co_filename)
-        for op in ops
-        if op.name not in registry.ops or registry.ops[op.name] is not op
-    }
-    return [file.read_bytes() if file.is_file() else os.urandom(16) for file in sorted(files)]
+    return not all(op.name in table and table[op.name] is op and table.origin(op.name).is_ours for op in ops)

@@ -98,6 +98,10 @@ class JITFunction:
             raise ArgumentError("pl.RUNTIME is no value to run with", fix="give it to .compile(), and call the result")
         key, compiled = self._compiled(assembly, named, config, settings)
         given = [item for item in named.values() if item is not OMITTED]
+        omitted = [n for n, item in enumerate(named.values()) if item is OMITTED]
+        if omitted and omitted != compiled.output_indices:
+            missing = self.param_names[min(set(omitted) - set(compiled.output_indices) or omitted)]
+            raise ArgumentError(f"the argument `{missing}` is missing", fix="pass all of them, or all but every Out")
         if call is not None and len(given) == len(args):
             if len(self._recent) >= _MAX_REMEMBERED_CALLS:
                 self._recent.clear()

@@ -40,6 +40,8 @@ class Source:
     """Raises, for a kind of function that can be defined but not used."""
     frozen: dict[Any, Any] | None = None
     """For a function that is parsed at decoration: the values that it saw then."""
+    function: types.FunctionType | None = None
+    """None for text."""
     _tree: ast.FunctionDef | None = None
 
     @property
@@ -78,7 +80,7 @@ def source_of(function: Any, **fields: Any) -> Source:
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, function.__globals__)
     reader = functools.partial(_find_definition, lines, code)
-    return Source(function.__name__, code.co_filename, reader, _lookup_for(function), **fields)
+    return Source(function.__name__, code.co_filename, reader, _lookup_for(function), function=function, **fields)
 
 
 @functools.lru_cache(maxsize=32)

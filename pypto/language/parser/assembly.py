@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import weakref
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -36,7 +38,7 @@ from ...ops.primitives.views import is_mx
 from ...ops.standard import shapes
 from ..annotations import Annotation, DynVar, annotation_of
 from ..source import Source
-from .captures import Captures
+from .captures import Captures, identity_of
 from .desugar import RESULT, Desugarer
 from .liveness import Liveness
 from .merging import Unusable, coerced, is_operand
@@ -60,7 +62,7 @@ class UnwrittenOutputError(ProgramError, RuntimeError):
 class Constant:
     """An argument whose value is parsed into the function. With a `type`, it is a parameter all the same."""
 
-    value: Any = attrs.field(eq=repr)
+    value: Any = attrs.field(eq=identity_of)
     type: Type | None = None
 
 
@@ -128,7 +130,14 @@ class Assembly:
             return Scopes(source, self.captures, self).annotation(node)
 
     def defaults(self, source: Source) -> dict[str, Any]:
-        return {name: self.evaluate(source, node) for name, node in source.defaults.items()}
+        """Python has evaluated them at the `def`, and their names may mean something else by now."""
+        if source.function is None or not source.defaults:
+            return {name: self.evaluate(source, node) for name, node in source.defaults.items()}
+        parameters, reader = inspect.signature(source.function).parameters, Scopes(source, self.captures, self)
+        return {
+            name: reader.capture((source, "default", name), functools.partial(getattr, parameters[name], "default"))
+            for name in source.defaults
+        }
 
     def declared_types(self, source: Source) -> dict[str, Type] | None:
         """The parameters' types, if the annotations give all of them."""
@@ -223,8 +232,12 @@ class Assembly:
         return self._versions[key]
 
     def _claim_graph_key(self, source: Source) -> None:
-        key = source.attributes.get("graph")
-        if key and (first := self._graph_keys.setdefault(key, source)) is not source:
+        """A function's name is its default key. Namesakes that state no key are told apart, as all functions are."""
+        if source.func_type is not FunctionType.Graph:
+            return
+        key = source.attributes.get("graph", source.name)
+        first = self._graph_keys.setdefault(key, source)
+        if first is not source and "graph" in {*first.attributes, *source.attributes}:
             raise ProgramError(
                 f"the Graph functions `{first.name}` and `{source.name}` both have the key {key!r}",
                 source.span(source.tree),

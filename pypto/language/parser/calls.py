@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import math
+import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -32,7 +35,7 @@ from .. import syntax
 from ..annotations import DynVar, MemRef, TensorView, TileView, dynamic
 from ..source import Source
 from ..unsupported import REMOVED
-from .captures import Captures
+from .captures import Captures, identity_of, is_ours
 from .desugar import spelling
 from .expressions import SCALAR_OPERATORS, Expressions
 from .merging import coerced
@@ -69,6 +72,18 @@ def _flattened(items: Any) -> list[Any]:
     return [leaf for item in items for leaf in _flattened(item)] if isinstance(items, tuple) else [items]
 
 
+def _items(table: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(table.items())
+
+
+def _no_launch(callee: Source) -> ProgramError:
+    what = "a Graph function" if callee.func_type is FunctionType.Graph else "not launched as one task here"
+    return ProgramError(
+        f"`{callee.name}` is {what}, so this call takes no TaskId, deps=, predicate=, no_dep or block count",
+        fix="call it plainly, and put those on the kernel launches in orchestration",
+    )
+
+
 class Calls(Expressions):
     def __init__(self, source: Source, captures: Captures, assembly: Assembly) -> None:
         super().__init__(source, captures)
@@ -95,8 +110,18 @@ class Calls(Expressions):
             return self._keyword(function, node)
         args, keywords = tuple(self.sequence(node.args)), self.keywords(node)
         if isinstance(function, OpDef):
+            self._watch_constants_of(function.function)
             return self.apply(function, args, keywords)
         return self._python_call(function, args, keywords, node)
+
+    def _watch_constants_of(self, definition: Callable[..., Any]) -> None:
+        """An op that a user defines is ordinary Python, and bakes in the names around it too."""
+        if is_ours(definition) or not isinstance(definition, types.FunctionType):
+            return
+        for name in filter(definition.__globals__.__contains__, definition.__code__.co_names):
+            self.capture((definition, name), functools.partial(definition.__globals__.get, name))
+        for cell in definition.__closure__ or ():
+            self.capture(id(cell), functools.partial(getattr, cell, "cell_contents", None))
 
     def keywords(self, node: ast.Call) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -108,7 +133,7 @@ class Calls(Expressions):
                 raise ProgramError(f"{describe(item)} cannot follow **")
             if keyword.arg == "deps" and item is not None:
                 item = tuple(dep for dep in _flattened(item) if dep is not None)
-            found.update({keyword.arg: item} if keyword.arg else item)
+            found.update({keyword.arg: item} if keyword.arg else self.pure(_items, item))
         if found.get("dumps"):
             warn("dumps= has no effect here: it is for the vendor's dump tool", current_builder().span)
         return found
@@ -127,15 +152,20 @@ class Calls(Expressions):
                 f"`{name}` is ordinary Python, and a kernel's body is parsed, not run",
                 fix="use pl.print or pl.static_print" if function is print else "use an op, or a @pl.jit.inline helper",
             )
-        if getattr(function, "__module__", "") == math.__name__:
-            return self.python(lambda: function(*args, **keywords))
-        return self.capture((id(function), repr(args), repr(keywords)), lambda: function(*args, **keywords))
+        if getattr(function, "__module__", "") == math.__name__ and not keywords:
+            return self.pure(function, *args)
+        return self.capture(identity_of((function, args, *keywords.items())), lambda: function(*args, **keywords))
 
     def _builtin(self, function: Any, args: tuple[Any, ...]) -> Any:
         if any(isinstance(arg, range) and len(arg[: 1 << 21]) > 1 << 20 for arg in args):
             raise ProgramError("this range is too long to evaluate")
+        if function is len and len(args) == 1 and isinstance(args[0], Value):
+            return self.apply(memory.dim, (args[0], 0), {})
         if function in (len, list, tuple) or not values_in(args):
-            return self.python(lambda: function(*args))
+            return self.pure(function, *args)
+        if function in (min, max) and len(items := _flattened(args)) > 1:
+            op = SPELLINGS[function.__name__]
+            return functools.reduce(lambda a, b: self.apply(op, (a, b), {}), items)
         if function in _BUILTINS_ON_VALUES:
             return self.apply(SPELLINGS[_BUILTINS_ON_VALUES[function]], args, {})
         if function in (int, float, bool) and len(args) == 1:
@@ -223,8 +253,15 @@ class Calls(Expressions):
     def _call(self, callee: Source, node: ast.Call, nodes: list[ast.expr], options: dict[str, Any]) -> Any:
         scope_options, self.launch_options = self.launch_options or {}, None
         keywords = {} if options else self.keywords(node)
-        if all(parameter.arg != "attrs" for parameter in callee.parameters):
+        names = [parameter.arg for parameter in callee.parameters]
+        if "attrs" not in names:
             options = {**options, **keywords.pop("attrs", {})}
+        if misplaced := [name for name in ("deps", "predicate", "core_num") if name in keywords and name not in names]:
+            if not callee.func_type.is_kernel:
+                raise _no_launch(callee)
+            submit = "spmd_submit" if "core_num" in misplaced else "submit"
+            fix = f"write pl.{submit}({ast.unparse(node.func)}, ..., {misplaced[0]}=...)"
+            raise ProgramError(f"a plain call takes no {misplaced[0]}=", fix=fix)
         bound = self._bound_arguments(callee, nodes, keywords)
         untracked = [name for name, arg in bound.items() if isinstance(arg, _NoDep)]
         bound.update({name: bound[name].tensor for name in untracked})
@@ -232,11 +269,7 @@ class Calls(Expressions):
         submitted = bool(options.get("named"))
         options = {**options, **scope_options}
         if (options or untracked) and not launches:
-            what = "a Graph function" if callee.func_type is FunctionType.Graph else "not launched as one task here"
-            raise ProgramError(
-                f"`{callee.name}` is {what}, so this call takes no TaskId, deps=, predicate=, no_dep or block count",
-                fix="call it plainly, and put those on the kernel launches in orchestration",
-            )
+            raise _no_launch(callee)
         version = self.assembly.specialize(callee, bound, self.in_kernel)
         function = version.function
         args = [self._passed(bound[name], param) for name, param in zip(version.passed, function.params, strict=True)]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
+import types
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -20,6 +22,36 @@ def as_constant(value: Any) -> Any:
     return value
 
 
+def is_ours(item: Any) -> bool:
+    """Whether an object is part of the language, so that what is reached through it never changes."""
+    home = item.__name__ if isinstance(item, types.ModuleType) else getattr(item, "__module__", "")
+    is_option_set = dataclasses.is_dataclass(item)  # such as a RunConfig
+    return isinstance(home, str) and home.partition(".")[0] in ("pypto", "pypto_core") and not is_option_set
+
+
+def _is_literal(item: Any) -> bool:
+    return item is None or type(item) in (int, float, bool, str, range)
+
+
+def can_change(item: Any) -> bool:
+    """Whether an object may give another answer later, while it stays the same object."""
+    if isinstance(item, tuple | slice):
+        return any(map(can_change, item if isinstance(item, tuple) else (item.start, item.stop, item.step)))
+    return not (_is_literal(item) or isinstance(item, enum.Enum) or is_ours(item))
+
+
+def identity_of(item: Any) -> Hashable:
+    """A key that only interchangeable constants share, while they live. Neither `==` nor `repr` tells all apart."""
+    if type(item) is tuple:
+        return tuple(map(identity_of, item))
+    return repr(item) if _is_literal(item) else id(item)
+
+
+def _state(item: Any) -> Any:
+    names = [field.name for field in dataclasses.fields(item)] if dataclasses.is_dataclass(item) else ()
+    return as_constant([*getattr(item, "__dict__", {}).values(), *(getattr(item, name, None) for name in names)])
+
+
 def same_constant(a: Any, b: Any) -> bool:
     if a is b:
         return True
@@ -29,7 +61,10 @@ def same_constant(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(same_constant, a, b))
     if isinstance(a, float):
         return repr(a) == repr(b)
-    return isinstance(a, Hashable) and (a == b) is True
+    if isinstance(a, np.ndarray):
+        return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()
+    # Equal objects can still differ: in a field that is not compared, or as 1 does from 1.0.
+    return isinstance(a, Hashable) and (a == b) is True and (_is_literal(a) or same_constant(_state(a), _state(b)))
 
 
 class Captures:

@@ -8,7 +8,6 @@ import enum
 import functools
 import operator
 import types
-import typing
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -33,7 +32,7 @@ from ...ops.standard import SPELLINGS, elementwise, memory
 from ..annotations import Annotation, DynVar, MemRef
 from ..source import Source
 from ..unsupported import Unsupported
-from .captures import Captures, as_constant, same_constant
+from .captures import Captures, as_constant, can_change, identity_of, is_ours, same_constant
 from .merging import Unusable, coerced, common_type, is_operand, type_if_any
 
 MAX_CONSTANT_ITEMS = 1 << 20
@@ -72,12 +71,6 @@ _UNARY: dict[type, Callable[[Any], Any]] = {
     ast.Not: operator.not_,
     ast.Invert: operator.invert,
 }
-
-
-def is_ours(item: Any) -> bool:
-    """Whether an object is part of the language, so that what is reached through it never changes."""
-    home = item.__name__ if isinstance(item, types.ModuleType) else getattr(item, "__module__", "")
-    return isinstance(home, str) and home.partition(".")[0] in ("pypto", "pypto_core")
 
 
 def _too_large(kind: type, a: Any, b: Any) -> bool:
@@ -123,7 +116,7 @@ class Expressions:
         handler = getattr(self, f"_on_{type(node).__name__.lower()}", None)
         with self.at(node):
             if handler is None:
-                raise ProgramError(f"a {type(node).__name__} expression has no meaning in PyPTO")
+                raise ProgramError("this kind of expression has no meaning in PyPTO", fix="use assignments and helpers")
             found = handler(node)
             if isinstance(found, Unsupported) and not isinstance(node, ast.Name):
                 found.refuse()
@@ -157,6 +150,12 @@ class Expressions:
         if key not in frozen:
             frozen[key] = read, self.python(read)  # `read` keeps alive the objects whose ids are in the key
         return frozen[key][1]
+
+    def pure(self, function: Callable[..., Any], *args: Any) -> Any:
+        """A function of its arguments alone. It is asked again later only if one of them can change."""
+        if not can_change(args):
+            return self.python(lambda: function(*args))
+        return self.capture((function, identity_of(args)), lambda: function(*args))
 
     def _extent(self, symbol: DynVar) -> Any:
         if symbol.name not in self.dimensions:
@@ -192,7 +191,8 @@ class Expressions:
                 return tuple(memory.dim(owner, axis) for axis in range(len(owner.shape)))
             if name in ("dtype", "ndim"):
                 return owner.dtype if name == "dtype" else len(owner.shape)
-            raise ProgramError(f"{describe(owner)} has no attribute `{name}`", fix=f"use an op: pl.{name}(...)")
+            fix = f"write pl.{name}(...)" if name in SPELLINGS else "use an op; it has only .shape, .dtype and .ndim"
+            raise ProgramError(f"{describe(owner)} has no attribute `{name}`", fix=fix)
         if not self.source.trusted and not self._is_public(owner, name):
             raise ProgramError(f"text cannot reach `{name}`", fix="use only the names of pypto.language", code="name")
         if not is_ours(owner) or isinstance(owner, Annotation):
@@ -272,7 +272,7 @@ class Expressions:
 
     def _on_joinedstr(self, node: ast.JoinedStr) -> str:
         parts = [self.value(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
-        return "".join(describe(part) if isinstance(part, Value) else str(part) for part in parts)
+        return "".join(describe(part) if isinstance(part, Value) else self.pure(str, part) for part in parts)
 
     def _on_binop(self, node: ast.BinOp) -> Any:
         return self.binary(type(node.op), self.value(node.left), self.value(node.right), node)
@@ -286,14 +286,15 @@ class Expressions:
             truncates = kind in (ast.FloorDiv, ast.Mod) and type(a) is int and type(b) is int and min(a, b) < 0
             if truncates and any(isinstance(part, ast.Name) and part.id in self.variables for part in ast.walk(node)):
                 return evaluate(scalar_fn, (a, b))
-            return self.python(lambda: function(a, b))
+            return self.pure(function, a, b)
         if isinstance(a, DynVar) or isinstance(b, DynVar):
             return DynVar("")
         scalars = all(is_operand(x) and not type_of(x).shape for x in (a, b))
         if scalars and scalar_fn:
             return prim.scalar.apply(prim.scalar.check((scalar_fn, (self.fitting(a), self.fitting(b))), {}))
         if scalars or not tile_op:
-            raise OperandError(f"this operator is not defined on {describe(a)} and {describe(b)}")
+            cause = f"this operator is not defined on {describe(a)} and {describe(b)}"
+            raise OperandError(cause, fix="spell it out with other operators, or with ops")
         op = SPELLINGS[tile_op]
         if op is elementwise.cmp:
             code = ["eq", "ne", "lt", "le", "gt", "ge"].index(scalar_fn)
@@ -315,7 +316,7 @@ class Expressions:
     def _on_unaryop(self, node: ast.UnaryOp) -> Any:
         x, kind = self.value(node.operand), type(node.op)
         if not isinstance(x, Value):
-            return self.python(lambda: _UNARY[kind](x))
+            return self.pure(_UNARY[kind], x)
         if kind is ast.UAdd:
             return x
         if kind is ast.Not:
@@ -327,7 +328,7 @@ class Expressions:
     def condition(self, item: Any) -> Any:
         if isinstance(item, Value) and not item.is_scalar:
             raise OperandError(f"{describe(item)} is no condition", fix="test a scalar, such as pl.read(x, [0, 0]) > 0")
-        return item if isinstance(item, Value) else self.python(lambda: bool(item))
+        return item if isinstance(item, Value) else self.pure(bool, item)
 
     def _on_compare(self, node: ast.Compare) -> Any:
         operands = [self.value(part) for part in (node.left, *node.comparators)]
@@ -384,9 +385,9 @@ class Expressions:
                 f"a Python constant cannot be indexed by {describe(key)}, which is known only at run time",
                 fix="pass the table as a tensor, or keep it in a pl.array",
             )
-        if isinstance(owner, tuple | str | type):
-            return self.python(lambda: typing.cast(Any, owner)[key])
-        return self.capture((id(owner), repr(key), "[]"), lambda: owner[key])
+        if type(owner) is tuple:  # only its items can change, and they are watched where they are used
+            return self.python(lambda: owner[key])
+        return self.pure(operator.getitem, owner, key)
 
     def _part(self, owner: Value, key: Any) -> Any:
         offsets, extents, dropped = self.box(owner, key)
@@ -436,6 +437,8 @@ class Expressions:
             size = memory.dim(owner, axis) if axis >= 0 and stop is None else 1
             stop = size if stop is None else stop
             known = self.linear.difference(stop, start)
+            if known is not None and known < 0:
+                raise OperandError("this slice ends before it starts", fix="write start:stop, not start:length")
             extents.append(known if known is not None else stop if start == 0 else prim.scalar("sub", (stop, start)))
         return tuple(offsets), tuple(extents), tuple(n for n, part in enumerate(parts) if not isinstance(part, slice))
 

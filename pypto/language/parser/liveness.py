@@ -30,6 +30,10 @@ class Liveness:
         self._summaries: dict[ast.stmt, tuple[set[str], set[str]]] = {}
         self._record(body, frozenset(at_exit))
 
+    def reads_first(self, node: ast.stmt, name: str) -> bool:
+        """Whether a statement may read a name before it binds it."""
+        return name in self._summary(node)[0]
+
     def _record(self, body: Sequence[ast.stmt], live: frozenset[str]) -> None:
         for statement in reversed(body):
             needs, binds = self._summary(statement)

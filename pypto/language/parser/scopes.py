@@ -5,7 +5,19 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from pypto_core import ArrayType, Construct, Op, OpDef, ProgramError, UnsupportedError, Value, current_builder, describe
+from pypto_core import (
+    ArrayType,
+    Construct,
+    DataType,
+    Op,
+    OpDef,
+    ProgramError,
+    UnsupportedError,
+    Value,
+    current_builder,
+    describe,
+    values_in,
+)
 
 from ...ops import control
 from ...ops.enums import Level, ScopeMode
@@ -22,6 +34,12 @@ def _task_options(construct: OpDef[..., Any], written: dict[str, Any]) -> dict[s
     for optimization in written.get("optimizations") or ():
         options.update({name: arg for name in ("split", "slot_num") if (arg := getattr(optimization, name))})
     return construct.check((), options)
+
+
+def _one_per_block(name: str) -> Unusable:
+    cause = f"each block has its own {f'`{name}`' if label(name) else 'value'}, so it cannot be used after the pl.spmd"
+    fix = "let each block write its part of a tensor that is created before, or add to one with atomic="
+    return Unusable(ProgramError(cause, current_builder().span, fix=fix, code="spmd"))
 
 
 class Scopes(Flow):
@@ -147,8 +165,19 @@ class Scopes(Flow):
                 fix="read the block's index with pl.get_block_idx(), or call a kernel as the whole body",
                 code="spmd",
             )
+        has_blocks = construct is control.spmd and options["core_num"] != 1
         for name in self.changed(node, region):
-            self.variables[name] = self._escaped(name, region.variables[name], region)
+            item = region.variables[name]
+            if is_hidden(name) and region.defines(item) and getattr(item, "dtype", None) is DataType.BOOL:
+                raise ProgramError(
+                    "a kernel cannot decide whether orchestration breaks, continues or returns",
+                    fix="test that condition before the kernel's block",
+                )
+            counts_blocks = index and self.liveness.reads_first(node, name) and not values_in(item)
+            if has_blocks and (counts_blocks or any(v.is_tile and region.defines(v) for v in values_in(item))):
+                self.variables[name] = _one_per_block(name)
+            else:
+                self.variables[name] = self._escaped(name, item, region)
         task = [Value(control.TASK_ID)] if target else []
         construct.emit(options, task, [region.block()])
         if target:

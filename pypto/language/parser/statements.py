@@ -59,10 +59,9 @@ class Statements(Calls):
             handler = getattr(self, f"_do_{type(node).__name__.lower()}", None)
             with self.at(node):
                 if handler is None:
-                    raise ProgramError(
-                        f"a `{ast.unparse(node).split()[0]}` statement has no meaning in PyPTO",
-                        fix="move it out of the function: a body is parsed, not run",
-                    )
+                    fix = "use `assert`" if isinstance(node, ast.Raise) else "move it out of the function"
+                    word = ast.unparse(node).split()[0].rstrip(":")
+                    raise ProgramError(f"`{word}` has no meaning in a body, which is parsed and not run", fix=fix)
                 handler(node)
 
     def _do_pass(self, node: ast.Pass) -> None:
@@ -101,8 +100,14 @@ class Statements(Calls):
             self.updated.update({getattr(arg, "id", "") for arg in getattr(value, "args", ())[:1]} & {target.id})
 
     def _do_augassign(self, node: ast.AugAssign) -> None:
-        item = self.binary(type(node.op), self.value(node.target), self.value(node.value), node)
-        self.bind(node.target, item)
+        old = self.value(node.target)
+        if isinstance(node.target, ast.Name) and isinstance(old, Value) and old.is_tensor:
+            name = node.target.id
+            raise ProgramError(
+                f"`{name}` is a tensor, and this would rebind its name and not write to it",
+                fix=f"write `{ast.unparse(node).replace(name, f'{name}[:]', 1)}`",
+            )
+        self.bind(node.target, self.binary(type(node.op), old, self.value(node.value), node))
 
     def _do_annassign(self, node: ast.AnnAssign) -> None:
         if node.value is None:

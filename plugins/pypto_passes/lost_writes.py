@@ -1,0 +1,39 @@
+"""In a kernel a slice of a tensor is a copy, so writing to it as to a NumPy view would silently change nothing."""
+
+from __future__ import annotations
+
+from pypto.ops import control
+from pypto.ops.standard import memory, shapes
+from pypto_core import Function, Op, ProgramError, Value, values_in
+
+from .dead_code import needed
+
+_TARGETS = {memory.store: "output_tensor", memory.assemble: "target", memory.assign: "target", memory.write: "dst"}
+
+
+def _target(op: Op) -> Value | None:
+    return next((op[name] for definition, name in _TARGETS.items() if op.definition is definition), None)
+
+
+def check_writes_are_seen(kernel: Function) -> None:
+    slices: dict[Value, Op] = {}
+    writes: list[tuple[Op, Op]] = []
+    for op in kernel.body.walk():
+        if op.definition is shapes.slice_ and op["input"].is_tensor:
+            slices[op.result] = op
+        elif op.definition in (control.for_, control.while_):
+            carries = zip(reversed(op.regions[0].params), reversed(op["init_values"]), strict=False)
+            slices.update({carry: slices[start] for carry, start in carries if start in slices})
+        elif (target := _target(op)) and target in slices:
+            writes.append((op, slices[target]))
+            slices.update(dict.fromkeys(values_in(op.results), slices[target]))
+    live = needed(kernel.body) if writes else set()
+    for write, origin in writes:
+        if write not in live:
+            raise ProgramError(
+                "this write is lost: it changes a copy that nothing reads",
+                write.span,
+                related=[(origin.span, "in a kernel, this slice is a copy and not a view")],
+                fix="write to the tensor itself, as in y[a:b, :] = ..., or take the slice before the kernel",
+                code="lost-write",
+            )
