@@ -38,6 +38,16 @@ typedef struct {
     PT_UNROLLED for (int j = 0; j < COLUMNS; j++) sums[i][j] = pt_multiply_add(of, sums[i][j], left, right[j]); \
   }
 
+/* A dot product takes its terms in any order, and BF16 widens in one instruction if every other one is taken. */
+PT_INLINE pt_vi load_even(pt_factors of, const char *from) { return (void)of, (pt_vi)((pt_vu)pt_load4(from) << 16); }
+PT_INLINE pt_vi load_odd(pt_factors of, const char *from) { return (void)of, pt_load4(from) & ~0xFFFF; }
+
+PT_INLINE void fetch(const char *const b[COLUMNS], pt_int at, pt_int ahead, int fetches) {
+  pt_prefetch(b[0] + at, ahead);
+  if (fetches > 1) pt_prefetch(b[1] + at, ahead);
+  if (fetches > 2) pt_prefetch(b[2] + at, ahead), pt_prefetch(b[3] + at, ahead);
+}
+
 PT_INLINE void add_four(pt_factors of, char *c, pt_vi total, int adds) {
   four sums = {total[0], total[1], total[2], total[3]}, old;
   if (adds) {
@@ -58,12 +68,14 @@ PT_INLINE void multiply_block(pt_factors of, int rows, const block *job) {
     PT_UNROLLED for (int i = 0; i < rows; i++) sums[i][j] = (pt_vi){0};
   }
   pt_int at = 0;
+  for (; of == PT_OF_BF16 && at + 2 * step <= end; at += 2 * step) {
+    if (2 * step == PT_LINE || at % PT_LINE == 0) fetch(b, at, ahead, fetches);
+    STEP(load_even)
+    __asm__("" ::: "memory"); /* loading again is cheaper than the registers that would keep both halves */
+    STEP(load_odd)
+  }
   for (; at < end; at += step) {
-    if (step == PT_LINE || at % PT_LINE == 0) {
-      pt_prefetch(b[0] + at, ahead);
-      if (fetches > 1) pt_prefetch(b[1] + at, ahead);
-      if (fetches > 2) pt_prefetch(b[2] + at, ahead), pt_prefetch(b[3] + at, ahead);
-    }
+    if (step == PT_LINE || at % PT_LINE == 0) fetch(b, at, ahead, fetches);
     STEP(pt_load_words)
   }
   if (pt_unlikely(at < job->bytes)) { STEP(pt_load_last_words, (job->bytes - at) / size) }
