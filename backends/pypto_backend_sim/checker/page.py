@@ -1,14 +1,14 @@
 """Pictures of a run: one self-contained HTML page, and a trace that Perfetto opens.
 
-Both show each task starting as soon as the chip's edges allow, and lasting as long as it took in the simulator.
+Both show a task as soon as the chip's edges and a free row allow, for as long as its kind took in the simulator.
 """
 
 from __future__ import annotations
 
-import heapq
 import itertools
 import json
 import linecache
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib import resources
@@ -20,6 +20,7 @@ from pypto.language.printer import identifier
 from pypto_core import ConfigError, Function, Op, Program
 
 _MAX_SOURCE_LINES = 200
+_ROWS = 24
 
 
 class TaskRun(NamedTuple):
@@ -32,28 +33,30 @@ class TaskRun(NamedTuple):
 
 
 class _Slot(NamedTuple):
-    start: float
-    length: float
+    start: int
+    length: int
     row: int
 
 
-def _schedule(runs: Sequence[TaskRun]) -> list[_Slot]:
-    """In microseconds. Tasks that overlap get different rows."""
-    ends: dict[int, float] = {}
-    starts = []
+def _typical_lengths(runs: Sequence[TaskRun]) -> dict[Op, int]:
+    """In microseconds. The median, since one pause of Python's would dwarf everything else."""
+    seconds: dict[Op, list[float]] = {}
     for run in runs:
-        starts.append(max((ends.get(other, 0.0) for other in run.waits_for), default=0.0))
-        ends[run.id] = starts[-1] + round(run.seconds * 1e6) + 1
-    slots: dict[int, _Slot] = {}
-    busy: list[tuple[float, int]] = []
-    free: list[int] = []
-    for n in sorted(range(len(runs)), key=starts.__getitem__):
-        while busy and busy[0][0] <= starts[n]:
-            heapq.heappush(free, heapq.heappop(busy)[1])
-        row = heapq.heappop(free) if free else len(busy)
-        heapq.heappush(busy, (ends[runs[n].id], row))
-        slots[n] = _Slot(starts[n], ends[runs[n].id] - starts[n], row)
-    return [slots[n] for n in range(len(runs))]
+        seconds.setdefault(run.launch, []).append(run.seconds)
+    return {launch: round(statistics.median(times) * 1e6) + 1 for launch, times in seconds.items()}
+
+
+def _schedule(runs: Sequence[TaskRun]) -> list[_Slot]:
+    """Each task takes the first row that is free when it is ready, or else the one that is free soonest."""
+    lengths, slots = _typical_lengths(runs), []
+    ends: dict[int, int] = {}
+    free_from = [0] * _ROWS
+    for run in runs:
+        start = max(min(free_from), *(ends.get(other, 0) for other in run.waits_for), 0)
+        row = next(row for row, time in enumerate(free_from) if time <= start)
+        slots.append(_Slot(start, lengths[run.launch], row))
+        ends[run.id] = free_from[row] = start + lengths[run.launch]
+    return slots
 
 
 def _source(kernel: Function) -> dict[str, Any]:
