@@ -102,8 +102,8 @@ class Translation:
                 self._ops(op.regions[0])
                 self._assign(op.results, op.regions[0].results)
                 self._line("context.close_scope()")
-            elif kind is prim.scalar and not works_in_floats(op["fn"], op["args"]) and not self._semantics.watches(op):
-                self._integer(op)
+            elif kind is prim.scalar and not works_in_floats(op["fn"], op["args"]):
+                (self._watched_integer if self._semantics.watches(op) else self._integer)(op)
             else:
                 text = (
                     f"yield {self._text(op)}, {self._text(tuple(op.args.values()))}"
@@ -129,6 +129,14 @@ class Translation:
             self._line(f"for {self._text(region.params[0])} in {steps}:")
         self._block(region, carries)
         self._assign(op.results, carries)
+
+    def _watched_integer(self, op: Op) -> None:
+        """Plain integers carry nothing to watch."""
+        self._line(f"if {' is '.join(f'type({self._text(value)})' for value in op.operands)} is int:")
+        self._depth += 1
+        self._integer(op)
+        self._depth -= 1
+        self._line(f"else: {self._text(op.result)} = {self._call(op)}")
 
     def _integer(self, op: Op) -> None:
         fn, result, args = op["fn"], self._text(op.result), [self._text(arg) for arg in op["args"]]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -20,7 +22,10 @@ class Region(NamedTuple):
     @property
     def reach(self) -> int:
         """From the first byte to just past the last."""
-        return self.run + sum((count - 1) * stride for count, stride in self.axes)
+        reach = self.run
+        for count, stride in self.axes:
+            reach += (count - 1) * stride
+        return reach
 
     @property
     def size(self) -> int:
@@ -30,11 +35,12 @@ class Region(NamedTuple):
         return Region(self.start + number * self.axes[0][1], self.run, self.axes[1:])
 
     def covers(self, other: Region) -> bool:
-        return common_bytes(self, other) == other.size
+        return self == other or common_bytes(self, other) == other.size
 
 
 def address_of(view: Array) -> int:
-    return int(view.__array_interface__["data"][0])
+    """The first field of NumPy's C struct. `__array_interface__` takes ten times as long."""
+    return ctypes.c_size_t.from_address(id(view) + object.__basicsize__).value
 
 
 class _Window:
@@ -54,12 +60,18 @@ def view_at(
 
 def region_of(view: Array) -> Region:
     """An empty view has a run of 0. Axes that interleave, as a sliding window's do, count as solid."""
-    start = address_of(view)
-    if not view.size:
-        return Region(start, 0)
-    moving = [(stride, count) for stride, count in zip(view.strides, view.shape, strict=True) if count > 1]
-    start += sum((count - 1) * stride for stride, count in moving if stride < 0)
-    run = reach = view.itemsize
+    offset, run, axes = layout_of(view.shape, view.strides, view.itemsize)
+    return Region(address_of(view) + offset, run, axes)
+
+
+@functools.lru_cache(4096)
+def layout_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Region:
+    """The region of such a view at address 0."""
+    if 0 in shape:
+        return Region(0, 0)
+    moving = [(stride, count) for stride, count in zip(strides, shape, strict=True) if count > 1]
+    start = sum((count - 1) * stride for stride, count in moving if stride < 0)
+    run = reach = itemsize
     axes: list[tuple[int, int]] = []
     for stride, count in sorted((abs(stride), count) for stride, count in moving if stride):
         wider = reach + (count - 1) * stride
@@ -90,3 +102,14 @@ def common_bytes(a: Region, b: Region) -> int:
         return a.size
     rows = range(max(0, gap // stride), min(count, (gap + b.reach - 1) // stride + 1))
     return sum(common_bytes(a.row(number), b) for number in rows)
+
+
+def overlap(a: Region, b: Region) -> bool:
+    gap = b.start - a.start
+    return (gap < a.reach if gap >= 0 else -gap < b.reach) and _overlap_at(gap, a[1:], b[1:])
+
+
+@functools.lru_cache(1 << 14)
+def _overlap_at(gap: int, a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
+    """Loops ask about the same layouts at the same distances, again and again."""
+    return common_bytes(Region(0, *a), Region(gap, *b)) > 0

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pypto_core import NO_TASK, ArgDirection, Launch, Task
 from pypto_tasks.index import RegionIndex
-from pypto_tasks.regions import common_bytes, region_of
+from pypto_tasks.regions import common_bytes, overlap, region_of
 
 Input, Output, InOut, NoDep = ArgDirection
 SHAPES = [(1440,), (24, 60), (6, 4, 60), (8, 9, 20), (72, 20), (2, 3, 4, 5, 12)]
@@ -142,6 +142,6 @@ def test_a_look_up_among_column_bands_meets_only_its_neighbours(monkeypatch):
     memory, index, compared = np.zeros((4, 8000), np.int32), RegionIndex(), []
     for start in range(0, 8000, 8):
         index.add(region_of(memory[:, start : start + 8]), ())
-    monkeypatch.setattr("pypto_tasks.index.common_bytes", lambda a, b: compared.append(b) or common_bytes(a, b))
+    monkeypatch.setattr("pypto_tasks.index.overlap", lambda a, b: compared.append(b) or overlap(a, b))
     assert len(index.overlapping(region_of(memory[1:3, 4004:4012]))) == 2
     assert len(compared) <= 4

@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from pypto_core import Array, Op, Span
-from pypto_tasks.regions import Region, address_of, region_of
+from pypto_tasks.regions import Region, address_of, layout_of, region_of
 
 from .races import History
 
@@ -71,15 +71,14 @@ class View:
         self.array, self.buffer = array, buffer
         self.address = address_of(array)
         self.region = region_of(array)
-        self._shapes: dict[tuple[int, ...], Region] = {}
 
     def region_at(self, box: tuple[slice, ...]) -> Region:
-        shape = tuple([part.stop - part.start for part in box])
-        if shape not in self._shapes:
-            self._shapes[shape] = region_of(self.array[box])
-        like = self._shapes[shape]
-        start = self.address + sum([part.start * stride for part, stride in zip(box, self.array.strides, strict=True)])
-        return Region(start, like.run, like.axes)
+        start, shape, strides = self.address, [], self.array.strides
+        for part, stride in zip(box, strides, strict=True):
+            start += part.start * stride
+            shape.append(part.stop - part.start)
+        _, run, axes = layout_of(tuple(shape), strides, self.array.itemsize)
+        return Region(start, run, axes)
 
     @functools.cached_property
     def _shadow(self) -> Array:

@@ -14,6 +14,7 @@ from .order import TaskOrder, WatchedStrand
 
 READ, WRITE, ATOMIC = "reads", "writes", "adds to"
 _CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
+_MANY_WRITERS = 32
 
 
 class Access(NamedTuple):
@@ -31,6 +32,10 @@ class History:
 
     def __init__(self) -> None:
         self.indexes: dict[str, RegionIndex[Access]] = {}
+        self.writers: set[int] = set()
+        """The tasks that have written it, until there are too many to ask about each."""
+        self.verdict = -1, False
+        """A task, and whether it comes after all of those."""
 
 
 class RaceFinder:
@@ -42,7 +47,7 @@ class RaceFinder:
 
     def access(self, history: History, name: str, region: Region, new: Access) -> None:
         own = history.indexes.get(new.deed) or history.indexes.setdefault(new.deed, RegionIndex())
-        for deed in _CONFLICTS[new.deed]:
+        for deed in () if self._reads_settled_data(history, new) else _CONFLICTS[new.deed]:
             if (index := history.indexes.get(deed)) is None:
                 continue
             for other in index.overlapping(region):
@@ -58,6 +63,19 @@ class RaceFinder:
             alike[-1] = new
         elif len(alike) < 2 or not all(old.op is new.op and _same_phase(old, new) for old in alike[-2:]):
             alike.append(new)  # two strands of a task stand for all: any other strand differs from one of them
+
+    def _reads_settled_data(self, history: History, new: Access) -> bool:
+        """Most reads come after every write to their buffer, and then no element needs a look."""
+        task, writers = new.strand.task, history.writers
+        if len(writers) >= _MANY_WRITERS:
+            return False
+        if new.deed is not READ:
+            writers.add(task)
+        if task in writers:
+            return False
+        if history.verdict[0] != task:
+            history.verdict = task, all(map(self.order.precedes, writers))
+        return history.verdict[1]
 
     def _is_ordered(self, old: Access, new: Access) -> bool:
         if old.strand is new.strand:

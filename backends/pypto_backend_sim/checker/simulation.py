@@ -101,16 +101,9 @@ class _Watcher:
                 meaning(context, *args), np.full(args[0], checked.watch.origins.number(origin), np.uint8)
             )
         if op.definition is prim.insert:
-            return self._clipping(op, self._following(op, meaning))
+            return lambda context, *args: checked.watch.insert(context, op, *args)
         may_be_tainted = any(value.is_tile or value in checked.from_memory for value in op.operands)
         return self._following(op, meaning) if may_be_tainted else meaning
-
-    def _clipping(self, op: Op, insert: Meaning) -> Meaning:
-        def clipped(context: Any, target: Any, source: Any, offsets: Any, extent: Any) -> Any:
-            box = self._checked.watch.clipped(op, op["target"].name, target.shape, offsets, extent)
-            return insert(context, target, source, offsets, tuple(p.stop - p.start for p in box)) if box else target
-
-        return clipped
 
     def _following(self, op: Op, meaning: Meaning) -> Meaning:
         checked, rule = self._checked, taint.rule_for(op)
@@ -119,7 +112,10 @@ class _Watcher:
         kinds = frozenset(taint.TAINTED)
 
         def follow(context: Any, *args: Any) -> Any:
-            if kinds.isdisjoint(map(type, args)) and all(kinds.isdisjoint(map(type, args[n])) for n in nested):
+            items = args
+            for n in nested:
+                items += args[n]
+            if kinds.isdisjoint(map(type, items)):
                 return meaning(context, *args)
             for n in addresses:
                 checked.watch.garbage_in(op, args[n], "an address")

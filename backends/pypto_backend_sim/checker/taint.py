@@ -22,6 +22,10 @@ class Tainted:
     def __init__(self, data: Array, origins: Array) -> None:
         self.data, self.origins = data, origins
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
     def __getattr__(self, name: str) -> Any:  # pipes and arrays of task ids look at the data only
         return getattr(self.data, name)
 
@@ -37,8 +41,13 @@ class TaintedFloat(float):
 TAINTED = (Tainted, TaintedInt, TaintedFloat)
 
 
+def is_any(origins: Array) -> bool:
+    """Garbage tends to lie at the end, in the padding."""
+    return bool(origins.size and (origins.flat[-1] or np.count_nonzero(origins)))
+
+
 def tile(data: Array, origins: Array | None) -> Array | Tainted:
-    if origins is None or not np.count_nonzero(origins):
+    if origins is None or not is_any(origins):
         return data
     return Tainted(data, origins if origins.shape == data.shape else np.broadcast_to(origins, data.shape))
 
@@ -103,10 +112,6 @@ def _recast(op: Op, x: Any, dtype: Any) -> Array:
     return per_byte.reshape(*op.result.shape, -1).max(axis=-1)  # type: ignore[no-any-return]
 
 
-def _inserted(op: Op, target: Any, source: Any, offsets: Any, extent: Any) -> Array:
-    return _moved(op, target, origins_of(source), offsets, extent)
-
-
 def _taken(op: Op, source: Any, indices: Any, extent: Any) -> Array:
     used = padded(origins_of(indices)[corner(extent)], indices.shape)
     return np.maximum(_moved(op, source, indices, extent), used)  # type: ignore[no-any-return]
@@ -116,13 +121,18 @@ def _scattered(op: Op, target: Any, indices: Any, source: Any, extent: Any) -> A
     return _moved(op, target, indices, origins_of(source), extent)
 
 
+def _anywhere(op: Op, *args: Any) -> Array:
+    items = (item for arg in args for item in (arg if type(arg) is tuple else (arg,)))
+    return np.asarray(max(origins_of(item).max(initial=0) for item in items if type(item) in TAINTED))
+
+
 class Rule(NamedTuple):
     origins: Callable[..., Array]
     addresses: tuple[str, ...] = ()
     """The parameters in which garbage is a finding."""
 
 
-_EVERYWHERE = Rule(lambda op, *args: np.asarray(_any_of([x for arg in args for x in (arg if type(arg) is tuple else [arg])]).max()))  # fmt: skip
+_EVERYWHERE = Rule(_anywhere)
 _ELEMENTWISE = Rule(lambda op, x, *_: origins_of(x))
 
 _RULES: dict[Any, Rule] = {
@@ -135,7 +145,6 @@ _RULES: dict[Any, Rule] = {
     prim.argsort: Rule(lambda op, x: origins_of(x).max(axis=-1, keepdims=True)),
     prim.bitcast: Rule(_recast),
     prim.window: Rule(_moved, ("offsets",)),
-    prim.insert: Rule(_inserted, ("offsets", "extent")),
     prim.take: Rule(_taken, ("extent",)),
     prim.scatter: Rule(_scattered, ("extent",)),
     prim.get: Rule(lambda op, source, place: origins_of(source)[plain(place)], ("indices",)),

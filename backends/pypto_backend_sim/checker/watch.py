@@ -10,6 +10,7 @@ import numpy as np
 from pypto.findings import Finding
 from pypto.ops.primitives import bounds
 from pypto.ops.primitives.access import places
+from pypto.ops.primitives.arithmetic import number_of
 from pypto.ops.primitives.tiles import padded
 from pypto_core import Array, Function, Op, ParamDirection, Value
 
@@ -72,9 +73,15 @@ class Watch:
 
     def clipped(self, op: Op, name: str, shape: Numbers, offsets: Any, extent: Any) -> Box | None:
         """The box that is really accessed. One that runs over the edge is a finding, and the run goes on."""
-        for number in (*offsets, *extent):
-            if type(number) is taint.TaintedInt:
-                self.garbage_in(op, number, "an address")
+        inside = []
+        for start, count, size in zip(offsets, extent, shape, strict=True):
+            if not (type(start) is type(count) is int and 0 <= start < start + count <= size):
+                return self._unusual_box(op, name, shape, offsets, extent)
+            inside.append(slice(start, start + count))
+        return tuple(inside)
+
+    def _unusual_box(self, op: Op, name: str, shape: Numbers, offsets: Any, extent: Any) -> Box | None:
+        self.garbage_in(op, (*offsets, *extent), "an address")
         if min(extent) <= 0:
             return None
         wanted = tuple([slice(start, start + count) for start, count in zip(offsets, extent, strict=True)])
@@ -140,13 +147,25 @@ class Watch:
     def accumulate(self, context: Any, op: Op, *args: Any) -> None:
         self.store(context, op, *args, deed=ATOMIC)  # type: ignore[misc]
 
+    def insert(self, context: Any, op: Op, target: Any, source: Any, offsets: Any, extent: Any) -> Any:
+        box = self.clipped(op, op["target"].name, target.shape, offsets, extent)
+        if box is None:
+            return target
+        data = taint.plain(target).copy()
+        part = bounds.corner(data[box].shape)
+        data[box] = taint.plain(source)[part]
+        if type(target) is not taint.Tainted and type(source) is not taint.Tainted:
+            return data
+        origins = taint.origins_of(target).copy()
+        origins[box] = source.origins[part] if type(source) is taint.Tainted else 0
+        return taint.tile(data, origins)
+
     def get(self, context: Any, op: Op, tensor: Array, place: Any) -> Any:
         box = self.clipped(op, op["source"].name, tensor.shape, place, (1,) * len(place))
         view = self.memory.view(tensor)
         assert box is not None
         self.touch(context, op, READ, view, box)
-        origins = view.garbage(box)
-        number = op.definition.meaning(op, tensor, taint.plain(place))  # type: ignore[attr-defined]
+        number, origins = number_of(tensor[place], op.result.dtype), view.garbage(place)
         return number if origins is None else taint.scalar(number, int(origins.max()))
 
     def put(self, context: Any, op: Op, tensor: Array, place: Any, value: Any) -> None:
