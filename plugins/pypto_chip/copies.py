@@ -109,6 +109,15 @@ def copy(out: Writer, target: Strided, source: Strided, extent: Sequence[Expr], 
             out.emit("copy_elements", everything(target), everything(source), rows.used, cols.used, *steps)
 
 
+def _as_words(tile: Tile) -> Tile:
+    """The same bytes as integers that can be added, to the end of the last word."""
+    size, (rows, cols) = tile.dtype.get_byte(), tile.valid
+    if size in WORDS:
+        return attrs.evolve(tile, dtype=WORDS[size])
+    words = calc("floordiv", add(mul(cols, size), 1), 2)
+    return attrs.evolve(tile, dtype=DataType.INT16, cols=tile.cols * size // 2, valid=(rows, words))
+
+
 def _by_vector(out: Writer, target: Strided, source: Strided, rows: Expr, cols: Expr, pads: bool) -> bool:
     (height, width), (pitch, step), dtype = source.shape, source.strides, source.dtype
     to, size = target.as_tile(), dtype.get_byte()
@@ -116,12 +125,11 @@ def _by_vector(out: Writer, target: Strided, source: Strided, rows: Expr, cols: 
         return False
     to, whole_blocks = to.cut(rows, cols), pads or is_multiple(cols, per_block(dtype))
     if same := source.as_tile():
-        if whole_blocks:
+        if whole_blocks and (same.rows, same.cols) == (to.rows, to.cols):
             out.emit("TMOV", to, same.cut(rows, cols))
-        elif size in WORDS:
-            # TMOV writes whole blocks. Adding an integer 0 is masked by element, and keeps every bit.
-            to, same = (attrs.evolve(tile, dtype=WORDS[size]) for tile in (to, same.cut(rows, cols)))
-            out.emit("TADDS", to, same, 0)
+        elif whole_blocks or size in WORDS:
+            # TMOV writes whole blocks, between tiles of one shape. Adding an integer 0 keeps every bit too.
+            out.emit("TADDS", _as_words(to), _as_words(same.cut(rows, cols)), 0)
         return whole_blocks or size in WORDS
     if not whole_blocks or (rows, cols) != source.shape or size > 4:
         return False

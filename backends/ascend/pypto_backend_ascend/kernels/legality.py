@@ -140,6 +140,8 @@ def _layout_problem(instruction: Instruction) -> str:
             return "has operands that do not match"
         if max(left.rows, left.cols, right.cols) > MAX_MATMUL_EXTENT:
             return f"has an extent above {MAX_MATMUL_EXTENT}"
+    if name == "TMOV" and len({(tile.rows, tile.cols) for tile in tiles}) > 1:
+        return "has tiles of two shapes"
     if name == "TEXTRACT":
         part, whole = tiles
         unit = max(FRACTAL, per_block(part.dtype))

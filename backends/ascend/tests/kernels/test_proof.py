@@ -157,3 +157,12 @@ def test_a_wrong_layout_is_rejected(machine_code, chip):
     swapped = attrs.evolve(product, sources=product.sources[::-1])
     with pytest.raises(ProofError, match="Acc Right Left"):
         legality.check(edited(kernel, {product: [swapped]}), CHIPS[chip])
+
+
+def test_a_move_between_two_shapes_is_rejected(machine_code, chip):
+    kernel = machine_code(streaming, *ARGS)
+    load = next(i for i in statements(kernel, Instruction) if i.name == "TLOAD")
+    narrow = attrs.evolve(load.target, cols=8, valid=(1, 8))
+    move = Instruction("TMOV", narrow, (load.target.cut(1, 8),), load.span)
+    with pytest.raises(ProofError, match="two shapes"):
+        legality.check(edited(kernel, {load: [move]}), CHIPS[chip])

@@ -275,3 +275,16 @@ def test_a_mask_is_stored_loaded_and_chosen_by(on_chip, whole):
     on_chip(entry, x, given, kept, y)
     assert_array_equal(kept, x != 0)
     assert_array_equal(y, np.vstack([np.where(given, x, x + 9), np.where(x < 1, x, x + 9)]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, ml_dtypes.bfloat16, np.int64])
+def test_tiles_of_any_width_are_joined(on_chip, whole, dtype):
+    @pl.jit
+    def entry(a: pl.Tensor, b: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.concat(a[:, :], b[:, :])
+        return y
+
+    a, b, y = whole(4, 32, dtype=dtype, top=100), whole(4, 64, dtype=dtype, top=100), zeros(4, 96, dtype=dtype)
+    on_chip(entry, a, b, y)
+    assert_array_equal(y, np.hstack([a, b]))
