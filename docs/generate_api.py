@@ -17,7 +17,7 @@ from pypto_core import OpDef
 PAGE = Path(__file__).with_name("api.md")
 _SECTION = re.compile(r"(?ms)^(## `(\S+)`\n.*?```text\n)(.*?)(```)")
 _INTERNAL = {
-    "CompiledProgram": {"__init__", "call", "write_outputs"},
+    "CompiledProgram": {"__init__", "call", "with_config", "write_outputs"},
     "JITFunction": {"__init__", "is_fully_annotated_entry", "is_pypto_function"},
     "BaseSession": {"tracked"},
     "OpDef": {"bind", "defaults", "kinds"},

@@ -22,10 +22,13 @@ class Span(NamedTuple):
 
     def excerpt(self) -> str:
         """The source line with a caret under the span, or "" when the file is gone."""
-        line = linecache.getline(self.file, self.line).rstrip()
+        try:
+            line = linecache.getline(self.file, self.line).rstrip()
+        except ValueError:  # stored IR may hold a name that no file can have here
+            return ""
         if not line:
             return ""
-        raw = line.encode()
+        raw = line.encode(errors="replace")
         before = raw[: self.column].decode(errors="ignore").lstrip()
         marked = raw[self.column : self.end_column or None].decode(errors="ignore").strip()
         return f"    {line.lstrip().expandtabs(1)}\n    {' ' * _width(before)}{'^' * max(1, _width(marked))}"

@@ -18,7 +18,11 @@ def _target(op: Op) -> Value | None:
 def check_writes_are_seen(kernel: Function) -> None:
     slices: dict[Value, Op] = {}
     writes: list[tuple[Op, Op]] = []
+    results: dict[Value, Op] = {}
+    taken_up: set[Op] = set()  # writes whose result the user computes with, even if that is dead code
     for op in kernel.body.walk():
+        if not op.regions:
+            taken_up.update(results[v] for v in op.operands if v in results and v is not _target(op))
         if op.definition is shapes.slice_ and op["input"].is_tensor:
             slices[op.result] = op
         elif op.definition in (control.for_, control.while_):
@@ -27,9 +31,10 @@ def check_writes_are_seen(kernel: Function) -> None:
         elif (target := _target(op)) and target in slices:
             writes.append((op, slices[target]))
             slices.update(dict.fromkeys(values_in(op.results), slices[target]))
+            results.update(dict.fromkeys(values_in(op.results), op))
     live = needed(kernel.body) if writes else set()
     for write, origin in writes:
-        if write not in live:
+        if write not in live and write not in taken_up:
             raise ProgramError(
                 "this write is lost: it changes a copy that nothing reads",
                 write.span,

@@ -8,10 +8,23 @@ import enum
 from pypto_core import warn
 
 from ..host.config import say_no_effect
-from ..language.unsupported import MULTI_RANK, Unsupported
+from ..language.unsupported import EXTERNAL, MULTI_RANK, Unsupported
 
 BackendType = enum.Enum("BackendType", "Ascend910B Ascend950")
 OptimizationStrategy = enum.Enum("OptimizationStrategy", "Default")
+
+
+class PassDumpLevel(enum.IntEnum):
+    """Values for `dump_passes`. Our IR has one printed form, which leaves nothing implicit."""
+
+    NONE = 0
+    CONCISE = 1
+    EXPLICIT = 2
+
+
+def pto_isa_include_dir() -> Unsupported:
+    """Modules call it as they define external kernels, so only a use of the path is refused."""
+    return Unsupported("pto_isa_include_dir()", EXTERNAL)
 
 
 def set_backend_type(backend_type: BackendType) -> None:

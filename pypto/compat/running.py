@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pypto_core import DataType, RunError, UnsupportedError
+from pypto_core import DataType, UnsupportedError
 
 from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config, compile, config_with
 from ..host.config import RunConfig
@@ -83,42 +83,3 @@ def _new_tensor(shape: Sequence[int], dtype: Any) -> Any:
     if type(dtype).__module__ == "torch":
         return sys.modules["torch"].zeros(tuple(shape), dtype=dtype)
     return np.zeros(shape, dtype)
-
-
-class ChipWorker:
-    """Holds compiled programs and "device" tensors. Here the device is the host, so those are ordinary tensors."""
-
-    def __init__(self, config: RunConfig | None = None, *, runtime: Any = None) -> None:
-        self.config = config_with(checked_config(config), {"runtime": runtime} if runtime else {})
-        self.aicpu_dlopen_count = 0
-        """How many times a program has been registered."""
-        self._is_open = True
-
-    def register(self, compiled: CompiledProgram) -> Callable[..., Any]:
-        self._check_open()
-        self.aicpu_dlopen_count += 1
-        return lambda *args, config=None: self.run(compiled, *args, config=config)
-
-    def run(self, compiled: CompiledProgram, *args: Any, config: RunConfig | None = None) -> Any:
-        self._check_open()
-        return compiled(*args, config=config or self.config)
-
-    def alloc_tensor(self, shape: Sequence[int], dtype: Any, *, init: Any = None) -> Any:
-        self._check_open()
-        return TensorSpec("", shape, dtype, init).create_tensor()
-
-    def free_tensor(self, tensor: Any) -> None:
-        """Python frees it with its last reference."""
-
-    def close(self) -> None:
-        self._is_open = False
-
-    def _check_open(self) -> None:
-        if not self._is_open:
-            raise RunError("this ChipWorker is closed", fix="make a new one")
-
-    def __enter__(self) -> ChipWorker:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import os
@@ -32,13 +33,20 @@ def checked_config(config: Any) -> RunConfig:
     return config or DEFAULT_CONFIG
 
 
+def _for_calls(config: RunConfig) -> RunConfig:
+    """What a call without a config of its own keeps of the compilation's."""
+    kept = copy.copy(config)
+    kept.codegen_only = False
+    return kept
+
+
 class CompiledProgram:
     """Call it with the entry's arguments, which are updated in place. Leave out every `Out` to get them back."""
 
     def __init__(self, program: Program, settings: Settings, config: RunConfig = DEFAULT_CONFIG) -> None:
         self.program = lowering.runnable(program)
         """The IR before any pass."""
-        self.settings, self._target, self._config = settings, settings.target, config
+        self.settings, self._target, self._config = settings, settings.target, _for_calls(config)
         self._signature = Signature(self.program.entry)
         self._lowered: Program | None = None
         self._directory: Path | None = None
@@ -50,6 +58,14 @@ class CompiledProgram:
         self.write_outputs(config)
         if ACTIVE:
             ACTIVE[-1].compiled(self)
+
+    def with_config(self, config: RunConfig) -> CompiledProgram:
+        """The same build for another caller, whose calls must not inherit the first one's run options."""
+        if run_options(config) == run_options(self._config):
+            return self
+        twin = copy.copy(self)
+        twin._config = _for_calls(config)
+        return twin
 
     def _lower(self) -> Program:
         if self._lowered is None:
@@ -175,6 +191,8 @@ class CompiledProgram:
             return None
         full = self._signature.completed(args)
         compiled._execute(full, config, report=False)
+        if config.codegen_only:
+            return None
         outputs = tuple(full[n] for n in self._signature.outputs)
         return outputs[0] if len(outputs) == 1 else outputs
 

@@ -11,7 +11,7 @@ from pypto_core import (
 )
 from pypto_core.nodes import as_python as python_print
 
-from ..compat.options import OptimizationStrategy
+from ..compat.options import OptimizationStrategy, PassDumpLevel
 from ..host.artifact import deserialize, serialize
 from ..host.compiled_program import CompiledProgram, compile
 
@@ -22,6 +22,7 @@ __all__ = [
     "FunctionType",
     "OptimizationStrategy",
     "ParamDirection",
+    "PassDumpLevel",
     "Program",
     "assert_structural_equal",
     "compile",

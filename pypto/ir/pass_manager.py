@@ -1,5 +1,5 @@
 """Kept for upstream's import path."""
 
-from ..compat.options import OptimizationStrategy
+from ..compat.options import OptimizationStrategy, PassDumpLevel
 
-__all__ = ["OptimizationStrategy"]
+__all__ = ["OptimizationStrategy", "PassDumpLevel"]

@@ -112,7 +112,8 @@ class JITFunction:
     def compile(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:
         """Compile for arguments like these. Fully annotated tensors may all be left out, and a scalar `pl.RUNTIME`."""
         assembly, config = Assembly(), checked_config(config)
-        return self._compiled(assembly, self._named(assembly, args, keywords), config, settings_of(config))[1]
+        _, compiled = self._compiled(assembly, self._named(assembly, args, keywords), config, settings_of(config))
+        return compiled.with_config(config)
 
     @user_facing
     def parse(self, *args: Any, **keywords: Any) -> Program:
@@ -132,23 +133,32 @@ class JITFunction:
         if source.func_type not in (FunctionType.Orchestration, FunctionType.Opaque, FunctionType.Inline):
             raise ProgramError(f"`{source.name}` is no entry", fix="call it from a @pl.jit function, and call that")
         fix = f"call it as {source.name}({', '.join(names)})"
-        inputs = [name for name in names if getattr(annotations[name], "direction", None) is not ParamDirection.Out]
-        if (
-            len(args) == len(inputs) < len(names)
-            and not keywords
-            and all(getattr(annotations[n], "type", 1) for n in names)
-        ):
-            args, keywords = (), dict(zip(inputs, args, strict=True))
+        outputs = [name for name in names if getattr(annotations[name], "direction", None) is ParamDirection.Out]
+        signature = self._signature
+        if all(getattr(annotations[name], "type", None) for name in outputs) and self._skips(outputs, args, keywords):
+            signature = signature.replace(
+                parameters=[p for p in signature.parameters.values() if p.name not in outputs]
+            )
         try:
-            bound = self._signature.bind_partial(*args, **keywords)
+            bound = signature.bind_partial(*args, **keywords)
         except TypeError as problem:
             cause = f"`{source.name}` takes {len(names)} arguments, and got {len(args) + len(keywords)}: {problem}"
             raise ArgumentError(cause, fix=fix) from None
         bound.apply_defaults()
-        if args and (missing := [name for name in names if name not in bound.arguments]):
+        if args and (missing := [name for name in signature.parameters if name not in bound.arguments]):
             cause = f"`{source.name}` takes {len(names)} arguments, and `{missing[0]}` is missing"
             raise ArgumentError(cause, fix=fix)
         return {name: bound.arguments.get(name, OMITTED) for name in names}
+
+    def _skips(self, outputs: list[str], args: Sequence[Any], keywords: dict[str, Any]) -> bool:
+        """Whether a call leaves out every `Out`: it has too few arguments, or a scalar in the place of one."""
+        parameters = self._signature.parameters
+        given = dict(zip(parameters, args, strict=False)) | keywords
+        if keywords.keys() & outputs or len(args) + len(keywords) > len(parameters) - len(outputs):
+            return False
+        required = {name for name, parameter in parameters.items() if parameter.default is parameter.empty}
+        is_scalar = [not getattr(given.get(name), "shape", None) for name in outputs]
+        return bool(required - given.keys()) or any(is_scalar) or len(given) < len(args) + len(keywords)
 
     def _parsed(self, assembly: Assembly, known: dict[str, Any]) -> Program:
         entry = attrs.evolve(assembly.parse(self.source, known).function, func_type=FunctionType.Orchestration)

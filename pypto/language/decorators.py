@@ -90,7 +90,7 @@ def standalone(source: Source) -> Function | Source:
     try:
         functions = Assembly().declare([source])
     except UnsupportedError as refusal:
-        return refuse_later(source, (refusal.cause, refusal.fix))
+        return source if source.refusal else refuse_later(source, (refusal.cause, refusal.fix))
     for parsed in functions:
         SOURCES[parsed] = source
     return functions[0] if functions else source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -36,8 +37,13 @@ def standard_namespace(name: str, inherited: Mapping[str, Any]) -> Namespace:
     return Namespace(name, lambda: {**inherited, **_under(name, SPELLINGS)})
 
 
+def spelt(name: str) -> str:
+    """An op's name as Python can write it."""
+    return f"{name}_" if keyword.iskeyword(name.rpartition(".")[2]) else name
+
+
 def registered_ops() -> Namespace:
-    return Namespace("op", lambda: _under("op", installed().ops))
+    return Namespace("op", lambda: {spelt(name): op for name, op in _under("op", installed().ops).items()})
 
 
 def public_names(module: Mapping[str, Any]) -> list[str]:

@@ -32,6 +32,7 @@ from pypto_core.nodes import as_python
 from ..ops import control
 from ..ops import primitives as prim
 from ..ops.enums import MaskPattern, ScopeMode
+from .namespaces import spelt
 from .parser.expressions import SCALAR_OPERATORS
 
 FORMAT_VERSION = 1
@@ -139,7 +140,7 @@ class _FunctionPrinter:
             if parameter.default is inspect.Parameter.empty and parameter.kind is not parameter.KEYWORD_ONLY
         ]
         parts = [self._text(op[name]) for name in required] + self._keywords(self._given(op, *required))
-        return f"pl.{op.name}({', '.join(parts)})"
+        return f"pl.{spelt(op.name)}({', '.join(parts)})"
 
     def function(self, function: Function) -> list[str]:
         attributes = dict(function.attributes)
@@ -189,7 +190,7 @@ class _FunctionPrinter:
         parts += self._keywords(self._given(op, "start", "stop", "step", "init_values", *["kind"] * is_written))
         parts += [f"init_values={self._tuple(op['init_values'])}"] * bool(carries)
         target = self._name(index) + (f", {self._tuple(carries)}" if carries else "")
-        self._line(f"for {target} in pl.{op['kind'] if is_written else op.name}({', '.join(parts)}):")
+        self._line(f"for {target} in pl.{op['kind'] if is_written else spelt(op.name)}({', '.join(parts)}):")
         self._region(op, op.regions[0])
 
     def _while(self, op: Op) -> None:

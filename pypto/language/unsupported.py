@@ -31,4 +31,5 @@ class Unsupported:
     def __call__(self, *_args: Any, **_keywords: Any) -> NoReturn:
         self.refuse()
 
+    __fspath__ = refuse
     __iter__ = None

@@ -2,8 +2,9 @@
 
 from pypto_core import Report
 
-from ..compat.options import configure_log
-from ..compat.running import ChipWorker, TensorSpec, benchmark, execute_compiled, run
+from ..compat.options import configure_log, pto_isa_include_dir
+from ..compat.running import TensorSpec, benchmark, execute_compiled, run
+from ..compat.worker import ChipWorker, DeviceTensor
 from ..host.config import RunConfig
 from ..language.unsupported import MULTI_RANK, Unsupported
 from ..passes import RuntimeKind
@@ -13,6 +14,7 @@ StackedDeviceTensor = Unsupported("StackedDeviceTensor", MULTI_RANK)
 
 __all__ = [
     "ChipWorker",
+    "DeviceTensor",
     "Report",
     "RunConfig",
     "RuntimeKind",
@@ -20,5 +22,6 @@ __all__ = [
     "benchmark",
     "configure_log",
     "execute_compiled",
+    "pto_isa_include_dir",
     "run",
 ]

@@ -20,24 +20,23 @@ def edges(report):
     return [sorted(task.deps) for task in report.tasks]
 
 
+def outline_of(block):
+    return [(op.args.get("mode", op.name), *map(outline_of, op.regions)) for op in block.ops if op.regions]
+
+
 def test_auto_scopes_go_around_bodies_but_not_into_a_manual_scope():
-    @pl.function(type=pl.FunctionType.Orchestration)
-    def main(x: Band, y: pl.Out[Band], n: Index):
+    def main(x: Band, n: Index):
         for i in pl.range(n):
             if i > 1:
-                bump(x, y)
+                bump(x, x)
         with pl.manual_scope():
             for i in pl.range(n):
-                bump(x, y)
+                bump(x, x)
 
-    from pypto.ir import compile
-
-    lowered = compile(main, backend="sim")._lower()
-    assert [
-        line.strip().split("(")[0].split()[-1]
-        for line in lowered.entry.as_python().splitlines()
-        if "scope" in line or " in " in line
-    ] == ["pl.op.scope", "pl.range", "pl.op.scope", "pl.op.scope", "pl.manual_scope", "pl.range"]
+    auto, manual = pl.ScopeMode.AUTO, (pl.ScopeMode.MANUAL, [("op.for", [])])
+    placed, untouched = (pl.jit(auto_scope=on)(main).lower(n=pl.RUNTIME, config=SIM) for on in (True, False))
+    assert outline_of(placed.entry.body) == [(auto, [("op.for", [(auto, [("op.if", [(auto, [])], [])])]), manual])]
+    assert outline_of(untouched.entry.body) == [("op.for", [("op.if", [], [])]), manual]
 
 
 def test_each_way_to_opt_out_of_an_edge(run, zeros):

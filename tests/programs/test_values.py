@@ -175,3 +175,15 @@ def test_a_changed_constant_is_not_served_from_a_cache(run, monkeypatch):
     monkeypatch.setitem(globals(), "GAIN", 5.0)
     run(amplify, filled(3), y)
     assert_array_equal(y, 15)
+
+
+def test_a_patched_slice_that_only_dead_code_reads_is_no_lost_write(run, rand):
+    @pl.jit
+    def main(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            unused = pl.exp(pl.assemble(x[0:8, :], x[8:12, :], [0, 0]))
+            y[:, :] = x[:, :]
+
+    x, y = rand(16, 32), np.zeros((16, 32), np.float32)
+    run(main, x, y)
+    np.testing.assert_array_equal(y, x)

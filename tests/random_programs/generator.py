@@ -80,7 +80,8 @@ class Writer:
             return f"pl.transpose({a}, 0, 1)"
         if kind == 6:
             part = f"pl.slice({whole()}, [8, 8], [{self.scalar()} % 9, {self.pick(0, 8)}])"
-            return f"pl.assemble({a}, {part}, [{self.pick(0, 3, 8)}, {self.pick(0, 8)}])"
+            # A product, since an unread write into a bare slice is refused as lost.
+            return f"pl.assemble(pl.mul({a}, 1), {part}, [{self.pick(0, 3, 8)}, {self.pick(0, 8)}])"
         if kind == 7 and self.dtype != "INT32":
             product = bounded(f"pl.matmul(pl.fillpad({a}), {whole()}, b_trans={self.pick(True, False)})")
             return f"pl.cast({product}, pl.{self.dtype}, mode='rint')"

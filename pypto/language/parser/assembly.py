@@ -81,6 +81,11 @@ def same_dtype(a: DataType, b: DataType) -> bool:
     return a is b or {a, b} == {DataType.INDEX, DataType.INT64}
 
 
+def _holds(dtype: DataType, number: int | float) -> bool:
+    """Signed or unsigned, since programs write bit patterns either way."""
+    return -(1 << dtype.bits - 1) <= number < 1 << dtype.bits and not number % 1
+
+
 def _serves(declared: Type, actual: Type) -> bool:
     """Whether code for the declared type is right for the actual one."""
     if not (isinstance(declared, TensorType) and isinstance(actual, TensorType)):
@@ -191,6 +196,11 @@ class Assembly:
                 fix="pass what it declares, or change the annotation",
             )
         declared = annotation.type
+        if declared and declared.dtype.is_integer and not isinstance(arg, Value) and not _holds(declared.dtype, arg):
+            raise OperandError(
+                f"`{source.name}` declares `{name}` as {declared.dtype}, which cannot hold {arg}",
+                fix="widen the annotation, or convert the number first",
+            )
         if declared and (is_scalar or (launched and not source.is_jit and _serves(declared, actual))):
             return declared
         if declared and launched and isinstance(actual, TensorType) and len(declared.shape) == len(actual.shape):

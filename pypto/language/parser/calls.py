@@ -84,6 +84,13 @@ def _no_launch(callee: Source) -> ProgramError:
     )
 
 
+def _printed_options(keywords: dict[str, Any]) -> dict[str, Any]:
+    options = keywords.pop("attrs", {})
+    if not isinstance(options, dict) or not all(isinstance(name, str) for name in options):
+        raise ProgramError(f"attrs= cannot be {describe(options)}", fix="give it a dict of a launch's options")
+    return options
+
+
 class Calls(Expressions):
     def __init__(self, source: Source, captures: Captures, assembly: Assembly) -> None:
         super().__init__(source, captures)
@@ -186,7 +193,7 @@ class Calls(Expressions):
             if callee is None:
                 raise ProgramError(f"{keyword!r} needs a kernel first", fix=f"write {keyword!r}(self.kernel, x, out)")
             keywords = self.keywords(node)
-            printed = keywords.pop("attrs", {})
+            printed = _printed_options(keywords)
             options = keyword.check((), keywords)
             del options["dumps"]
             return self._call(callee, node, node.args[1:], {**options, **printed, "named": True})
@@ -255,7 +262,7 @@ class Calls(Expressions):
         keywords = {} if options else self.keywords(node)
         names = [parameter.arg for parameter in callee.parameters]
         if "attrs" not in names:
-            options = {**options, **keywords.pop("attrs", {})}
+            options = {**options, **_printed_options(keywords)}
         if misplaced := [name for name in ("deps", "predicate", "core_num") if name in keywords and name not in names]:
             if not callee.func_type.is_kernel:
                 raise _no_launch(callee)

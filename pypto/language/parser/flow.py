@@ -243,6 +243,8 @@ class Flow(Statements):
             start = outer.get(name, UNBOUND)
             fits = start is not UNBOUND and common_type(carry.type, type_if_any(start)) == carry.type
             inits.append(coerced(start, carry.type) if fits else undefined(carry.type))
+            if not isinstance(ends[name], Unusable) and type_if_any(ends[name]) is None:
+                ends[name] = self._uncarried(name, ends[name])
             lost = isinstance(ends[name], Unusable)
             region.yield_as(carry if lost else ends[name], carry.type)
             outer[name] = ends[name] if lost else Value(carry.type, label(name))

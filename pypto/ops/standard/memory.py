@@ -256,6 +256,8 @@ def move(
 
 def _place(data: Value, indices: Index | Indices) -> tuple[Value, Indices]:
     place = indices if isinstance(indices, tuple) else (indices,)
+    if not place:
+        raise OperandError(f"an element of {describe(data)} needs a position", fix="give one index per axis")
     if data.is_tile and len(place) > len(data.shape):
         return with_rank(data, len(place)), place
     if data.is_tile and set(data.shape[: len(data.shape) - len(place)]) == {1}:

@@ -1,0 +1,5 @@
+"""Where upstream keeps this name."""
+
+from . import python_print
+
+__all__ = ["python_print"]
