@@ -31,6 +31,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for name in ("PYPTO_BACKEND", "PYPTO_RUNTIME", "PYPTO_CHECK", "PYPTO_PASSES"):
         os.environ.pop(name, None)
+    if "PYPTO_TEST_SANITIZE" in os.environ:
+        os.environ.pop("LD_PRELOAD", None)  # this process has the sanitizer; the C compiler must not
     os.environ.setdefault("PYPTO_ASCEND_RUN", "planned")
     scratch = tempfile.TemporaryDirectory(prefix="pypto-tests-")
     config.add_cleanup(scratch.cleanup)

@@ -15,6 +15,7 @@ from pypto.ops import control, primitives
 from pypto_core import Op, Program, Runtime, Value, type_of
 
 from . import kernels, support
+from .kernels.emitter import emit_kernel
 from .manifest import Manifest, Site, library_name
 from .orchestration import Orchestration, uses
 from .toolchain import compiler, cpu_identity
@@ -59,9 +60,7 @@ def _generate(program: Program, cpus: int) -> tuple[list[str], list[Site]]:
         return numbers.setdefault(op, len(numbers))
 
     orchestration = Orchestration(program, site_of)
-    pieces = [
-        kernels.emit_kernel(program.functions[name], symbol, site_of) for name, symbol in orchestration.kernels.items()
-    ]
+    pieces = [emit_kernel(program.functions[name], symbol, site_of) for name, symbol in orchestration.kernels.items()]
     return _units([*pieces, orchestration.text(len(numbers))], cpus), [_site(op, program) for op in numbers]
 
 

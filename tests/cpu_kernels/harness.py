@@ -18,6 +18,7 @@ import pypto_tasks
 from pypto.ops import control
 from pypto.ops import primitives as p
 from pypto_backend_cpu import kernels
+from pypto_backend_cpu.kernels.emitter import emit_kernel
 from pypto_core import (
     Builder,
     DataType,
@@ -224,7 +225,7 @@ class Native:
             return list(pool.map(one, sources))
 
     def link(self, functions):
-        texts = [kernels.emit_kernel(function, f"k{n}", lambda op: 7) for n, function in enumerate(functions)]
+        texts = [emit_kernel(function, f"k{n}", lambda op: 7) for n, function in enumerate(functions)]
         table = "".join(f"extern const pt_kernel k{n};\n" for n in range(len(texts)))
         table += f"const pt_kernel *const kernels[] = {{{', '.join(f'&k{n}' for n in range(len(texts)))}}};\n"
         sources = [self.folder / "even.c", self.folder / "odd.c"]

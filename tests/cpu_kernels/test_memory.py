@@ -2,7 +2,7 @@ import numpy as np
 
 from pypto.ops import control
 from pypto.ops import primitives as p
-from pypto_backend_cpu import kernels
+from pypto_backend_cpu.kernels.emitter import emit_kernel
 from pypto_core import DataType
 
 from .harness import CLIPPED, OUTSIDE, case, loop, put_whole, samples, small, whole, with_scalars, zeros
@@ -172,4 +172,4 @@ def test_rows_gathered_in_a_loop_take_no_copy_of_the_tile(native, rng):
 
     run = case("", body, small(FP32, (9, 64), rng), rng.integers(-2, 9, 16).astype(np.int32), zeros(FP32, (16, 64)))
     native.agrees([run])
-    assert "pt_copy(" not in kernels.emit_kernel(run.function, "kernel", lambda op: 0)
+    assert "pt_copy(" not in emit_kernel(run.function, "kernel", lambda op: 0)

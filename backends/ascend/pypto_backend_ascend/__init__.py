@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from pypto.ops import properties
-from pypto_core import Backend, ConfigError, Executable, OpDef, Pass, Program, Property, Target, hookimpl
-
-from . import kernels
+from pypto_core import Backend, ConfigError, Executable, Program, Target, hookimpl
+from pypto_machine import KERNELS_PLANNED
 
 PYPTO_API_VERSION = 1
 
@@ -22,9 +20,8 @@ class AscendBackend(Backend):
         properties.PRIMITIVE,
         properties.SIMPLIFIED,
         properties.SELF_CONTAINED,
-        *kernels.REQUIRES,
+        KERNELS_PLANNED,
     )
-    whole_ops = kernels.WHOLE_OPS
     runs_on_host = False
 
     def build(self, program: Program, target: Target, directory: Path) -> None:
@@ -48,13 +45,3 @@ class AscendBackend(Backend):
 @hookimpl
 def pypto_backends() -> list[Backend]:
     return [AscendBackend()]
-
-
-@hookimpl
-def pypto_passes() -> Iterable[Pass | Property]:
-    return kernels.PASSES
-
-
-@hookimpl
-def pypto_ops() -> Iterable[OpDef[..., Any]]:
-    return kernels.OPS

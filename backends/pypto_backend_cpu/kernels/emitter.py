@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Sequence
 
 import attrs
 
 from pypto.ops.primitives.compute import element
-from pypto_core import ConfigError, DataType, Function, Op, Operand, Value
+from pypto_core import DataType, Function, Op, Operand, Value
 
+from . import uses_bf16_dot
 from .accesses import AccessEmitter
 from .footprint import footprint_function
 from .loops import Reduction
 from .spelling import element_bits, literal, numbers, width
 from .tiles import Counter, Formula, Stored, Tile, Uniform, byte_size, dense_strides, matching_axes, with_axes
 
-BF16_DOT_SWITCH = "PYPTO_CPU_BF16_DOT"
 _FACTORS = (DataType.FP32, DataType.FP16, DataType.BF16, DataType.INT8, DataType.INT32)
 _MEETING_OPS = frozenset({"op.barrier", "op.pipe_push", "op.pipe_pop", "op.pipe_free"})
 _OPTIMISED_LINES = 250
 _SORT_BYTES = 24
 """PT_SORT_BYTES."""
-
-
-def uses_bf16_dot() -> bool:
-    setting = os.environ.get(BF16_DOT_SWITCH) or "1"
-    if setting not in ("0", "1"):
-        raise ConfigError(f"{BF16_DOT_SWITCH} is {setting!r}", fix="set it to 0 or 1")
-    return setting == "1"
 
 
 def emit_kernel(function: Function, symbol: str, site_of: Callable[[Op], int]) -> str:

@@ -1,20 +1,15 @@
-"""The kernel side: from planned machine code to synchronised, proven PTO-ISA C++. Importing it is cheap."""
+"""The kernel side: from planned machine code to synchronised, proven PTO-ISA C++."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pypto_core import OpDef, Pass, Program, Property, Target, Task
-from pypto_machine import KERNELS_PLANNED, MACHINE_CODE
+from pypto_core import Program, Target, Task
+from pypto_machine import MACHINE_CODE
 
 if TYPE_CHECKING:
     from pypto_machine.code import Kernel
-
-REQUIRES: tuple[str, ...] = (KERNELS_PLANNED,)
-WHOLE_OPS: frozenset[str] = frozenset()
-PASSES: list[Pass | Property] = []
-OPS: list[OpDef[..., Any]] = []
 
 
 class KernelSource(NamedTuple):
