@@ -29,4 +29,4 @@ def run(sanitizers, library, tests):
 
 if __name__ == "__main__":
     runs = [run(sanitizers, library, sys.argv[1:] or tests) for sanitizers, (library, tests) in RUNS.items()]
-    sys.exit(any([process.wait() for process in runs]))
+    sys.exit(max(abs(process.wait()) for process in runs))
