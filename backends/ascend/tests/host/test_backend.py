@@ -144,3 +144,16 @@ def test_a_full_heap_is_explained():
 
     with pytest.raises(pypto.Error, match=r"(?s)the heap is full.*ring_heap"):
         hoards(pair()[1], config=RunConfig(backend="ascend", ring_heap=4096))
+
+
+@needs_vendor
+def test_the_a5_simulator_has_all_of_its_accumulator():
+    @pl.jit
+    def product(a: pl.Tensor, b: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            y[:, :] = pl.matmul(a, b)
+
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 256, 32)).astype(np.float32)
+    y = np.zeros((256, 256), np.float32)
+    product(a, b.T.copy(), y, config=RunConfig(backend="ascend", platform="a5sim"))
+    assert_array_equal(y, a @ b.T)
