@@ -33,3 +33,13 @@ def test_an_example_runs(name, backend, runtime, tmp_path, monkeypatch):
     script = tmp_path / "example.py"
     script.write_text(EXAMPLES[name], "utf-8")
     runpy.run_path(str(script), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere_and_no_section_is_empty(page):
+    text = re.sub(r"(?ms)^```.*?^```", "code", page.read_text("utf-8"))
+    assert not re.findall(r"(?m)^## .*\s*(?:^## |\Z)", text)
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", re.sub(r"`.*?`", "", text)):
+        target = (page.parent / file if file else page).read_text("utf-8")
+        titles = re.findall(r"(?m)^#+ (.*)", target)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

@@ -265,6 +265,7 @@ class _Function:
             name += f"<{_types([tile])}, {element}, 0>"
         elif name in ("TCVT", "TCMP"):
             args.append(f"RoundMode::CAST_{mode.upper()}" if name == "TCVT" else f"CmpMode::{mode}")
+            name = "convert_with_scratch" if name == "TCVT" and instruction.scratch else name
         return f"{name}({', '.join(args)});"
 
 

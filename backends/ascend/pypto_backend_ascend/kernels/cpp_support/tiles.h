@@ -66,6 +66,16 @@ PYPTO_INLINE void load_into(uint64_t address, __gm__ T *first, int64_t pitch, in
 #endif
 }
 
+// The chip needs scratch to keep the low bits of a result. The simulator needs none, and lacks that overload.
+template <typename To, typename From, typename Scratch>
+PYPTO_INLINE void convert_with_scratch(To &to, From &from, [[maybe_unused]] Scratch &scratch, RoundMode mode) {
+#ifdef __CPU_SIM
+  TCVT(to, from, mode);
+#else
+  TCVT(to, from, scratch, mode);
+#endif
+}
+
 // The scalar unit's copy, for layouts that no vector instruction takes.
 template <typename To, typename From>
 PYPTO_INLINE void copy_elements(To &to, From &from, int64_t rows, int64_t cols, int64_t to_first, int64_t to_row,
