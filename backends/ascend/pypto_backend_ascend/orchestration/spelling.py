@@ -18,11 +18,11 @@ _WIRE_DTYPES = {
     DataType.BF16: "BFLOAT16",
     DataType.INDEX: "INT64",
     DataType.TASK_ID: "INT64",
-    # The runtime needs only the width of an element, and lacks a name for this one.
+    # The runtime needs only the width of an element, and its Python side lacks a name for these two.
     DataType.FP8E5M2: "UINT8",
+    DataType.BOOL: "UINT8",
     DataType.FP8E4M3FN: "FP8E4M3FN",
     DataType.FP8E8M0: "FP8E8M0",
-    DataType.BOOL: "BOOL",
     **{dtype: dtype.name for dtype in DataType if dtype.name.lstrip("U").startswith("INT") and dtype.bits >= 8},
 }
 
