@@ -259,7 +259,9 @@ class _Function:
         if name == "TMRGSORT" and instruction.scratch:
             local.append("MrgSortExecutedNumList taken;")
             return f"{name}<{_types(args)}, false>({', '.join([tile, 'taken', *args[1:]])});"
-        if name == "TGATHER" and mode:
+        if name == "TSORT32" and target.dtype.bits == 16:
+            name = "sort_halves"
+        elif name == "TGATHER" and mode:
             name += f"<{_types(args)}, MaskPattern::{mode}>"
         elif name == "TCI":
             name += f"<{_types([tile])}, {element}, 0>"

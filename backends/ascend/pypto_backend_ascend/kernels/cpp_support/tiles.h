@@ -76,6 +76,19 @@ PYPTO_INLINE void convert_with_scratch(To &to, From &from, [[maybe_unused]] Scra
 #endif
 }
 
+// The simulator's TSORT32 gives a 16-bit record two elements and not four, so there each block is sorted alone.
+template <typename To, typename From, typename Indices>
+PYPTO_INLINE void sort_halves(To &to, From &from, Indices &indices) {
+#ifdef __CPU_SIM
+  for (int col = 0; col < from.GetValidCol(); col += 32) {
+    TSort32<typename From::DType, To, From, Indices>(to.data() + 4 * col, from.data() + col, indices.data() + col,
+                                                     from.GetValidRow(), least(32, from.GetValidCol() - col));
+  }
+#else
+  TSORT32(to, from, indices);
+#endif
+}
+
 // The scalar unit's copy, for layouts that no vector instruction takes.
 template <typename To, typename From>
 PYPTO_INLINE void copy_elements(To &to, From &from, int64_t rows, int64_t cols, int64_t to_first, int64_t to_row,
