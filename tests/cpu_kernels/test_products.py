@@ -51,6 +51,15 @@ def test_every_layout_and_extent(native, rng):
     native.agrees(cases)
 
 
+def test_long_rows_are_taken_in_stretches(native, rng):
+    cases = []
+    for dtype in FACTORS:
+        a, b = factors(dtype, (9, 6200), rng), factors(dtype, (6200, 7), rng, transposed=True)
+        extents = [(9, 7, 6200), (8, 4, 4096), (5, 5, 4095)]
+        cases += with_scalars(dtype, product, [a, b, small(sum_type(dtype), (9, 7), rng)], extents)
+    native.agrees(cases)
+
+
 def test_other_dtypes_shapes_and_strides(native, rng):
     def fresh(a, b, c, m, n, k):
         put_whole(p.contract(whole(a), whole(b), None, (m, n, k)), c)

@@ -126,7 +126,7 @@ row_expand_sub, col_expand_add = sub, add
 
 
 def row_max(tile):
-    return Tile(tile.data[:, : tile.valid[1]].astype(float).max(axis=1, keepdims=True))
+    return Tile(tile.data[:, : tile.valid[1]].astype(float).max(axis=1, keepdims=True, initial=-99))
 
 
 def col_sum(tile):

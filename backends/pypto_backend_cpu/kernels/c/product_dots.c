@@ -4,6 +4,7 @@
 
 #define COLUMNS 4
 #define LEAD_BYTES 8192 /* how far fetching runs ahead, at least */
+#define STRETCH_BYTES 2048 /* of each column; so much stays in the first cache while all rows of `a` pass */
 #ifdef PT_MANY_REGISTERS
 #define ROWS 4
 #else
@@ -99,19 +100,23 @@ static __attribute__((noinline)) void multiply_row(pt_factors of, const block *j
 void pt_multiply_by_dots(const pt_product *p) {
   const pt_int passes = p->m / ROWS + p->m % ROWS, bytes = p->k * pt_factor_size(p->factors);
   const pt_int lead = pt_int_min(COLUMNS * (1 + LEAD_BYTES / (COLUMNS * bytes)), p->n);
-  block job = {.a_row = p->a.row, .c_row = p->c_row, .bytes = bytes, .adds = p->adds};
+  block job = {.a_row = p->a.row, .c_row = p->c_row};
   job.fetches = passes >= 4 ? 1 : passes >= 2 ? 2 : 4;
   for (pt_int column = 0; column < p->n; column += COLUMNS) {
     job.columns = (int)pt_int_min(COLUMNS, p->n - column);
-    for (int j = 0; j < COLUMNS; j++) job.b[j] = p->b.data + (column + (j < job.columns ? j : 0)) * p->b.column;
     /* After the last column come those of the product that is likely to follow. */
     pt_int ahead = lead * p->b.column;
     if (column + lead >= p->n && p->b_step) ahead += p->b_step - p->n * p->b.column;
-    for (pt_int row = 0, fetched = 0; row < p->m; fetched += job.fetches) {
-      job.a = p->a.data + row * p->a.row, job.c = p->c + row * p->c_row + 4 * column;
-      job.ahead = fetched < COLUMNS ? ahead + fetched * p->b.column : 0;
-      if (row + ROWS <= p->m) multiply_rows(p->factors, &job), row += ROWS;
-      else multiply_row(p->factors, &job), row++;
+    for (pt_int at = 0; at < bytes; at += job.bytes) {
+      job.bytes = passes > 1 && bytes - at >= 2 * STRETCH_BYTES ? STRETCH_BYTES : bytes - at;
+      job.adds = p->adds || at;
+      for (int j = 0; j < COLUMNS; j++) job.b[j] = p->b.data + (column + (j < job.columns ? j : 0)) * p->b.column + at;
+      for (pt_int row = 0, fetched = 0; row < p->m; fetched += job.fetches) {
+        job.a = p->a.data + row * p->a.row + at, job.c = p->c + row * p->c_row + 4 * column;
+        job.ahead = fetched < COLUMNS ? ahead + fetched * p->b.column : 0;
+        if (row + ROWS <= p->m) multiply_rows(p->factors, &job), row += ROWS;
+        else multiply_row(p->factors, &job), row++;
+      }
     }
   }
 }

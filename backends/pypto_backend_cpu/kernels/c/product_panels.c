@@ -8,6 +8,7 @@
 #define VECTORS 2
 #endif
 #define ROWS 6
+#define FIRST_ROWS 4
 #define WIDTH (VECTORS * PT_LANES) /* of a panel, in words */
 #define DEPTH 256                  /* of a panel, in words */
 #define SHALLOW 64                 /* the same, for so few rows that memory sets the pace */
@@ -26,8 +27,8 @@ typedef struct {
 } region;
 
 typedef struct {
-  const char *a, *b, *panel;
-  char *c;
+  const char *a, *b;
+  char *panel, *c;
   pt_int a_row, b_row, c_row, words;
   int adds, last_lanes;
   region ahead;
@@ -54,11 +55,13 @@ PT_INLINE void interleave_row(pt_factors of, pt_vi words[VECTORS], const char *f
   PT_UNROLLED for (int v = 0; v < VECTORS; v++) words[v] = interleave(of, from + v * bytes, stride, group, PT_LANES);
 }
 
-/* Only a block of one vector may be narrower than its vectors. One that is `direct` reads `b`, not a panel. */
+/* Only a block of one vector may be narrower than its vectors. One that is `direct` reads `b`, and if it has several
+   rows it fills the panel meanwhile, which hides that copy behind its arithmetic. */
 PT_INLINE void multiply_block(pt_factors of, int rows, int vectors, int direct, const block *job) {
   pt_vi sums[ROWS][VECTORS], right[VECTORS];
   PT_UNROLLED for (int i = 0; i < rows; i++) PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (pt_vi){0};
-  const char *a = job->a, *b = job->b, *panel = job->panel, *end = a + 4 * job->words;
+  const char *a = job->a, *b = job->b, *end = a + 4 * job->words;
+  char *panel = job->panel;
   const pt_int a_row = job->a_row, b_row = job->b_row;
   region ahead = job->ahead;
   const pt_int burst = job->burst, pause = 4 * job->pause;
@@ -69,6 +72,8 @@ PT_INLINE void multiply_block(pt_factors of, int rows, int vectors, int direct, 
     do {
       if (direct) interleave_row(of, right, b + at, b_row), at += pt_word_group(of) * b_row;
       else PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(panel + 4 * PT_LANES * v);
+      if (direct && rows > 1)
+        PT_UNROLLED for (int v = 0; v < vectors; v++) pt_store4(panel + 4 * PT_LANES * v, right[v]);
       PT_UNROLLED for (int i = 0; i < rows; i++) {
         pt_vi left = pt_splat_i((int)pt_read(a + i * a_row, 4));
         PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = pt_multiply_add(of, sums[i][v], left, right[v]);
@@ -112,18 +117,20 @@ static const block_table *blocks_for(pt_factors of) {
 }
 
 static void multiply_only_row(pt_factors of, const block *job) { PT_SPECIALIZE(of, multiply_block, 1, VECTORS, 1, job) }
+static void multiply_first_rows(pt_factors of, const block *job) {
+  PT_SPECIALIZE(of, multiply_block, FIRST_ROWS, VECTORS, 1, job)
+}
 
 /* The panel is ready, unless the job names `b`. */
 static void multiply_panel(pt_factors of, block job, pt_int m, pt_int n) {
   const block_table *blocks = blocks_for(of);
-  const char *panel = job.panel;
-  char *c = job.c;
+  char *panel = job.panel, *c = job.c;
   region ahead = job.ahead;
   pt_int passes = (m + ROWS - 1) / ROWS, share = (ahead.runs + passes - 1) / passes;
   job.pause = pt_int_max(job.words / pt_int_max(share, 1), 2);
   job.burst = (share * job.pause + job.words - 1) / job.words;
   for (int rows; m > 0; m -= rows, job.a += rows * job.a_row, c += rows * job.c_row) {
-    rows = m >= 6 && m != 8 ? 6 : m >= 4 ? 4 : 1;
+    rows = m >= 6 && m != 8 && !job.b ? 6 : m >= FIRST_ROWS ? FIRST_ROWS : 1;
     job.ahead = ahead;
     job.ahead.runs = pt_int_min(share, ahead.runs);
     ahead.runs -= job.ahead.runs;
@@ -131,7 +138,7 @@ static void multiply_panel(pt_factors of, block job, pt_int m, pt_int n) {
     for (pt_int j = 0, vectors; j < n; j += vectors * PT_LANES, job.ahead.runs = 0) {
       vectors = n - j >= WIDTH ? VECTORS : n - j >= 2 * PT_LANES ? 2 : 1;
       job.panel = panel + 4 * j, job.c = c + 4 * j, job.last_lanes = pt_lanes_left(n - j);
-      if (job.b) multiply_only_row(of, &job);
+      if (job.b) (rows == 1 ? multiply_only_row : multiply_first_rows)(of, &job), job.b = 0;
       else (*blocks)[rows == 6 ? 0 : rows == 4 ? 1 : 2][vectors == VECTORS ? 0 : vectors == 2 ? 1 : 2](&job);
     }
   }
@@ -228,14 +235,14 @@ void pt_multiply_by_panels(const pt_product *p, char *work) {
       for (pt_int column = 0; column < p->n; column += WIDTH) {
         pt_int n = pt_int_min(WIDTH, p->n - column);
         pt_matrix b = part_of(p->b, at, column);
-        int needs_no_panel = b.column == size && n == WIDTH && k % group == 0 && m == 1;
+        int is_direct = b.column == size && n == WIDTH && k % group == 0 && (m == 1 || m >= FIRST_ROWS);
         if (b.row == size && b.column != size) {
           PT_SPECIALIZE(of, pack_columns, panel, b, k, n)
-        } else if (!needs_no_panel) {
+        } else if (!is_direct) {
           b = with_dense_rows(b, k, n, size, spare);
           PT_SPECIALIZE(of, pack_rows, panel, b, k, n)
         }
-        block job = {.a = a.data, .a_row = a.row, .b = needs_no_panel ? b.data : 0, .b_row = b.row,
+        block job = {.a = a.data, .a_row = a.row, .b = is_direct ? b.data : 0, .b_row = b.row,
                      .panel = panel, .words = (k + group - 1) / group,
                      .c = p->c + row * p->c_row + 4 * column, .c_row = p->c_row, .adds = p->adds || at > 0,
                      .ahead = ahead_of(p, at, column, depth)};
