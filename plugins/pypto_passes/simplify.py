@@ -125,8 +125,33 @@ def simplified(function: Function, folder: Folder | None = None) -> Function:
     return without_dead_code((folder or Folder()).function(function))
 
 
+class _Callers(Rewriter):
+    """A call has no result for a parameter or a constant that its callee returns, and folding can make one of those."""
+
+    def __init__(self, old: Program, new: Program) -> None:
+        super().__init__()
+        self._old, self._new = old.functions, new.functions
+
+    def rewrite(self, op: Op) -> Sequence[Operand]:
+        if op.definition is not control.call:
+            return self.keep(op)
+        old, new = self._old[op["callee"]], self._new[op["callee"]]
+        made, still_made = control.made_by(old), control.made_by(new)
+        if len(made) == len(still_made):
+            return self.keep(op)
+        returned = [after for before, after in zip(old.body.results, new.body.results, strict=True) if before in made]
+        results = [result.fresh() for result, item in zip(op.results, returned, strict=True) if item in still_made]
+        control.emit_call(new, op["args"], results)
+        known = dict(zip([*new.params, *still_made], [*op["args"], *results], strict=True))
+        return [known[item] if isinstance(item, Value) else item for item in returned]
+
+
 def run(program: Program, target: Target) -> Program:
-    return program.with_functions(list(map(simplified, program.functions.values())))
+    new = program.with_functions(list(map(simplified, program.functions.values())))
+    if all(len(control.made_by(f)) == len(control.made_by(new.functions[f.name])) for f in program.functions.values()):
+        return new
+    entry = simplified(_Callers(program, new).function(new.entry))  # only it calls functions that have results
+    return new.with_functions([entry if function is new.entry else function for function in new.functions.values()])
 
 
 def verify(program: Program, target: Target) -> None:

@@ -375,3 +375,24 @@ def test_namesakes_and_versions_have_their_own_recordings(replay, numbers, zeros
     w, h = numbers(8), zeros()
     assert replay(model, w, h).graphs_replayed == 5
     assert_array_equal(h, w[:4] * 2 * 1211)
+
+
+def test_results_that_fold_to_a_parameter_or_a_constant_keep_their_places(replay):
+    @pl.jit.graph
+    def layer(a: pl.Tensor, b: pl.Tensor, s: Index):
+        count = 5
+        for _i in pl.range(0):
+            a, b, count = b, a, count + 1
+        made = pl.create_tensor([4, 8], dtype=pl.FP32, init_value=0)
+        add(made, a, s)
+        return b, count, made
+
+    @pl.jit
+    def main(x: pl.Tensor, y: pl.Tensor):
+        for s in pl.range(1, 3):
+            target, count, made = layer(x, y, s)
+            add(target, made, count)
+
+    x, y = np.full((4, 8), 2, np.float32), np.ones((4, 8), np.float32)
+    replay(main, x, y)
+    assert_array_equal(y, 1 + 2 * (1 + 2) * 5)

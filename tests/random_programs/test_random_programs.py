@@ -37,9 +37,15 @@ def arguments(dtype, starts):
     return memory, (p, q, TABLE, r)
 
 
+def is_fair_refusal(error, runtime):
+    """The generator does not avoid what replay would freeze, a tensor that outlives its scope, or what a chip lacks."""
+    is_frozen = (error.code, runtime) == ("graph", "host-build-graph")
+    return is_frozen or "is used after the scope" in error.cause or "has no instruction for this" in error.cause
+
+
 @unshrunk
 @given(programs())
-def test_a_program_gives_the_eager_result_or_is_refused_as_a_graph(backend, case):
+def test_a_program_gives_the_eager_result_or_is_refused(backend, case):
     text, dtype, starts = case
     note(text)
     expected, args = arguments(dtype, starts)
@@ -49,9 +55,9 @@ def test_a_program_gives_the_eager_result_or_is_refused_as_a_graph(backend, case
         try:
             report = main_of(text, pl).compile(*args, config=RunConfig(backend=backend, runtime=runtime)).run(*args)
         except pypto.Error as error:
-            if (error.code, runtime) != ("graph", "host-build-graph"):
+            if not is_fair_refusal(error, runtime):
                 raise
-            event("refused as a graph")
+            event(f"refused: {error.code}")
             continue
         event(f"replayed: {report.graphs_replayed > 0}") if report.graphs_recorded else None
         np.testing.assert_array_equal(actual.astype(float), expected.astype(float), err_msg=runtime)
@@ -77,5 +83,5 @@ def test_a_program_prints_and_parses_back_after_every_pass(case):
             lowering.runnable(program), settings_of(RunConfig(backend="sim", runtime="host-build-graph")), check
         )
     except pypto.Error as error:
-        if error.code != "graph":
+        if not is_fair_refusal(error, "host-build-graph"):
             raise
