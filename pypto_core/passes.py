@@ -143,6 +143,8 @@ def run_pipeline(
             if not registry.passes.origin(step.name).is_ours:  # the fault may be the pass's, not the program's
                 error.related += ((None, f"  raised by {culprit}"),)
             raise
+        except Warning:  # the user has asked for warnings as errors
+            raise
         except Exception as failure:
             raise PluginError(f"{culprit} failed: {failure!r}", fix="report it to that plugin's authors") from failure
         if not isinstance(result, Program):

@@ -58,6 +58,8 @@ def pytest_collection_modifyitems(config, items):
             return True
         home = "cpu" if item.path.parent.name in NATIVE_FOLDERS else "sim"
         given = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        if (home, given) == ("cpu", "ascend"):
+            return False
         return (given if isinstance(given, str) else home) in chosen_backends(config)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])

@@ -42,7 +42,7 @@ def _is_already_there(copy: Op) -> bool:
 class _Placer(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
-        self._aliases = Aliases(function.body)
+        self._aliases, self._header = Aliases(function.body), function.span
         self._redirected: dict[Value, tuple[Op, list[Op]]] = {}
         for block in (function.body, *(region for op in function.body.walk() for region in op.regions)):
             for at, op in enumerate(block.ops):
@@ -54,7 +54,8 @@ class _Placer(Rewriter):
         source, target = copy["source"], copy["target"]
         made = source.producer
         is_new = made is not None and made.definition is memory.new_tensor
-        if not is_new and not _is_already_there(copy):
+        is_returned = copy.span == self._header  # the SDK's own copy, into an Out that it has added
+        if not is_new and not is_returned and not _is_already_there(copy):
             warn("this is copied by a task of its own; upstream's compiler would copy nothing here", copy.span)
         if not is_new or made not in block.ops or made["init_value"] is not None or made["manual_dep"]:
             return

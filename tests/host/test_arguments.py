@@ -134,3 +134,15 @@ def test_a_returned_tensor_that_cannot_reach_the_caller_is_reported():
 
     with pytest.warns(pypto.PyptoWarning, match="not the `y` that it returns"):
         entry(zeros(), config=RunConfig(backend="sim"))
+
+
+def test_a_returned_tensor_that_a_branch_picks(backend):
+    @pl.jit
+    def pick(which: pl.Tensor):
+        chosen = pl.create_tensor([4, 8], dtype=pl.FP32, init_value=1)
+        if pl.read(which, [0]) > 0:
+            chosen = pl.create_tensor([4, 8], dtype=pl.FP32, init_value=2)
+        return chosen
+
+    for which in (0, 1):
+        assert (pick(np.array([which], np.int32), config=RunConfig(backend=backend)) == 1 + which).all()

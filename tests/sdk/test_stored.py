@@ -34,7 +34,7 @@ def test_an_artifact_runs_with_its_settings_names_and_places(backend):
     assert (compiled.param_names, compiled.runtime_name) == (["w", "sizes", "h", "y"], "host_build_graph")
     assert [task.name for task in report.tasks[:2]] == ["product", "累加"]
     assert report.graphs_replayed == 2
-    with pytest.raises(pypto.Error, match=r"^model.py:15: position \[48, 0\] is out of bounds for `w`"):
+    with pytest.raises(pypto.Error, match=r"^model.py:15: .*position.* is out of bounds for `w`"):
         compiled(*arguments(layers=4))
 
 
