@@ -160,9 +160,8 @@ class OrchestrationSemantics:
 
 def _allocate(op: Op, host: Host, shape: tuple[int, ...], dtype: Any, manual_dep: bool, init: float | None) -> Array:
     size = -1 if min(shape) < 0 else math.prod(shape) * dtype.get_byte()  # the runtime refuses a negative size
-    tensor = (
-        host.session.allocate(size, op.result.name, op.span, manual_dep=manual_dep).view(dtype.numpy).reshape(shape)
-    )
+    memory = host.session.allocate(size, op.result.name, op.span, manual_dep=manual_dep)
+    tensor: Array = memory.view(dtype.numpy).reshape(shape)
     if init is not None:
         tensor[...] = element(init, dtype)
     return tensor

@@ -71,7 +71,17 @@ def lanes(x, y):
             y[row : row + 2, :] = pl.aiv_shard(product)
 
 
+@pl.jit
+def never_swapped(x, y):
+    for _ in pl.range(2):
+        for _never in pl.range(0):
+            x, y = y, x
+        with pl.at(level=pl.Level.CORE_GROUP):
+            y[:] += x
+
+
 EXPECTED = {
+    never_swapped: X * 2,
     control_flow: 4 * 100 + X + 8,
     ragged: np.pad(X[:, :6].sum(axis=1, keepdims=True), [(0, 0), (0, 7)]),
     tasks: np.pad(X.reshape(4, 2, 8).sum(axis=0), [(0, 6), (0, 0)]),

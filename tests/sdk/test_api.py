@@ -42,6 +42,7 @@ def test_examples_and_templates_use_only_the_public_api():
         }
         attributes = [(imported.get(ast.unparse(n.value)), n.attr) for n in nodes if isinstance(n, ast.Attribute)]
         used |= {*imported.values(), *(f"{owner}.{name}" for owner, name in attributes if owner in listed)}
-    ours = {name for name in used if name.startswith("pypto") and not list(ROOT.glob(f"*/*/*/{name.split('.')[0]}"))}
+    their_own = {file.parent.name for file in files}
+    ours = {name for name in used if name.startswith("pypto") and name.split(".")[0] not in their_own}
     assert "pypto.ops.primitives.load" in ours
     assert ours <= public, ours - public

@@ -8,7 +8,7 @@ from __future__ import annotations
 import bisect
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -87,16 +87,16 @@ class View:
             buffer.shadow = np.zeros(buffer.size, np.uint8)
         return np.ndarray(array.shape, f"u{array.itemsize}", buffer.shadow, self.address - buffer.start, array.strides)
 
-    def garbage(self, place: object, as_read: bool = True) -> Array | None:
+    def garbage(self, place: Any, as_read: bool = True) -> Array | None:
         """The origin of each element at a NumPy index, or None if all are sound."""
-        if self.buffer.shadow is None or not np.count_nonzero(words := self._shadow[place]):  # type: ignore[call-overload]
+        if self.buffer.shadow is None or not np.count_nonzero(words := self._shadow[place]):
             return None
         origins: Array = np.ascontiguousarray(words)[..., None].view(np.uint8).max(axis=-1)
         if self.buffer.own_origin and as_read:
             origins[origins == UNTOUCHED] = self.buffer.own_origin
         return origins
 
-    def mark(self, place: object, origins: Array | None) -> None:
+    def mark(self, place: Any, origins: Array | None) -> None:
         if origins is not None:
             word = self._shadow.dtype.type
             self._shadow[place] = origins.astype(word) * word(np.iinfo(word).max // 255)

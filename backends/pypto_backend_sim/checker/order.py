@@ -33,7 +33,7 @@ class TaskOrder:
     def add(self, task: int, waits_for: Sequence[int]) -> None:
         self._edges[task] = waits_for
         link = max((other for other in waits_for if other in self._tails), default=None)
-        self._tails.discard(link)  # type: ignore[arg-type]
+        self._tails.discard(link)
         self._tails.add(task)
         self._chain[task] = task if link is None else self._chain[link]
         self._newest, self._frontier, self._visited, self._reached = task, [], set(), {}

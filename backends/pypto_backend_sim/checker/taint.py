@@ -88,7 +88,7 @@ def _moved(op: Op, x: Any, *rest: Any) -> Array:
 
 
 def _selected(op: Op, mask: Any, a: Any, b: Any) -> Array:
-    return np.maximum(origins_of(mask), np.where(plain(mask), origins_of(a), origins_of(b)))  # type: ignore[no-any-return]
+    return np.maximum(origins_of(mask), np.where(plain(mask), origins_of(a), origins_of(b)))
 
 
 def _reduced(op: Op, fn: str, x: Any, axis: int, count: int) -> Array:
@@ -114,7 +114,7 @@ def _recast(op: Op, x: Any, dtype: Any) -> Array:
 
 def _taken(op: Op, source: Any, indices: Any, extent: Any) -> Array:
     used = padded(origins_of(indices)[corner(extent)], indices.shape)
-    return np.maximum(_moved(op, source, indices, extent), used)  # type: ignore[no-any-return]
+    return np.maximum(_moved(op, source, indices, extent), used)
 
 
 def _scattered(op: Op, target: Any, indices: Any, source: Any, extent: Any) -> Array:
