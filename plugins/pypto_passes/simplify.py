@@ -113,10 +113,6 @@ class Folder(Rewriter):
         body = self._region(old, [*leading, *args], [*leading, *(args[n] for n in moving)])
         body = Block(body.params, body.ops, tuple(body.results[n] for n in moving))
         kept = {**op.args, "init_values": tuple(inits[n] for n in moving)}
-        if any(end is args[n] for n, end in zip(moving, body.results, strict=True)):  # only folding showed that
-            folded = Op(op.definition, kept, tuple(results[n] for n in moving), (body,), op.span, op.effects)
-            ends = dict(zip(moving, self._loop(folded), strict=True))
-            return [ends.get(n, result) for n, result in enumerate(results)]
         op.definition.emit(kept, [results[n] for n in moving], [body])
         return results
 

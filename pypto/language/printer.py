@@ -171,7 +171,8 @@ class _FunctionPrinter:
 
     def _region(self, op: Op, region: Block) -> None:
         def ending() -> str:
-            return f"{self._list(op.results)} = pl.yield_({self._list(region.results)})" if region.results else ""
+            word = "op.yield_" if any(result.is_tensor for result in op.results) else "yield_"
+            return f"{self._list(op.results)} = pl.{word}({self._list(region.results)})" if region.results else ""
 
         self._block(region, ending)
 

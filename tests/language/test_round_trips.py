@@ -74,8 +74,9 @@ def lanes(x, y):
 @pl.jit
 def never_swapped(x, y):
     for _ in pl.range(2):
-        for _never in pl.range(0):
-            x, y = y, x
+        with pl.manual_scope():
+            for _never in pl.range(0):
+                x, y = y, x
         with pl.at(level=pl.Level.CORE_GROUP):
             y[:] += x
 

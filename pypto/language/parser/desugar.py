@@ -26,6 +26,11 @@ def is_pinned(name: str) -> bool:
     return name.startswith("%")
 
 
+def is_exact(name: str) -> bool:
+    """From a `pl.op.yield_`, which hands on a tensor even where every path gives the same one."""
+    return is_pinned(name) and name.endswith("!")
+
+
 def is_hidden(name: str) -> bool:
     return name[0] in "%$"
 
@@ -89,8 +94,9 @@ def _holds(body: Sequence[ast.stmt], kind: type[ast.stmt]) -> bool:
     return any(isinstance(statement, kind) for statement in _statements(body, kind is ast.Return))
 
 
-def _is_generic(statement: ast.With) -> bool:
-    return ".op." in ast.unparse(getattr(statement.items[0].context_expr, "func", _load("")))
+def _is_generic(statement: ast.With | ast.Assign | ast.Expr) -> bool:
+    call = statement.items[0].context_expr if isinstance(statement, ast.With) else statement.value
+    return ".op." in ast.unparse(getattr(call, "func", _load("")))
 
 
 class Desugarer:
@@ -150,7 +156,8 @@ class Desugarer:
         return None
 
     def _pin(self, found: Any, count: int = 0) -> list[str]:
-        return [f"%{next(self._numbers):06}" for _ in range(count or (len(found.value.args) if found else 0))]
+        mark = "!" if found and _is_generic(found) else ""
+        return [f"%{next(self._numbers):06}{mark}" for _ in range(count or (len(found.value.args) if found else 0))]
 
     def _replace_yield(self, body: Sequence[ast.stmt], found: Any, pinned: list[str]) -> list[ast.stmt]:
         if found is None:
@@ -232,9 +239,9 @@ class Desugarer:
             )
         (initial,) = (keyword.value for keyword in header.keywords if keyword.arg == "init_values")
         loop.header = _with(header, keywords=[keyword for keyword in header.keywords if keyword.value is not initial])
-        loop.pinned = pinned = self._pin(None, len(names))
-        loop.private = dict(zip((name.id for name in names), pinned, strict=True))
         found = self._find_yield(node.body)
+        loop.pinned = pinned = self._pin(found, len(names))
+        loop.private = dict(zip((name.id for name in names), pinned, strict=True))
         body = [_set(node, list(loop.private), [_load(name) for name in pinned])]
         body += self._replace_yield(node.body, found, pinned)
         if found is None:

@@ -14,7 +14,7 @@ from ...ops import control, scalars
 from ...ops import primitives as prim
 from .. import syntax
 from .captures import same_constant
-from .desugar import Loop, is_hidden, is_pinned, spelling
+from .desugar import Loop, is_exact, is_hidden, is_pinned, spelling
 from .liveness import Liveness, assigned
 from .merging import Unusable, coerced, common_type, type_if_any, undefined
 from .statements import Statements
@@ -58,6 +58,11 @@ def label(name: str) -> str:
 
 def _title(name: str) -> str:
     return "this value" if is_hidden(name) else f"`{name}`"
+
+
+def _is_in_place(name: str, kind: Type | None) -> bool:
+    """Tensors are mostly written in place, so one is handed on only where it changes."""
+    return isinstance(kind, TensorType) and not is_exact(name)
 
 
 class Flow(Statements):
@@ -108,7 +113,7 @@ class Flow(Statements):
         if broken := [item for item in bound if isinstance(item, Unusable)]:
             return broken[0]
         first, last = bound[0], bound[-1]
-        stays = not is_pinned(name) or type_if_any(first) is None or isinstance(type_if_any(first), TensorType)
+        stays = not is_pinned(name) or type_if_any(first) is None or _is_in_place(name, type_if_any(first))
         if stays and same_constant(first, last) and not any(arm.defines(first) for arm in arms):
             return first
         if isinstance(first, tuple) and isinstance(last, tuple) and len(first) == len(last):
@@ -216,7 +221,7 @@ class Flow(Statements):
             carries: dict[str, Value] = {}
             for name in sorted(likely | learnt.keys()):
                 start = type_if_any(outer.get(name, UNBOUND))
-                guess = None if isinstance(start, TensorType) else start  # tensors are mostly written in place
+                guess = None if _is_in_place(name, start) else start
                 if wanted := (common_type(learnt[name], start) or learnt[name]) if name in learnt else guess:
                     carries[name] = Value(wanted, label(name))
 
