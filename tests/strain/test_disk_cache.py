@@ -37,6 +37,18 @@ def build(directory):
 
 cache.entry("key", build)
 """
+# Permission bits do not bind root, so an audit hook stands in for the disk.
+READ_ONLY_WHEN_ASKED = """
+import errno, os, sys
+
+def refuse_writes(event, args):
+    is_write = event in ("os.mkdir", "os.utime", "os.rename") or (event == "open" and args[2] & os.O_ACCMODE)
+    if is_write and str(args[0]).startswith(os.environ["PYPTO_CACHE_DIR"]):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+if "READ_ONLY" in os.environ:
+    sys.addaudithook(refuse_writes)
+"""
 
 
 @pytest.fixture
@@ -62,6 +74,15 @@ def test_processes_share_a_cold_cache_and_survive_its_damage(backend, start, out
 
     full = output_of(TRIPLE + "\n", {resource.RLIMIT_FSIZE: 0}, PYPTO_BACKEND=backend)
     assert "PYPTO_CACHE_DIR" in full and "Traceback" not in full
+
+
+@pytest.mark.parametrize("backend", ["sim", "cpu"])
+def test_a_read_only_cache_serves_what_it_has_and_names_what_it_cannot_take(backend, output_of):
+    script = READ_ONLY_WHEN_ASKED + TRIPLE
+    assert output_of(script, PYPTO_BACKEND=backend) == RIGHT
+    assert output_of(script, PYPTO_BACKEND=backend, READ_ONLY="1") == RIGHT
+    missed = output_of(script.replace("3.0", "4.0"), PYPTO_BACKEND=backend, READ_ONLY="1")
+    assert "Read-only file system" in missed and "PYPTO_CACHE_DIR" in missed and "Traceback" not in missed
 
 
 def test_a_kill_in_the_middle_leaves_no_entry(start, root):
