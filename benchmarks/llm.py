@@ -55,7 +55,7 @@ def step_times(decoder, peer, tokens, batch):
 
 
 def llama_cpp_time(gguf):
-    """Its mean over 32 steps, at batch 1."""
+    """Its best mean over 32 steps, at batch 1."""
     options = f"-p 0 -n 32 -d {CONTEXT} -t {torch.get_num_threads()} -o json".split()
     done = subprocess.run(["llama-bench", "-m", gguf, *options], capture_output=True, check=True)
     return 1 / max(json.loads(done.stdout)[0]["samples_ts"])
