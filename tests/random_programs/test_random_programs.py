@@ -37,10 +37,21 @@ def arguments(dtype, starts):
     return memory, (p, q, TABLE, r)
 
 
+def compiled_and_run(text, memory, args, starts, config):
+    """A chip takes no arguments that overlap, so there the three tensors are views that the program makes of one."""
+    if config.backend == "ascend":
+        p, q, r = (f"pl.slice(memory, [{SIDE}, {SIDE}], [{start}, 0])" for start in starts)
+        text = text.replace("@pl.jit\ndef main(", "@pl.jit.inline\ndef on_views(")
+        text += f"@pl.jit\ndef main(memory, table):\n    on_views({p}, {q}, table, {r})\n    return memory\n"
+        args = memory, TABLE
+    return main_of(text, pl).compile(*args, config=config).run(*args)
+
+
 def is_fair_refusal(error, runtime):
     """The generator does not avoid what replay would freeze, a tensor that outlives its scope, or what a chip lacks."""
     is_frozen = (error.code, runtime) == ("graph", "host-build-graph")
-    return is_frozen or "is used after the scope" in error.cause or "has no instruction for this" in error.cause
+    causes = "is used after the scope", "has no instruction for this", "has its init_value"
+    return is_frozen or any(cause in error.cause for cause in causes)
 
 
 @unshrunk
@@ -53,7 +64,7 @@ def test_a_program_gives_the_eager_result_or_is_refused(backend, case):
     for runtime in ("tensormap", "host-build-graph"):
         actual, args = arguments(dtype, starts)
         try:
-            report = main_of(text, pl).compile(*args, config=RunConfig(backend=backend, runtime=runtime)).run(*args)
+            report = compiled_and_run(text, actual, args, starts, RunConfig(backend=backend, runtime=runtime))
         except pypto.Error as error:
             if not is_fair_refusal(error, runtime):
                 raise

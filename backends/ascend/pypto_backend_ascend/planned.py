@@ -6,16 +6,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from pypto_core import Block, Executable, Program, Session, Target, Task
+from pypto_core import Block, Executable, Program, Report, RunOptions, Session, Target, Task
 from pypto_core.plugins import installed
 
 from . import kernels
+from .arguments import checked_tensors
+from .artifact import Manifest
 
 
 class _PlannedSession:
@@ -38,4 +40,11 @@ def planned_executable(program: Program, target: Target, directory: Path) -> Exe
     )
     runtime = attrs.evolve(target.runtime, start=lambda options: _PlannedSession(target.runtime.start(options), kernel))
     sim = installed().backends["sim"]
-    return sim.load(directory, Target(sim, runtime, target.platform), lambda: hollow)
+    interpret = sim.load(directory, Target(sim, runtime, target.platform), lambda: hollow)
+    params = Manifest.read(directory).params
+
+    def run(args: Sequence[Any], options: RunOptions) -> Report:
+        checked_tensors(params, args)
+        return interpret(args, options)
+
+    return run

@@ -72,6 +72,14 @@ def test_planned_mode_is_asked_for_by_name(doubled, monkeypatch):
     assert_array_equal(y, np.concatenate([x[:8] * 2, np.ones((8, 32))]))
 
 
+def test_planned_mode_refuses_the_arguments_that_a_device_would(doubled, monkeypatch):
+    monkeypatch.setenv("PYPTO_ASCEND_RUN", "planned")
+    memory = np.ones((24, 32), np.float32)
+    with pytest.raises(pypto.Error, match="`x` and `y` share memory"):
+        doubled(memory[:16], memory[8:], config=ASCEND)
+    assert (memory == 1).all()
+
+
 @pytest.mark.parametrize(("kind", "count"), [("tensors", 33), ("scalars", 17)])
 def test_too_many_arguments_for_one_task(kind, count):
     shape = "pl.Tensor[[8, 32], pl.FP32]"
