@@ -3,7 +3,7 @@
 from .arguments import Kind, describe
 from .backend import Backend, Executable, Target
 from .builder import Box, Builder, current_builder
-from .definitions import Composite, Construct, OpDef, Primitive, composite, primitive
+from .definitions import VALID_BOXES, Composite, Construct, OpDef, Primitive, composite, construct, primitive
 from .dtypes import DataType, promote
 from .effects import Aliases, has_side_effects, summarize
 from .equality import assert_structural_equal, structural_equal
@@ -19,8 +19,10 @@ from .errors import (
     UnsupportedError,
     warn,
 )
+from .liveness import Liveness
 from .nodes import (
     Block,
+    Carry,
     Effects,
     Function,
     FunctionType,
@@ -35,6 +37,7 @@ from .nodes import (
 from .passes import Pass, Property, Stage
 from .plugins import API_VERSION, hookimpl, installed
 from .rewriter import Rewriter
+from .rules import Rule, Rules
 from .tasks import NO_TASK, ArgDirection, Array, Launch, Report, RunOptions, Runtime, Session, Task, TaskRecord
 from .types import DYNAMIC, MAX_RANK, ArrayType, ScalarType, Shape, TensorLayout, TensorType, TileType, Type
 from .verifier import verify
@@ -44,6 +47,7 @@ __all__ = [
     "DYNAMIC",
     "MAX_RANK",
     "NO_TASK",
+    "VALID_BOXES",
     "Aliases",
     "ArgDirection",
     "Array",
@@ -52,6 +56,7 @@ __all__ = [
     "Block",
     "Box",
     "Builder",
+    "Carry",
     "Composite",
     "ConfigError",
     "Construct",
@@ -63,6 +68,7 @@ __all__ = [
     "FunctionType",
     "Kind",
     "Launch",
+    "Liveness",
     "Op",
     "OpDef",
     "Operand",
@@ -77,6 +83,8 @@ __all__ = [
     "PyptoWarning",
     "Report",
     "Rewriter",
+    "Rule",
+    "Rules",
     "RunError",
     "RunOptions",
     "Runtime",
@@ -96,6 +104,7 @@ __all__ = [
     "Value",
     "assert_structural_equal",
     "composite",
+    "construct",
     "current_builder",
     "describe",
     "has_side_effects",

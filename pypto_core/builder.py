@@ -29,6 +29,8 @@ class Builder:
         self.valid: dict[Value, Box] = outer.valid if outer and not isolated else {}
         self.expanding: bool = bool(outer and outer.expanding and not isolated)
         """Whether a call to a composite emits its meaning instead of the composite itself."""
+        self.whole_ops: frozenset[str] = outer.whole_ops if outer and not isolated else frozenset()
+        """The names of the composites that are emitted themselves even so."""
         self.knows_boxes: bool = bool(outer and outer.knows_boxes and not isolated)
         """False while a composite is only being typed: `valid` is then empty, whatever the operands' boxes."""
 

@@ -12,15 +12,27 @@ from .arguments import Kind, describe, kind_of
 from .builder import Builder, current_builder
 from .effects import summarize
 from .errors import OperandError
+from .liveness import Liveness
 from .nodes import Block, Effects, Op, Value, values_in
 
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
+VALID_BOXES = "valid_boxes"
+"""One more argument of a composite that a backend takes whole: the valid box of each tile that it takes, in order.
+It is absent where all of them are valid throughout."""
+
 
 class OpDef(Generic[P, R]):
     """What all ops share. The text form of an op is `pl.<name>(...)`; "op." starts the names that `pl` lacks."""
+
+    carries = ""
+    """For a loop: the parameter that holds the initial values of its carries."""
+    runs_once = False
+    """Whether exactly one of its regions runs, once, and its results are what that region yields."""
+    ends_loop = False
+    """Whether it may leave the loop that it stands in, whose results are then the carries as they were on entry."""
 
     def __init__(self, function: Callable[P, R], name: str = "") -> None:
         self.function: Callable[..., R] = function
@@ -29,6 +41,11 @@ class OpDef(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"pl.{self.name}"
+
+    @property
+    def forwards_yields(self) -> bool:
+        """Whether each result is just what its regions yield for it, so that an unused one can be dropped."""
+        return bool(self.carries) or self.runs_once
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -94,8 +111,18 @@ _NO_EFFECTS = Effects()
 class Primitive(OpDef[P, R]):
     """An op that backends implement. Its function is the type rule: it checks, and returns new `Value`s."""
 
-    def __init__(self, function: Callable[P, R], *, reads: str, writes: str, aliases: str, ordered: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        reads: str,
+        writes: str,
+        aliases: str,
+        ordered: bool,
+        ends_loop: bool = False,
+    ) -> None:
         super().__init__(function)
+        self.ends_loop = ends_loop
         self._tensor_roles = (reads.split(), writes.split(), aliases.split())
         self._ordered = ordered
         self.meaning: Callable[..., Any] | None = None
@@ -142,14 +169,44 @@ class Composite(OpDef[P, R]):
         """Other keywords for its parameters."""
 
     def check(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-        return super().check(args, {self.synonyms.get(name, name): arg for name, arg in keywords.items()})
+        named = {self.synonyms.get(name, name): arg for name, arg in keywords.items()}
+        bound = super().check(args, _without_boxes(named))
+        if VALID_BOXES in named:  # printed IR of an op that was taken whole
+            check_boxes(self, bound, named[VALID_BOXES])
+            bound[VALID_BOXES] = named[VALID_BOXES]
+        return bound
 
     def apply(self, args: dict[str, Any]) -> R:
-        if current_builder().expanding:
-            return self.function(**args)
+        builder = current_builder()
+        if builder.expanding:
+            return self._whole(args) if self.name in builder.whole_ops else self.function(**args)
         with Builder(isolated=True) as trial:
             trial.expanding = True
-            outcome = self.function(**args)
+            outcome = self.function(**_without_boxes(args))
+        return self._emit_use(args, trial, outcome)
+
+    def _whole(self, args: dict[str, Any]) -> R:
+        """Emit a use that the backend takes whole. Its expansion is tried, for the boxes of its results."""
+        builder = current_builder()
+        boxes = tuple(builder.valid.get(tile, tile.shape) for tile in _tiles_of(args))
+        if any(tile in builder.valid for tile in _tiles_of(args)):
+            args = {**args, VALID_BOXES: boxes}
+        with Builder() as trial:
+            trial.whole_ops = frozenset()
+            outcome = self.function(**_without_boxes(args))
+        made = [value for value in values_in(outcome) if value.is_tile]
+        # Of the expansion, only the scalars that those boxes are made of remain.
+        extents = values_in(tuple(builder.valid.get(tile, ()) for tile in made))
+        liveness = Liveness(trial.block(results=extents), effects_count=False)
+        builder.ops += filter(liveness.is_needed, trial.ops)
+        seen_by_caller = self._emit_use(args, trial, outcome)
+        for tile, result in zip(made, (value for value in values_in(seen_by_caller) if value.is_tile), strict=True):
+            if tile in builder.valid:
+                builder.valid[result] = builder.valid[tile]
+        return seen_by_caller
+
+    def _emit_use(self, args: dict[str, Any], trial: Builder, outcome: R) -> R:
+        """Emit the op itself, with the result types and the effects of this expansion."""
         tensors = [value for value in values_in(tuple(args.values())) if value.is_tensor]
         results: list[Value] = []
 
@@ -172,23 +229,83 @@ class Composite(OpDef[P, R]):
 
     def expand(self, op: Op) -> list[Any]:
         """Emit the meaning of one use, and return what stands for each of its results."""
-        outcome = self.function(**op.args)
+        return self._results_in(op, self.function(**self._restore_boxes(op)))
+
+    def lower(self, op: Op) -> list[Any]:
+        """As `expand`, unless the open builder's backend takes this op whole: then emit it with its boxes."""
+        if self.name not in current_builder().whole_ops:
+            return self.expand(op)
+        return self._results_in(op, self._whole(self._restore_boxes(op)))
+
+    @staticmethod
+    def _restore_boxes(op: Op) -> dict[str, Any]:
+        """Tell the builder the boxes that a whole op states, and return its other arguments."""
+        args = _without_boxes(op.args)
+        if VALID_BOXES in op.args:
+            boxes = zip(_tiles_of(args), op[VALID_BOXES], strict=True)
+            current_builder().valid.update({tile: box for tile, box in boxes if box != tile.shape})
+        return args
+
+    @staticmethod
+    def _results_in(op: Op, outcome: Any) -> list[Any]:
         items = outcome if isinstance(outcome, tuple) else (outcome,)
         return [item for item in items if item is not None and item not in op.tensors][: len(op.results)]
 
 
+def check_boxes(definition: OpDef[..., Any], args: Mapping[str, Any], boxes: Any) -> None:
+    """Raise unless `boxes` holds one box for each tile among the arguments."""
+    ranks = [len(tile.shape) for tile in _tiles_of(args)]
+    are_lists = type(boxes) is tuple and all(type(box) is tuple for box in boxes)
+    if not (are_lists and list(map(len, boxes)) == ranks and all(_is_extent(n) for box in boxes for n in box)):
+        raise OperandError(
+            f"{definition!r} cannot take {describe(boxes)} as `{VALID_BOXES}`",
+            fix="give one list of integers for each tile that it takes",
+        )
+
+
+def _is_extent(arg: Any) -> bool:
+    return arg.is_scalar and arg.dtype.is_integer if isinstance(arg, Value) else type(arg) is int
+
+
+def _without_boxes(args: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: arg for name, arg in args.items() if name != VALID_BOXES}
+
+
+def _tiles_of(args: Mapping[str, Any]) -> list[Value]:
+    return [value for value in values_in(tuple(args.values())) if value.is_tile]
+
+
 class Construct(OpDef[P, None]):
-    """An op with regions, or a call. Its function is only a signature; build it with `emit`."""
+    """An op with regions, or a call. Its function is only a signature; build it with `emit`.
+
+    A loop names in `carries` the parameter that holds its initial values. Its one region takes those carries last,
+    after any index, and yields the next ones; its results are the final ones. A branch or a scope says `runs_once`.
+    Of any other construct, passes assume that its regions may run any number of times and need all that they yield.
+    """
+
+    def __init__(
+        self, function: Callable[P, None], name: str = "", *, carries: str = "", runs_once: bool = False
+    ) -> None:
+        super().__init__(function, name)
+        self.carries = carries
+        self.runs_once = runs_once
 
     def apply(self, args: dict[str, Any]) -> None:
         raise OperandError(f"{self!r} is not a function", fix="use it in a `with` or `for` statement")
 
 
 def primitive(
-    *, reads: str = "", writes: str = "", aliases: str = "", ordered: bool = False
+    *, reads: str = "", writes: str = "", aliases: str = "", ordered: bool = False, ends_loop: bool = False
 ) -> Callable[[Callable[P, R]], Primitive[P, R]]:
     """Define a primitive. `reads`, `writes` and `aliases` name its tensor parameters, separated by spaces."""
-    return lambda function: Primitive(function, reads=reads, writes=writes, aliases=aliases, ordered=ordered)
+    return lambda function: Primitive(
+        function, reads=reads, writes=writes, aliases=aliases, ordered=ordered, ends_loop=ends_loop
+    )
+
+
+def construct(*, carries: str = "", runs_once: bool = False) -> Callable[[Callable[P, None]], Construct[P]]:
+    """Define an op with regions. `Construct` explains the options."""
+    return lambda function: Construct(function, carries=carries, runs_once=runs_once)
 
 
 def composite(function: Callable[P, R]) -> Composite[P, R]:

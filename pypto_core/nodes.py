@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import attrs
 
@@ -81,6 +81,18 @@ class Effects:
     """It acts on something that is no tensor (a barrier, a pipe, the console), so it is never moved or dropped."""
 
 
+class Carry(NamedTuple):
+    """One value that a loop carries from each iteration to the next."""
+
+    initial: Operand
+    param: Value
+    """What the body calls it."""
+    next: Operand
+    """What the body yields for it."""
+    result: Value
+    """What it is called after the loop."""
+
+
 @attrs.frozen(eq=False)
 class Op:
     """One use of an op. `args` holds operands and attributes alike, by parameter name, in signature order."""
@@ -111,7 +123,51 @@ class Op:
     def tensors(self) -> list[Value]:
         return [value for value in self.operands if value.is_tensor]
 
+    @property
+    def is_loop(self) -> bool:
+        """Whether it is a construct that declares carries. This use of it may have none."""
+        return bool(self.definition.carries)
+
+    @property
+    def initial_values(self) -> tuple[Operand, ...]:
+        """What a loop's carries start as. Any other op has none."""
+        return self.args[self.definition.carries] if self.is_loop else ()
+
+    @property
+    def carries(self) -> tuple[Carry, ...]:
+        """What a loop carries, in the order of its results. Any other op has none."""
+        if not self.initial_values:
+            return ()
+        (body,) = self.regions
+        params = body.params[len(self.index_params) :]
+        return tuple(map(Carry, self.initial_values, params, body.results, self.results))
+
+    @property
+    def index_params(self) -> tuple[Value, ...]:
+        """The parameters of its regions that are no carries, such as the index of a `for`."""
+        params = tuple(param for region in self.regions for param in region.params)
+        return params[: len(params) - len(self.initial_values)]
+
+    @property
+    def steering(self) -> dict[str, Any]:
+        """The arguments that decide how its regions run: all but a loop's initial values."""
+        return {name: arg for name, arg in self.args.items() if name != self.definition.carries}
+
+    @property
+    def feeds(self) -> dict[Value, tuple[Operand, ...]]:
+        """For each carry parameter, and each result that comes from its regions: all that it can stand for."""
+        if self.is_loop:
+            return {end: (carry.initial, carry.next) for carry in self.carries for end in (carry.param, carry.result)}
+        if self.definition.runs_once:
+            return {value: tuple(arm.results[n] for arm in self.regions) for n, value in enumerate(self.results)}
+        return {}
+
+    def with_initial_values(self, initial_values: Iterable[Operand]) -> Op:
+        """A loop whose carries start otherwise. If their number changes, give it a new body and new results too."""
+        return self.with_args(**{self.definition.carries: tuple(initial_values)})
+
     def with_args(self, **changes: Any) -> Op:
+        """The same op with some arguments replaced. It is not emitted: give it to `Rewriter.keep`."""
         return attrs.evolve(self, args={**self.args, **changes})
 
 

@@ -43,7 +43,11 @@ def _names(given: str | Iterable[str]) -> tuple[str, ...]:
 
 @attrs.frozen
 class Pass:
-    """A function from program to program. `before` and `after` name passes, and matter only if those run."""
+    """A function from program to program.
+
+    `before` and `after` matter only if what they name runs. They name passes, or properties, which stand for
+    whichever passes provide them.
+    """
 
     name: str
     run: Callable[[Program, Target], Program]
@@ -106,12 +110,18 @@ def _provider(registry: Registry, name: str, asker: Pass | None = None) -> Pass:
     raise PluginError(f"{who} needs the IR property `{name}`, which no installed pass provides")
 
 
+def _precedes(first: Pass, second: Pass) -> bool:
+    def names(wanted: Iterable[str], step: Pass) -> bool:
+        return not {step.name, *step.provides}.isdisjoint(wanted)
+
+    return first.stage < second.stage or names(first.before, second) or names(second.after, first)
+
+
 def _in_order(registry: Registry, chosen: dict[str, Pass]) -> list[Pass]:
     sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
     for step in chosen.values():
         providers = [_provider(registry, name).name for name in step.requires]
-        earlier = [other.name for other in chosen.values() if other.stage < step.stage or step.name in other.before]
-        sorter.add(step.name, *providers, *earlier, *(name for name in step.after if name in chosen))
+        sorter.add(step.name, *providers, *(other.name for other in chosen.values() if _precedes(other, step)))
     try:
         sorter.prepare()
     except graphlib.CycleError as cycle:

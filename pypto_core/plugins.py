@@ -15,6 +15,7 @@ from .backend import Backend
 from .definitions import OpDef
 from .errors import ConfigError, PluginError, warn
 from .passes import Pass, Property
+from .rules import R, Rule, Rules
 from .tasks import Runtime
 
 API_VERSION = 1
@@ -48,6 +49,11 @@ class _Hooks:
     @_hookspec
     def pypto_backends(self) -> Iterable[Backend]:
         """The plugin's backends."""
+        return ()
+
+    @_hookspec
+    def pypto_rules(self, backend: str) -> Iterable[Rule]:
+        """The plugin's rules, or at least those for this backend. It is called only when that backend compiles."""
         return ()
 
 
@@ -124,6 +130,8 @@ class Registry:
         self.runtimes: Table[Runtime] = Table("runtime", self.plugins)
         self.backends: Table[Backend] = Table("backend", self.plugins)
         self.tables: tuple[Table[Any], ...] = (self.ops, self.passes, self.properties, self.runtimes, self.backends)
+        self.rule_hooks: dict[Plugin, Callable[..., Iterable[Iterable[Rule]]]] = {}
+        self._rules: dict[type[Rule], Rules[Any]] = {}
         distribution_name: Callable[[Any], str] = functools.cache(lambda dist: dist.name if dist else "?")
         found = [(Plugin(point.name, distribution_name(point.dist), point.module), point) for point in entry_points]
         # In a clash ours wins, so that no install can break the SDK.
@@ -160,6 +168,32 @@ class Registry:
                     kinds = " or ".join(kind.__name__ for kind in tables)
                     raise PluginError(f"its {hook} gives {item!r}, which is no instance of {kinds}")
                 table.add(item.name, item, plugin)
+        if manager.hook.pypto_rules.get_hookimpls():
+            self.rule_hooks[plugin] = manager.hook.pypto_rules
+
+    def rules(self, kind: type[R]) -> Rules[R]:
+        """The rules of this class and its subclasses, from every plugin. Of two for one op, ours wins."""
+        if kind not in self._rules:
+            found: dict[OpDef[..., Any], R] = {}
+            for plugin in self.rule_hooks:
+                for rule in self._rules_from(plugin, kind):
+                    if found.setdefault(rule.op, rule) is not rule:
+                        warn(f"{plugin} has a second {kind.backend} rule for {rule.op!r}, which is not used")
+            self._rules[kind] = Rules(kind, found)
+        return self._rules[kind]
+
+    def _rules_from(self, plugin: Plugin, kind: type[R]) -> list[R]:
+        try:
+            given = [rule for rules in self.rule_hooks[plugin](backend=kind.backend) for rule in rules]
+            for rule in given:
+                if not (isinstance(rule, Rule) and isinstance(rule.op, OpDef)):
+                    raise TypeError(f"{rule!r} is no Rule for an op")
+        except Exception as failure:
+            if plugin.is_ours:
+                raise
+            warn(f"{plugin} gives the {kind.backend} backend no rules: its pypto_rules failed with {failure!r}")
+            return []
+        return [rule for rule in given if isinstance(rule, kind)]
 
 
 @functools.cache

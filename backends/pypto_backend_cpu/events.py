@@ -11,8 +11,8 @@ import numpy as np
 
 from pypto.ops.control import zero_step
 from pypto.ops.primitives import bounds, show
-from pypto.ops.primitives.arithmetic import division_by_zero
 from pypto.ops.primitives.views import not_a_view
+from pypto.ops.scalar_functions import division_by_zero
 from pypto_core import DataType, Launch, Op, Report, RunError, TileType, Value
 from pypto_tasks import messages
 from pypto_tasks.edges import TaskLog

@@ -35,7 +35,7 @@ def pypto_passes() -> list[Pass | Property]:
             Stage.TILE,
             "Keep sorts and merges as the chip's own instructions",
             provides=(_SORTS_SELECTED,),
-            before=("ExpandComposites",),
+            before=(p.PRIMITIVE,),
         ),
         Property(_SORTS_SELECTED, sorting.verify),
         Pass(
@@ -45,7 +45,7 @@ def pypto_passes() -> list[Pass | Property]:
             "Lower kernels to the chip's instructions, plan their memory, and allocate their workspaces",
             requires=(_SORTS_SELECTED, p.OUTLINED, p.PRIMITIVE, p.SIMPLIFIED, p.SELF_CONTAINED),
             provides=(KERNELS_PLANNED,),
-            before=("LegalizeGraphBoundary", "PlaceScopes", "DeriveDirections"),
+            before=(p.GRAPH_BOUNDARY, p.SCOPES_PLACED, p.DIRECTIONS),
         ),
         Property(KERNELS_PLANNED, _late("launches", "verify")),
         Pass(

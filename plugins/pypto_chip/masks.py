@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.arithmetic import COMPARISONS
+from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType, Op, Value
 
 from . import vector

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 
 from pypto.ops.primitives import arithmetic
+from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType
 
 
@@ -57,7 +58,7 @@ def is_float(expr: Expr) -> bool:
     if isinstance(expr, Calc):
         if is_conversion(expr.fn):
             return DataType[expr.fn].is_float
-        return expr.fn not in arithmetic.COMPARISONS and (expr.fn == "div" or any(map(is_float, expr.args)))
+        return expr.fn not in COMPARISONS and (expr.fn == "div" or any(map(is_float, expr.args)))
     return expr.is_float if isinstance(expr, Var) else isinstance(expr, float)
 
 
@@ -72,7 +73,7 @@ def facts(expr: Expr) -> Facts:
         return Facts(expr, expr, abs(expr))
     if isinstance(expr, float) or is_float(expr):
         return Facts()
-    if expr.fn in arithmetic.COMPARISONS:
+    if expr.fn in COMPARISONS:
         return Facts(0, 1)
     a, b = facts(expr.args[0]), facts(expr.args[-1])
     if is_conversion(expr.fn):

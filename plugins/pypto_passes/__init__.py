@@ -102,7 +102,7 @@ def pypto_passes() -> list[Pass | Property]:
             p.GRAPH_BOUNDARY,
             "Move what varies between calls of a Graph function to its call sites",
             requires=(p.SIMPLIFIED,),
-            before=("PlaceScopes", "DeriveDirections"),
+            before=(p.SCOPES_PLACED, p.DIRECTIONS),
         ),
         *_define(
             "PlaceScopes",

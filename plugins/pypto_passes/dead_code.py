@@ -2,72 +2,42 @@
 
 from __future__ import annotations
 
-from pypto.ops import control
-from pypto_core import Block, Function, Op, Value, values_in
+from collections.abc import Sequence
 
-_PRUNABLE = (control.for_, control.while_, control.if_, control.scope)
+import attrs
 
-
-class _Liveness:
-    def __init__(self, body: Block) -> None:
-        self.live: set[Op | Value] = set()
-        self._needs: dict[Op | Value, list[Op | Value]] = {}
-        pending: list[Op | Value] = list(values_in(body.results))
-        self._index(body, None, pending)
-        while pending:
-            if (item := pending.pop()) not in self.live:
-                self.live.add(item)
-                pending += self._needs.get(item, ())
-
-    def _index(self, block: Block, parent: Op | None, roots: list[Op | Value]) -> None:
-        for op in block.ops:
-            needs = self._needs[op] = [parent] if parent else []
-            for result in op.results:
-                self._needs[result] = [op]
-            if op.effects.writes or op.effects.ordered:
-                roots.append(op)
-            if op.definition in _PRUNABLE:
-                needs += values_in(tuple(arg for name, arg in op.args.items() if name != "init_values"))
-                self._index_slots(op)
-            else:
-                needs += op.operands + [value for region in op.regions for value in values_in(region.results)]
-            for region in op.regions:
-                self._index(region, op, roots)
-
-    def _index_slots(self, op: Op) -> None:
-        """A result stands or falls with what its regions yield for it, and with its carry."""
-        inits = op.args.get("init_values", ())
-        for n, result in enumerate(op.results):
-            self._needs[result] += values_in((*(region.results[n] for region in op.regions), *inits[n : n + 1]))
-            if inits:
-                self._needs[op.regions[0].params[n - len(inits)]] = [result]
-
-    def pruned(self, block: Block) -> tuple[Op, ...]:
-        return tuple(self._pruned_op(op) if op.regions else op for op in block.ops if op in self.live)
-
-    def _pruned_op(self, op: Op) -> Op:
-        if op.definition not in _PRUNABLE:
-            args, results = op.args, op.results
-            regions = [Block(region.params, self.pruned(region), region.results) for region in op.regions]
-        else:
-            slots = [n for n, result in enumerate(op.results) if result in self.live]
-            inits = op.args.get("init_values", ())
-            args = {**op.args, "init_values": tuple(inits[n] for n in slots)} if inits else op.args
-            results, regions = tuple(op.results[n] for n in slots), []
-            for region in op.regions:
-                leading = len(region.params) - len(inits)
-                params = (*region.params[:leading], *(region.params[leading + n] for n in slots if inits))
-                regions.append(Block(params, self.pruned(region), tuple(region.results[n] for n in slots)))
-        new = Op(op.definition, args, results, tuple(regions), op.span, op.effects)
-        for result in results:
-            result.producer = new
-        return new
+from pypto_core import Block, Function, Liveness, Op, Operand, Rewriter
 
 
-def needed(body: Block) -> set[Op | Value]:
-    return _Liveness(body).live
+class _Pruner(Rewriter):
+    """Copies only what is needed. It makes new values, so its input stays as it was."""
+
+    def __init__(self, liveness: Liveness) -> None:
+        super().__init__()
+        self._is_needed = liveness.is_needed
+
+    def splice(self, block: Block, args: Sequence[Operand] = ()) -> tuple[Operand, ...]:
+        ops = tuple(self._without_unused_results(op) for op in block.ops if self._is_needed(op))
+        return super().splice(Block(block.params, ops, block.results), args)
+
+    def _without_unused_results(self, op: Op) -> Op:
+        if not op.definition.forwards_yields:
+            return op
+        kept = [n for n, result in enumerate(op.results) if self._is_needed(result)]
+        if len(kept) == len(op.results):
+            return op
+        regions = [Block(old.params, old.ops, tuple(old.results[n] for n in kept)) for old in op.regions]
+        if op.is_loop:
+            carries = [carry for carry in op.carries if self._is_needed(carry.result)]
+            regions = [attrs.evolve(regions[0], params=(*op.index_params, *(carry.param for carry in carries)))]
+            op = op.with_initial_values(carry.initial for carry in carries)
+        return attrs.evolve(op, results=tuple(op.results[n] for n in kept), regions=tuple(regions))
 
 
 def without_dead_code(function: Function) -> Function:
-    body = function.body
-    return function.with_body(Block(body.params, _Liveness(body).pruned(body), body.results))
+    liveness = Liveness(function.body)
+
+    def is_all_needed(op: Op) -> bool:
+        return liveness.is_needed(op) and (not op.regions or all(map(liveness.is_needed, op.results)))
+
+    return function if all(map(is_all_needed, function.body.walk())) else _Pruner(liveness).function(function)

@@ -27,7 +27,7 @@ from pypto_core import (
     current_builder,
 )
 
-from .queries import deep, forbid
+from .queries import forbid
 
 _ONLY_IN_KERNELS = (prim.block_idx, prim.block_num, prim.barrier, prim.pipe_free)
 _ONLY_IN_ORCHESTRATION = (prim.allocate, control.join)
@@ -61,10 +61,11 @@ class _Expander(Rewriter):
     def function(self, function: Function) -> Function:
         with Builder(function.span, isolated=True) as builder:
             builder.expanding = builder.knows_boxes = True
+            builder.whole_ops = self._whole
             return function.with_body(self.block(function.body))
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
-        if op.definition in (control.for_, control.while_):
+        if op.is_loop:
             return self._loop(op)
         if op.definition is control.if_:
             return self._branch(op)
@@ -72,16 +73,10 @@ class _Expander(Rewriter):
             return self.keep(op)
         emitted = current_builder().ops
         start = len(emitted)
-        results = op.definition.expand(op) if isinstance(op.definition, Composite) else self.keep(op)
+        results = op.definition.lower(op) if isinstance(op.definition, Composite) else self.keep(op)
         for new in emitted[start:]:
             self._check_place(op, new)
-        if op.name not in self._whole:
-            return results
-        # The expansion has given the boxes. What only reads or computes is left for Simplify to drop.
-        emitted[start:] = [new for new in emitted[start:] if not any(i.effects.writes for i in deep(new))]
-        whole = self.keep(op)
-        _apply_boxes(whole, _boxes(results))
-        return whole
+        return results
 
     def _check_place(self, written: Op, op: Op) -> None:
         if self._in_kernel:
@@ -97,12 +92,12 @@ class _Expander(Rewriter):
             )
 
     def _loop(self, op: Op) -> Sequence[Operand]:
-        (old,), inits = op.regions, op["init_values"]
+        (old,), inits = op.regions, op.initial_values
         initial, changing = _boxes(inits), self._changing.setdefault(old, [])
         while True:
             params, extents = [param.fresh() for param in old.params], _extents(len(changing))
             at_start = initial | dict(zip(changing, extents, strict=True))
-            _apply_boxes(params[len(params) - len(inits) :], at_start)
+            _apply_boxes(params[len(op.index_params) :], at_start)
             with Builder() as body:
                 yielded = self.splice(old, params)
             at_end = _boxes(yielded)
@@ -112,7 +107,7 @@ class _Expander(Rewriter):
             changing += missed
         results, final = [result.fresh() for result in op.results], _extents(len(changing))
         _apply_boxes(results, initial | dict(zip(changing, final, strict=True)))
-        args = {**op.args, "init_values": (*inits, *(initial[axis] for axis in changing))}
+        args = op.with_initial_values([*inits, *(initial[axis] for axis in changing)]).args
         region = body.block([*params, *extents], [*yielded, *(at_end[axis] for axis in changing)])
         op.definition.emit(args, results + final, [region])
         return results

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from pypto.ops import control
 from pypto.ops.standard import memory, shapes
-from pypto_core import Function, Op, ProgramError, Value, values_in
-
-from .dead_code import needed
+from pypto_core import Function, Liveness, Op, Operand, ProgramError, Value, values_in
 
 _TARGETS = {memory.store: "output_tensor", memory.assemble: "target", memory.assign: "target", memory.write: "dst"}
 
@@ -16,7 +13,7 @@ def _target(op: Op) -> Value | None:
 
 
 def check_writes_are_seen(kernel: Function) -> None:
-    slices: dict[Value, Op] = {}
+    slices: dict[Operand, Op] = {}
     writes: list[tuple[Op, Op]] = []
     results: dict[Value, Op] = {}
     taken_up: set[Op] = set()  # writes whose result the user computes with, even if that is dead code
@@ -25,16 +22,15 @@ def check_writes_are_seen(kernel: Function) -> None:
             taken_up.update(results[v] for v in op.operands if v in results and v is not _target(op))
         if op.definition is shapes.slice_ and op["input"].is_tensor:
             slices[op.result] = op
-        elif op.definition in (control.for_, control.while_):
-            carries = zip(reversed(op.regions[0].params), reversed(op["init_values"]), strict=False)
-            slices.update({carry: slices[start] for carry, start in carries if start in slices})
+        elif op.is_loop:
+            slices.update({carry.param: slices[carry.initial] for carry in op.carries if carry.initial in slices})
         elif (target := _target(op)) and target in slices:
             writes.append((op, slices[target]))
             slices.update(dict.fromkeys(values_in(op.results), slices[target]))
             results.update(dict.fromkeys(values_in(op.results), op))
-    live = needed(kernel.body) if writes else set()
+    liveness = Liveness(kernel.body)
     for write, origin in writes:
-        if write not in live and write not in taken_up:
+        if not liveness.is_needed(write) and write not in taken_up:
             raise ProgramError(
                 "this write is lost: it changes a copy that nothing reads",
                 write.span,

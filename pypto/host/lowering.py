@@ -125,6 +125,7 @@ def cache_key(program: Program, settings: Settings) -> str:
     plugins = {
         registry.backends.origin(settings.backend),
         registry.runtimes.origin(settings.runtime),
+        *registry.rule_hooks,
         *(registry.passes.origin(step.name) for step in steps),
         *(registry.ops.origin(name) for name in ops if name in registry.ops),
     }

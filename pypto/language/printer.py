@@ -122,7 +122,7 @@ class _FunctionPrinter:
     def _given(op: Op, *without: str) -> dict[str, Any]:
         """The arguments that differ from their defaults."""
         defaults = op.definition.defaults
-        return {n: arg for n, arg in op.args.items() if n not in without and not _is_default(arg, defaults[n])}
+        return {n: arg for n, arg in op.args.items() if n not in without and not _is_default(arg, defaults.get(n))}
 
     def _keywords(self, args: Mapping[str, Any]) -> list[str]:
         return [f"{n}={self._predicate(arg) if n == 'predicate' else self._text(arg)}" for n, arg in args.items()]

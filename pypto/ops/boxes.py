@@ -25,10 +25,10 @@ from . import primitives as prim
 from . import scalars
 from .enums import MemorySpace
 from .kinds import Index
-from .primitives.arithmetic import COMPARISONS
 from .primitives.bounds import same_rank
 from .primitives.views import is_mx
 from .rounding import RoundMode
+from .scalar_functions import COMPARISONS
 
 
 def valid(tile: Value) -> Box:

@@ -21,6 +21,7 @@ from pypto_core import (
     RunError,
     ScalarType,
     Value,
+    construct,
     primitive,
     summarize,
     type_of,
@@ -35,7 +36,7 @@ TASK_ID = ScalarType(DataType.TASK_ID)
 LoopKind = Literal["range", "parallel", "unroll", "pipeline", "lanes"]
 
 
-@Construct
+@construct(carries="init_values")
 def for_(
     start: Index,
     stop: Index,
@@ -51,22 +52,22 @@ def for_(
     """
 
 
-@Construct
+@construct(carries="init_values")
 def while_(init_values: tuple[Value | Scalar, ...] = ()) -> None:
     """Repeat the region until the `cond` that stands directly in it fails. The results are the carries then."""
 
 
-@primitive(ordered=True)
+@primitive(ordered=True, ends_loop=True)
 def cond(condition: Scalar) -> None:
     """Leave the enclosing `while` unless the condition is non-zero."""
 
 
-@Construct
+@construct(runs_once=True)
 def if_(condition: Scalar) -> None:
     """Run the first region if the condition is non-zero, else the second."""
 
 
-@Construct
+@construct(runs_once=True)
 def scope(mode: ScopeMode = ScopeMode.AUTO) -> None:
     """A runtime scope: a tier of the heap, in which edges are inferred unless it is MANUAL."""
 

@@ -12,20 +12,23 @@ from pypto_core import DataType, Operand, OperandError, Value, current_builder
 from . import primitives as prim
 from .kinds import Index
 from .primitives.arithmetic import cast_number, evaluate
+from .scalar_functions import SCALAR_FUNCTIONS
 
-_RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}
 _LITERAL_DTYPES = (DataType.INDEX, DataType.FP32, DataType.BOOL)
 
 
 def apply(fn: str, *args: Operand) -> Any:
     """`prim.scalar`, or a literal or an operand of the same type where that is the answer."""
     values = [arg for arg in args if isinstance(arg, Value)]
-    if not values and not (fn in ("floordiv", "mod") and args[1] == 0):
+    function = SCALAR_FUNCTIONS.get(fn)
+    if function is None:
+        return prim.scalar(fn, args)  # which refuses it
+    if not values and not (function.divides and args[1] == 0):
         prim.scalar.function(fn, args)
         return evaluate(fn, args)
     if len(args) == 2 and values and all(value.dtype is DataType.INDEX for value in values):
-        a, b = args[::-1] if fn in ("add", "mul") and not isinstance(args[0], Value) else args
-        if (type(b) is int and _RIGHT_IDENTITY.get(fn) == b) or (a is b and fn in ("min", "max")):
+        a, b = args[::-1] if function.mirrored == fn and not isinstance(args[0], Value) else args
+        if (type(b) is int and function.right_identity == b) or (a is b and fn in ("min", "max")):
             return a
         if (fn == "mul" and type(b) is int and b == 0) or (fn == "sub" and a is b):
             return 0

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from pypto.ops import primitives as p
-from pypto.ops.primitives import arithmetic, compute
+from pypto.ops.primitives import compute
 from pypto.ops.rounding import ROUND_MODES
+from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType
 
 from .harness import DTYPES, FLOATS, assert_same_bits, case, put_whole, samples, whole, zeros
@@ -33,7 +34,7 @@ def test_every_function_of_every_dtype(native, rng):
             x, y = whole(a), whole(b)
             for n, fn in enumerate(names):
                 result = p.map_(fn, (x,) if fn in compute.UNARY else (x, y))
-                row(result, masks if fn in arithmetic.COMPARISONS else numbers, n)
+                row(result, masks if fn in COMPARISONS else numbers, n)
 
         inputs, shape = [samples(dtype, (1, 1504), rng) for _ in "ab"], (len(names), 1504)
         return case((dtype, names), body, *inputs, zeros(dtype, shape), zeros(DataType.BOOL, shape))

@@ -2,7 +2,7 @@ import itertools
 
 from pypto.ops import control
 from pypto.ops import primitives as p
-from pypto.ops.primitives import arithmetic
+from pypto.ops.scalar_functions import SCALAR_FUNCTIONS
 from pypto_core import DataType
 
 from .harness import (
@@ -32,9 +32,8 @@ def test_scalar_arithmetic(native):
 
         return body
 
-    integer_body, float_body = (
-        computes([*known, *arithmetic.COMPARISONS]) for known in (arithmetic.ON_INTEGERS, arithmetic.ON_FLOATS)
-    )
+    integer_body = computes([name for name, function in SCALAR_FUNCTIONS.items() if function.on_integers])
+    float_body = computes([name for name, function in SCALAR_FUNCTIONS.items() if function.on_floats])
     cases = with_scalars("integers", integer_body, [zeros(INT64, 20)], list(itertools.product(INTEGERS, repeat=2)))
     cases += with_scalars("floats", float_body, [zeros(FP32, 20)], list(itertools.product(FLOATS, repeat=2)))
     cases += with_scalars("mixed", float_body, [zeros(FP32, 20)], list(itertools.product(INTEGERS, FLOATS)))

@@ -29,7 +29,8 @@ from pypto_core import (
 )
 
 from ...ops import control, scalars
-from ...ops.primitives.arithmetic import COMPARISONS, cast_number
+from ...ops.primitives.arithmetic import cast_number
+from ...ops.scalar_functions import COMPARISONS
 from ...ops.standard import SPELLINGS, memory
 from .. import syntax
 from ..annotations import DynVar, MemRef, TensorView, TileView, dynamic
@@ -56,7 +57,6 @@ _LANGUAGE_FUNCTIONS = (
     *syntax.CONSTANT_METHODS,
 )
 _BUILTINS_ON_VALUES: dict[Any, str] = {min: "min", max: "max", abs: "abs"}
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 class Submitted(tuple[Any, ...]):
@@ -224,7 +224,7 @@ class Calls(Expressions):
             return None
         fns = {kind: fn for fn, kind in SCALAR_OPERATORS.items() if fn in COMPARISONS}
         if isinstance(node, ast.Compare) and len(node.ops) == 1 and (fn := fns.get(type(node.ops[0]))):
-            sides = [(node.left, node.comparators[0], fn), (node.comparators[0], node.left, _MIRRORED.get(fn, fn))]
+            sides = [(node.left, node.comparators[0], fn), (node.comparators[0], node.left, COMPARISONS[fn].mirrored)]
             for element, limit, comparison in sides:
                 if isinstance(element, ast.Subscript):
                     tensor, place = self.value(element.value), self.value(element.slice)

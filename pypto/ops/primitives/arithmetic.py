@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,82 +10,42 @@ from pypto_core import DataType, Op, OperandError, RunError, ScalarType, Value, 
 
 from .. import rounding
 from ..kinds import Scalar
-
-COMPARISONS: dict[str, Callable[..., Any]] = {
-    name: getattr(operator, name) for name in ["eq", "ne", "lt", "le", "gt", "ge"]
-}
-
-
-def division_by_zero() -> RunError:
-    return RunError("integer division by zero", fix="guard the division with an `if`", code="division")
-
-
-def _quotient(a: int, b: int) -> int:
-    if b == 0:
-        raise division_by_zero()
-    return a // b if (a < 0) == (b < 0) else -(-a // b)
-
-
-ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "floordiv": _quotient,  # truncates toward zero, as the chip does
-    "mod": lambda a, b: a - _quotient(a, b) * b,
-    "min": min,
-    "max": max,
-    "neg": operator.neg,
-    "abs": abs,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "shl": lambda a, b: a << b if 0 <= b < 64 else 0,
-    "shr": lambda a, b: a >> (b if 0 <= b < 64 else 63),
-}
-ON_FLOATS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "floordiv": lambda a, b: np.trunc(a / b),
-    "mod": np.fmod,
-    "min": lambda a, b: a if a < b or math.isnan(a) else b,
-    "max": lambda a, b: a if a > b or math.isnan(a) else b,
-    "neg": operator.neg,
-    "abs": abs,
-}
+from ..scalar_functions import SCALAR_FUNCTIONS
 
 
 def works_in_floats(fn: str, args: tuple[Scalar, ...]) -> bool:
-    """Whether every operand is first made FP32."""
-    return fn == "div" or any(type_of(arg).dtype.is_float for arg in args)
+    """Whether every operand of a `scalar` op is first made FP32."""
+    return SCALAR_FUNCTIONS[fn].on_integers is None or any(type_of(arg).dtype.is_float for arg in args)
 
 
 def wrap(number: int) -> int:
+    """The signed 64-bit integer that has the same low bits."""
     return (number + (1 << 63) & (1 << 64) - 1) - (1 << 63)
 
 
 @primitive()
 def scalar(fn: str, args: tuple[Scalar, ...]) -> Value:
-    """Arithmetic gives INDEX or FP32. Comparisons, and `and`/`or`/`xor` of two BOOLs, give BOOL."""
-    floats = works_in_floats(fn, args)
-    known = fn in COMPARISONS or fn in (ON_FLOATS if floats else ON_INTEGERS)
-    if not known or len(args) != (1 if fn in ("neg", "abs") else 2):
+    """One of `SCALAR_FUNCTIONS`. Arithmetic gives INDEX or FP32; comparisons, and bit logic on BOOLs, give BOOL."""
+    function = SCALAR_FUNCTIONS.get(fn)
+    floats = function is not None and works_in_floats(fn, args)
+    if function is None or len(args) != function.arity or (floats and function.on_floats is None):
         raise OperandError(f"there is no scalar `{fn}` of {', '.join(str(type_of(arg).dtype) for arg in args)}")
-    logical = fn in ("and", "or", "xor") and all(type_of(arg).dtype is DataType.BOOL for arg in args)
-    if fn in COMPARISONS or logical:
+    is_logical = function.is_bitwise and all(type_of(arg).dtype is DataType.BOOL for arg in args)
+    if function.is_comparison or is_logical:
         return Value(ScalarType(DataType.BOOL))
     return Value(ScalarType(DataType.FP32 if floats else DataType.INDEX))
 
 
 def evaluate(fn: str, args: tuple[Any, ...]) -> int | float:
     """A scalar op on Python numbers, where a Python float stands for any float type."""
-    if fn == "div" or float in map(type, args):
+    function = SCALAR_FUNCTIONS[fn]
+    if function.on_integers is None or float in map(type, args):
+        assert function.on_floats is not None
         with np.errstate(all="ignore"):
-            outcome = (COMPARISONS.get(fn) or ON_FLOATS[fn])(*map(np.float32, args))
-        return bool(outcome) if fn in COMPARISONS else float(outcome)
-    outcome = (COMPARISONS.get(fn) or ON_INTEGERS[fn])(*args)
-    return outcome if type(outcome) is bool and fn not in ("min", "max") else wrap(outcome)
+            outcome = function.on_floats.evaluate(*map(np.float32, args))
+        return bool(outcome) if function.is_comparison else float(outcome)
+    outcome = function.on_integers.evaluate(*args)
+    return outcome if type(outcome) is bool and (function.is_comparison or function.is_bitwise) else wrap(outcome)
 
 
 @scalar.means

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -12,7 +13,8 @@ from pypto_core import Array, DataType, Op, OperandError, TileType, Value, descr
 
 from .. import rounding
 from ..kinds import Index, Indices, Scalar, Tile
-from .arithmetic import COMPARISONS, cast_number
+from ..scalar_functions import COMPARISONS
+from .arithmetic import cast_number
 
 
 def _in_fp64(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -35,7 +37,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "mod": np.fmod,  # has the sign of the dividend
     "neg": np.negative,
     "abs": np.abs,
-    **COMPARISONS,
+    **{name: getattr(operator, name) for name in COMPARISONS},
 }
 ON_FLOATS: dict[str, Callable[..., Any]] = {
     **_ON_NUMBERS,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pypto.ops import rounding
-from pypto.ops.primitives.arithmetic import COMPARISONS
 from pypto.ops.primitives.compute import ON_FLOATS, ON_INTEGERS, element
 from pypto_core import Array, DataType
 from pypto_machine.code import Instruction, Tile
@@ -107,7 +107,7 @@ MEANINGS: dict[str, Meaning] = {
     "TCI": lambda instruction, start: start + np.arange(instruction.tiles[0].valid[1]),
     "TTRANS": lambda instruction, x: x.T,
     "TCVT": lambda i, x: rounding.convert(np.ascontiguousarray(x), _dtype(i, 1), _dtype(i), i.mode),
-    "TCMP": lambda i, a, b: np.packbits(COMPARISONS[i.mode.lower()](a, b), axis=1, bitorder="little"),
+    "TCMP": lambda i, a, b: np.packbits(getattr(operator, i.mode.lower())(a, b), axis=1, bitorder="little"),
     "TSEL": _select,
     "TGATHER": _gather,
     "TFILLPAD_INPLACE": _pad,

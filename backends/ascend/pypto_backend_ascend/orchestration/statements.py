@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.arithmetic import division_by_zero, works_in_floats
+from pypto.ops.primitives.arithmetic import works_in_floats
+from pypto.ops.scalar_functions import division_by_zero
 from pypto_core import (
     Block,
     DataType,
