@@ -22,9 +22,10 @@ from . import __version__
 from .findings import CheckError, Finding
 from .host import lowering
 from .host.compiled_program import CompiledProgram, compile
-from .host.config import PLATFORMS, RunConfig, settings_of
+from .host.config import RunConfig, settings_of
 from .host.interception import Interceptor, intercepted
 from .jit import JITFunction
+from .ops.chips import PLATFORMS
 
 _ENVIRONMENT = {
     "backend": "PYPTO_BACKEND",

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import attrs
 
+from pypto.ops.chips import FRACTAL
 from pypto_core import DataType, Shape
-from pypto_machine.chips import FRACTAL, per_block, round_up
 from pypto_machine.code import Tile
 from pypto_machine.scalars import Expr, Var, add, calc, dot, is_multiple, mul, positive
+from pypto_machine.units import per_block, round_up
 
 from . import strided
 from .strided import Strided

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
+from pypto.ops.chips import FRACTAL, Chip
 from pypto_core import DataType
-from pypto_machine.chips import FRACTAL, MAX_MATMUL_EXTENT, Chip, per_block, round_up
 from pypto_machine.code import Buffer, Tile
+from pypto_machine.isa import MAX_MATMUL_EXTENT
 from pypto_machine.scalars import Expr, add, calc, clamp, facts, is_multiple, positive
+from pypto_machine.units import per_block, round_up
 
 from .tensors import Box
 from .writer import Writer

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pypto.ops.chips import Chip
 from pypto_core import Function, ProgramError, UnsupportedError
-from pypto_machine.chips import Chip
 from pypto_machine.code import Code, Kernel
 
 from . import cores, planner

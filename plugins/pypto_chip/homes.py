@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
+from pypto.ops.chips import Chip
 from pypto.ops.enums import MemorySpace
 from pypto_core import Block, DataType, Op, Value
-from pypto_machine.chips import Chip
 
 from . import cube
 

@@ -9,6 +9,7 @@ import attrs
 
 from pypto.ops import control, scalars
 from pypto.ops import primitives as prim
+from pypto.ops.chips import CHIPS
 from pypto_core import (
     DYNAMIC,
     Block,
@@ -25,7 +26,6 @@ from pypto_core import (
     Value,
 )
 from pypto_machine import MACHINE_CODE, text
-from pypto_machine.chips import CHIPS
 from pypto_machine.code import Code, Kernel, Meet, walk, with_bodies
 
 from . import fitting, parameters

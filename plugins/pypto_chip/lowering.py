@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
+from pypto.ops.chips import Chip
 from pypto_core import (
     Aliases,
     Block,
@@ -18,7 +19,6 @@ from pypto_core import (
     warn,
 )
 from pypto_machine import code
-from pypto_machine.chips import Chip
 from pypto_machine.scalars import Expr, Facts, Var, calc
 
 from . import arithmetic, copies, cube, indexing, parameters, strided, tensors, transfers, updates

@@ -9,8 +9,8 @@ from typing import Any
 
 import attrs
 
+from pypto.ops.chips import CHIPS, Chip
 from pypto_core import Error, Function, Program, ProgramError, PyptoWarning, Target, warn
-from pypto_machine.chips import CHIPS, Chip
 
 from . import fitting, parameters
 from .planner import Usage

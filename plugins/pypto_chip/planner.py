@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from pypto.ops.chips import BLOCK_BYTES, Chip
 from pypto_core import DataType, Span
-from pypto_machine.chips import BLOCK, Chip
 from pypto_machine.code import Begin, Buffer, Code, Instruction, Statement, Tile, walk, with_bodies
 
 from .liveness import Liveness, buffers_of, members
@@ -18,7 +18,7 @@ _ELEMENTWISE = ("ADD", "SUB", "MUL", "DIV", "MAX", "MIN")
 _IN_PLACE = {f"T{fn}{form}" for fn in _ELEMENTWISE for form in ("", "S")} - {"TDIVS"}
 _IN_PLACE |= {f"T{line}EXPAND{fn}" for fn in _ELEMENTWISE for line in ("ROW", "COL")}
 _IN_PLACE |= {"TNEG", "TABS", "TSQRT", "TEXP", "TLOG", "TCVT"}
-_ALIGNMENT = {"Vec": BLOCK, "Acc": 1024}
+_ALIGNMENT = {"Vec": BLOCK_BYTES, "Acc": 1024}
 _FRACTAL_BYTES = 512
 
 

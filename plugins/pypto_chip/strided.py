@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import attrs
 
 from pypto_core import DataType, Shape
-from pypto_machine.chips import per_block, round_up
 from pypto_machine.code import Buffer, Tile
 from pypto_machine.scalars import Expr, add, calc, dot, is_multiple, mul
+from pypto_machine.units import per_block, round_up
 
 from .writer import Writer
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 import attrs
 
 from pypto_core import DataType, Shape
-from pypto_machine.chips import round_up
 from pypto_machine.code import SLOTS, Assign, Core, Region, Signal, Tile
 from pypto_machine.scalars import Expr, Facts, Var, add, calc, mul
+from pypto_machine.units import round_up
 
 from . import copies, strided
 from .strided import Strided

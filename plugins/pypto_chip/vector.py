@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import attrs
 
+from pypto.ops.chips import BLOCK_BYTES, Chip
 from pypto_core import DataType, Shape
-from pypto_machine.chips import BLOCK, Chip, per_block, round_up
 from pypto_machine.code import Tile
 from pypto_machine.scalars import Expr, add, calc, every, mul, positive
+from pypto_machine.units import per_block, round_up
 
 from . import copies, strided
 from .sorting import per_record
@@ -219,7 +220,7 @@ def take(out: Writer, source: Strided, indices: Strided, extent: Sequence[Expr])
         # Only a 16-bit gather writes its scratch, so any tile of that shape will do here.
         result = _apply(out, "TGATHER", indices.shape, source.dtype, table, places, places)
     else:
-        room = strided.scratch(out, rows, round_up(cols, BLOCK // 2), DataType.INT32).cut(rows, cols)
+        room = strided.scratch(out, rows, round_up(cols, BLOCK_BYTES // 2), DataType.INT32).cut(rows, cols)
         result = _apply(out, "TGATHER", indices.shape, source.dtype, table, places, scratch=room)
     if is_full == 1:
         return result

@@ -6,11 +6,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pypto.ops.chips import BLOCK_BYTES, Chip
 from pypto_core import Span, UnsupportedError
 from pypto_machine import code
-from pypto_machine.chips import BLOCK, Chip, round_up
 from pypto_machine.code import Buffer, Code, Region, Tile
 from pypto_machine.scalars import Calc, Expr, Facts, Var, calc, every, facts, is_float, positive
+from pypto_machine.units import round_up
 
 Draft = list[Any]
 """Statements, and nested drafts that keep a place for statements yet to come."""
@@ -52,7 +53,7 @@ class Writer:
         self.draft.append(code.Instruction(name, target, sources, self.span, mode, scratch))
 
     def buffer(self, space: str, size: int, *, role: str = "", copy_of: Buffer | None = None) -> Buffer:
-        made = Buffer(" ".join(filter(None, [self.name, role])), space, round_up(size, BLOCK), self.span)
+        made = Buffer(" ".join(filter(None, [self.name, role])), space, round_up(size, BLOCK_BYTES), self.span)
         self.draft.append(code.Begin(made, copy_of, self.span))
         return made
 

@@ -12,6 +12,7 @@ import attrs
 
 from pypto.ops import control, scalars
 from pypto.ops import primitives as prim
+from pypto.ops.chips import CHIPS
 from pypto.ops.standard import lanes, pipes, shapes, system
 from pypto_core import (
     Block,
@@ -53,7 +54,7 @@ def runs_on_both_lanes(kernel: Function, target: Target) -> bool:
     splits = [op for op in _uses(kernel, pipes.tpush_to_aic, pipes.tpop_from_aic) if op["split"]]
     if kernel.attributes.get("split_aiv") or any(op.definition is pipes.tpush_to_aic for op in splits):
         return True
-    is_dual = kernel.attributes.get("dual_aiv_dispatch") and target.chip != "a2a3"
+    is_dual = kernel.attributes.get("dual_aiv_dispatch") and CHIPS[target.chip].has_dual_dispatch
     return bool((splits or is_dual) and _uses(kernel, system.get_subblock_idx))
 
 

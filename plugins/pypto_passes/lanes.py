@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from pypto.language.parser.merging import undefined
 from pypto.ops import control, scalars
-from pypto.ops.chips import CORES
+from pypto.ops.chips import CHIPS
 from pypto.ops.enums import SplitMode
 from pypto.ops.kinds import Index
 from pypto.ops.standard import lanes, pipes, system
@@ -84,7 +84,7 @@ class _Lane(Rewriter):
         if op.definition is system.get_subblock_idx:
             return [self.lane]
         if op.definition in _COUNTS:
-            return [getattr(CORES[self._target.chip], _COUNTS[op.definition])]
+            return [getattr(CHIPS[self._target.chip].cores, _COUNTS[op.definition])]
         if op.definition is lanes.aiv_shard:
             return [lanes.lane_part(op["x"], self.lane, op["split"])]
         if op.definition is control.split_aiv:

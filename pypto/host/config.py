@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from pypto_core import ConfigError, RunOptions, Target, warn
 from pypto_core.plugins import installed
 
+from ..ops.chips import PLATFORMS
 from ..passes import PassContext, RuntimeKind
 
-PLATFORMS = ("a2a3sim", "a2a3", "a5sim", "a5")
 RINGS = 4
 
 

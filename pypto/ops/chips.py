@@ -1,14 +1,121 @@
-"""The facts about the chips that a program can observe."""
+"""One description for each chip, and the platforms that name them.
 
+A new chip is one row here. If it has a new instruction set, `pypto_machine/isa.py` says what that takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
 from typing import NamedTuple
+
+from pypto_core import DataType
+
+BLOCK_BYTES = 32
+"""The unit in which every chip moves data. Addresses, and the rows of a vector tile, are multiples of it."""
+FRACTAL = 16
+"""The rows of a fractal, and the columns too in Acc."""
+
+_KB = 1024
 
 
 class Cores(NamedTuple):
+    """How many cores of each kind a chip has."""
+
     cube: int
     vector: int
 
 
-CORES = {"a2a3": Cores(24, 48), "a5": Cores(36, 72)}
+class Chip(NamedTuple):
+    """All that the SDK knows of one chip."""
 
-BLOCK_BYTES = 32
-"""The unit in which the vector cores move data."""
+    name: str
+    instruction_set: str
+    """Which of PTO-ISA's device headers it is built with. The instruction table has a column for each."""
+    cores: Cores
+    capacity: Mapping[str, int]
+    """Usable bytes, by memory space."""
+    conversions: Mapping[DataType, frozenset[DataType]]
+    """What one TCVT can make of each dtype."""
+    in_order_pipes: frozenset[str]
+    """The pipes on which an instruction sees the one before it without a barrier."""
+    event_ids: int
+    """How many flags can be open from one pipe to another."""
+    has_dual_dispatch: bool
+    """Whether `dual_aiv_dispatch` runs a kernel on both vector lanes. If not, lane 1 replays it without its stores."""
+
+
+class Platform(NamedTuple):
+    """What `RunConfig.platform` names: a chip, or the vendor's simulator of it."""
+
+    name: str
+    chip: Chip
+    is_simulator: bool
+
+
+def dtypes(names: str) -> frozenset[DataType]:
+    """The dtypes of these names, which spaces separate."""
+    return frozenset(DataType[name] for name in names.split())
+
+
+def _conversions(**targets: str) -> dict[DataType, frozenset[DataType]]:
+    return {DataType[source]: dtypes(names) for source, names in targets.items()}
+
+
+_ROWS = (
+    Chip(
+        name="a2a3",
+        instruction_set="a2a3",
+        cores=Cores(cube=24, vector=48),
+        capacity={"Vec": 184 * _KB, "Mat": 512 * _KB, "Left": 64 * _KB, "Right": 64 * _KB, "Acc": 128 * _KB},
+        conversions=_conversions(
+            FP32="FP16 BF16 INT16 INT32 INT64",
+            FP16="FP32 INT32 INT16 INT8 UINT8",
+            BF16="FP32 INT32",
+            INT8="FP16",
+            UINT8="FP16",
+            INT16="FP16 FP32",
+            INT32="FP32 FP16 INT16 INT64",
+            INT64="FP32 INT32",
+        ),
+        in_order_pipes=frozenset({"S"}),
+        event_ids=8,
+        has_dual_dispatch=False,
+    ),
+    Chip(
+        name="a5",
+        instruction_set="a5",
+        cores=Cores(cube=36, vector=72),
+        capacity={"Vec": 240 * _KB, "Mat": 512 * _KB, "Left": 64 * _KB, "Right": 64 * _KB, "Acc": 256 * _KB},
+        conversions=_conversions(
+            FP32="FP16 BF16 INT16 INT32 INT64 FP8E4M3FN FP8E5M2",
+            FP16="FP32 INT32 INT16 INT8 UINT8",
+            BF16="FP32 FP16 INT32",
+            INT8="FP16 INT16 INT32",
+            UINT8="FP16 UINT16",
+            INT16="FP16 FP32 UINT8 INT32 UINT32",
+            INT32="FP32 INT16 UINT16 INT64 UINT8",
+            UINT32="UINT8 UINT16 INT16",
+            INT64="FP32 INT32",
+            FP8E4M3FN="FP32",
+            FP8E5M2="FP32",
+        ),
+        in_order_pipes=frozenset({"S", "V"}),
+        event_ids=8,
+        has_dual_dispatch=True,
+    ),
+)
+
+CHIPS = {chip.name: chip for chip in _ROWS}
+"""Every chip, by name."""
+
+PLATFORMS = {
+    platform.name: platform
+    for chip in _ROWS
+    for platform in (
+        Platform(f"{chip.name}sim", chip, is_simulator=True),
+        Platform(chip.name, chip, is_simulator=False),
+    )
+}
+"""Every platform, by name."""
+
+DEFAULT_PLATFORM = "a2a3sim"

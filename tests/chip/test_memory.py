@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import pypto
 import pypto.language as pl
+from pypto.ops.chips import CHIPS
 from pypto.runtime import RunConfig
 from pypto_chip import fitting, parameters
 from pypto_chip.strided import Strided
 from pypto_machine import scalars, text
-from pypto_machine.chips import CHIPS
 from pypto_machine.code import instructions
 from pypto_machine.scalars import Calc, Facts, Var
 

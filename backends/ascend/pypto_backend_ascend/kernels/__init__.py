@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from pypto.ops.chips import CHIPS
 from pypto_core import Program, Target, Task
 from pypto_machine import MACHINE_CODE
 
@@ -21,11 +22,11 @@ class KernelSource(NamedTuple):
 
 def proven_kernel(program: Program, name: str, target: Target) -> Kernel:
     """A kernel's machine code with its flags in place. Raises where the chip could not run it."""
-    from pypto_machine import chips, text
+    from pypto_machine import text
 
     from . import hazards, legality, sync
 
-    chip = chips.CHIPS[target.chip]
+    chip = CHIPS[target.chip]
     kernel = text.loads(program.functions[name].attributes[MACHINE_CODE])
     legality.check(kernel, chip)
     kernel = sync.synchronised(kernel, chip)
@@ -43,8 +44,6 @@ def emit(program: Program, target: Target) -> dict[str, list[KernelSource]]:
 
 def planned_kernel(program: Program, name: str, target: Target) -> Callable[[Task], None]:
     """Runs one task of a kernel on its planned addresses, in NumPy."""
-    from pypto_machine import chips
-
     from . import planned
 
-    return planned.Runner(proven_kernel(program, name, target), chips.CHIPS[target.chip]).run
+    return planned.Runner(proven_kernel(program, name, target), CHIPS[target.chip]).run

@@ -9,9 +9,9 @@ from importlib import resources
 
 from pypto_core import DataType, Error, Span
 from pypto_machine import code as m
-from pypto_machine.chips import per_block
 from pypto_machine.code import Code, Core, Instruction, Kernel, Region, Tile
 from pypto_machine.scalars import Calc, Expr, Var
+from pypto_machine.units import per_block
 
 from . import KernelSource
 from .legality import kind

@@ -10,8 +10,8 @@ from collections import defaultdict
 
 import attrs
 
+from pypto.ops.chips import Chip
 from pypto_core import Error, Span
-from pypto_machine.chips import EVENT_IDS, Chip
 from pypto_machine.code import (
     Code,
     Drain,
@@ -121,7 +121,7 @@ class _Proof:
             self._start(statement, state)
         elif isinstance(statement, Flag):
             event = statement.source, statement.target, statement.event
-            if not 0 <= statement.event < EVENT_IDS or (event in running) == (statement.action == "set"):
+            if not 0 <= statement.event < self._chip.event_ids or (event in running) == (statement.action == "set"):
                 problem = "is set again before its wait" if event in running else "is awaited, and nothing sets it"
                 raise ProofError(f"the flag {event} {problem}", self._span)
             if statement.action == "set":

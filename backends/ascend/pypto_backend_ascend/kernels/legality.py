@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pypto.ops.chips import BLOCK_BYTES, FRACTAL, Chip, dtypes
 from pypto_core import DataType, UnsupportedError
-from pypto_machine.chips import BLOCK, FRACTAL, MAX_MATMUL_EXTENT, MAX_TRANSFER_ROWS, Chip, dtypes, per_block, round_up
 from pypto_machine.code import Instruction, Kernel, Region, Tile, instructions
+from pypto_machine.isa import MAX_MATMUL_EXTENT, MAX_TRANSFER_ROWS
+from pypto_machine.units import per_block, round_up
 
 from .hazards import ProofError
 
@@ -111,7 +113,7 @@ def _working_dtype(instruction: Instruction) -> DataType | None:
 
 def _check_dtypes(instruction: Instruction, chip: Chip) -> None:
     name, target, dtype = instruction.name, instruction.target, _working_dtype(instruction)
-    allowed: frozenset[DataType] = getattr(TABLE[name], chip.name)
+    allowed: frozenset[DataType] = getattr(TABLE[name], chip.instruction_set)
     if name == "TSTORE" and instruction.mode and isinstance(target, Region):
         name, dtype, allowed = "an atomic TSTORE", target.dtype, _ATOMIC
     if dtype is not None and dtype not in allowed:
@@ -161,13 +163,13 @@ def _place_problem(tile: Tile, chip: Chip) -> str:
     if buffer.address < 0 or buffer.address + buffer.size > chip.capacity[buffer.space]:
         return f"uses `{buffer.name}`, which does not lie within {buffer.space}"
     offset = tile.offset if isinstance(tile.offset, int) else 0
-    if (buffer.address + offset) % BLOCK:
-        return f"uses `{buffer.name}` at an address that is no multiple of {BLOCK}"
+    if (buffer.address + offset) % BLOCK_BYTES:
+        return f"uses `{buffer.name}` at an address that is no multiple of {BLOCK_BYTES}"
     units = {"ND": (1, block), "DN": (block, 1), "NZ": (FRACTAL, block), "ZN": (block, FRACTAL)}[tile.layout]
     if tile.rows % units[0] or tile.cols % (FRACTAL if buffer.space == "Acc" else units[1]):
         return f"uses `{buffer.name}` as {tile.rows} by {tile.cols}, which is no whole number of blocks"
     rows, cols = (n if isinstance(n, int) else 1 for n in tile.valid)
     reach = ((rows - 1) * tile.cols + cols if tile.layout == "ND" else tile.rows * tile.cols) * size
-    if rows > tile.rows or cols > tile.cols or round_up(offset + reach, BLOCK) > buffer.size:
+    if rows > tile.rows or cols > tile.cols or round_up(offset + reach, BLOCK_BYTES) > buffer.size:
         return f"reaches outside `{buffer.name}`"
     return ""

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from pypto.ops.chips import BLOCK_BYTES, FRACTAL, Chip
 from pypto.ops.primitives.arithmetic import number_of
 from pypto.ops.primitives.compute import element
 from pypto_core import Array, Error, RunError, Task
 from pypto_machine import code as m
-from pypto_machine.chips import BLOCK, FRACTAL, Chip, per_block, round_up
 from pypto_machine.code import Code, Instruction, Kernel, Region, Tile
 from pypto_machine.scalars import Calc, Expr, Var, evaluate
+from pypto_machine.units import per_block, round_up
 
 from .meanings import MEANINGS
 
@@ -138,7 +139,7 @@ class _Core:
         buffer, offset = tile.buffer, self._value(tile.offset)
         if buffer.space not in self._memories:
             self._memories[buffer.space] = np.full(self._chip.capacity[buffer.space], _POISON, np.uint8)
-        if not 0 <= offset < buffer.size or offset % BLOCK:
+        if not 0 <= offset < buffer.size or offset % BLOCK_BYTES:
             raise _outside(f"`{buffer.name}`")
         return self._memories[buffer.space][buffer.address + offset : buffer.address + buffer.size].view(
             tile.dtype.numpy

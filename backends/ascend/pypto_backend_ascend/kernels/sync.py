@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import attrs
 
-from pypto_machine.chips import EVENT_IDS, Chip
+from pypto.ops.chips import Chip
 from pypto_machine.code import (
     Code,
     Drain,
@@ -28,9 +28,6 @@ from pypto_machine.code import (
     While,
     instructions,
 )
-
-_BRIEF_EVENT = EVENT_IDS - 1
-"""For a flag that is awaited as soon as it is set. It is therefore always free."""
 
 Route = tuple[str, str]
 Clock = dict[str, int]
@@ -129,8 +126,10 @@ def _edges(steps: list[_Step], chip: Chip, *, repeats: bool) -> list[_Edge]:
 class _Flags:
     """The flags of one block."""
 
-    def __init__(self, steps: list[_Step], edges: list[_Edge], *, brief: bool = False) -> None:
+    def __init__(self, steps: list[_Step], edges: list[_Edge], chip: Chip, *, brief: bool = False) -> None:
         self._steps = steps
+        self._brief_event = chip.event_ids - 1
+        """For a flag that is awaited as soon as it is set. It is therefore always free."""
         self._before: list[list[Statement]] = [[] for _ in steps]
         self._after: list[list[Statement]] = [[] for _ in steps]
         self._gaps: defaultdict[Route, list[int]] = defaultdict(lambda: [0] * len(steps))
@@ -146,7 +145,7 @@ class _Flags:
             return
         # The vendor's instructions use flags to and from the scalar pipe inside, so none of ours may be open there.
         event = None if brief or "S" in (source, target) else self._free_event(edge)
-        flag = Flag("set", source, target, _BRIEF_EVENT if event is None else event)
+        flag = Flag("set", source, target, self._brief_event if event is None else event)
         if event is None:
             self._before[before].append(flag)
         else:
@@ -160,7 +159,7 @@ class _Flags:
         gaps, used = self._gaps[route], 0
         for n in span:
             used |= gaps[n] | (self._steps[n].events.get(route, 0) if is_carried or n > edge.after else 0)
-        event = next((n for n in range(_BRIEF_EVENT) if not used >> n & 1), None)
+        event = next((n for n in range(self._brief_event) if not used >> n & 1), None)
         if event is not None:
             self.events[route] |= 1 << event
             for n in span:
@@ -178,7 +177,7 @@ class _Synchroniser:
 
     def block(self, code: Code, *, repeats: bool = False) -> tuple[_Step, list[Flag]]:
         steps = list(map(self._step, code))
-        flags = _Flags(steps, _edges(steps, self._chip, repeats=repeats))
+        flags = _Flags(steps, _edges(steps, self._chip, repeats=repeats), self._chip)
         return _together(flags.code(), [*steps, _Step((), {}, flags.events)]), flags.carried
 
     def _step(self, statement: Statement) -> _Step:
@@ -194,7 +193,7 @@ class _Synchroniser:
         if isinstance(statement, While):
             # It leaves in the middle, where no flag may be open.
             steps, middle = list(map(self._step, (*statement.test, *statement.body))), len(statement.test)
-            flags = _Flags(steps, _edges(steps, self._chip, repeats=True), brief=True)
+            flags = _Flags(steps, _edges(steps, self._chip, repeats=True), self._chip, brief=True)
             loop = While(flags.code(slice(middle)), statement.condition, flags.code(slice(middle, None)))
             return _together((loop,), steps)
         return _Step((statement,), {}, {})

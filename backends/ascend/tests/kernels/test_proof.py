@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import pypto.language as pl
+from pypto.ops.chips import CHIPS
 from pypto_backend_ascend.kernels import hazards, legality
 from pypto_backend_ascend.kernels.hazards import ProofError
 from pypto_machine import code
-from pypto_machine.chips import CHIPS, EVENT_IDS
 from pypto_machine.code import Drain, Flag, Instruction, Loop, Signal
 
 CORE = pl.Level.CORE_GROUP
@@ -138,7 +138,7 @@ def test_more_open_hazards_than_event_ids(on_chip, machine_code, whole):
         return y
 
     x, y = whole(24, 16), whole(24, 16)
-    assert {flag.event for flag in statements(machine_code(entry, x, y), Flag)} == set(range(EVENT_IDS))
+    assert {flag.event for flag in statements(machine_code(entry, x, y), Flag)} == set(range(8))
     on_chip(entry, x, y)
     np.testing.assert_array_equal(y, -x)
 
