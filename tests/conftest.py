@@ -29,6 +29,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "ascend_refuses(words): on ascend, it must be refused with these words")
     for name in ("PYPTO_BACKEND", "PYPTO_RUNTIME", "PYPTO_CHECK", "PYPTO_PASSES"):
         os.environ.pop(name, None)
     if "PYPTO_TEST_SANITIZE" in os.environ:
@@ -50,6 +51,10 @@ def chosen_backends(config):
     return config.getoption("--backend") or ["sim", "cpu"]
 
 
+def backend_of(item):
+    return item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+
+
 def pytest_collection_modifyitems(config, items):
     """A test that takes no backend runs once: with `cpu` if it is about native code, and else with `sim`."""
 
@@ -57,13 +62,33 @@ def pytest_collection_modifyitems(config, items):
         if Path(__file__).parent not in item.path.parents:
             return True
         home = "cpu" if item.path.parent.name in NATIVE_FOLDERS else "sim"
-        given = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        given = backend_of(item)
         if (home, given) == ("cpu", "ascend"):
             return False
         return (given if isinstance(given, str) else home) in chosen_backends(config)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+class OnlyAscendRefuses(Exception):
+    """`ascend` refuses a program that `sim` compiles. It is no pypto.Error, so no test mistakes it for its own."""
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A refusal is a skip only under the marker `ascend_refuses`, which fails the test once the refusal is gone."""
+    marker = item.get_closest_marker("ascend_refuses")
+    if marker is None or backend_of(item) != "ascend":
+        return (yield)
+    (words,) = marker.args
+    try:
+        yield
+    except OnlyAscendRefuses as refusal:
+        if words not in str(refusal):
+            raise
+        pytest.skip(f"not on the chip: {refusal}")
+    pytest.fail(f"ascend no longer refuses this with {words!r}: remove the marker")
 
 
 @pytest.fixture(params=["tensormap", "host-build-graph"])
@@ -84,8 +109,9 @@ def execute(program, args, **options):
     except UnsupportedError as refusal:
         if config.backend != "ascend":
             raise
-        compiled_for(program, args, RunConfig(**options | {"backend": "sim"}))  # what every backend refuses is no skip
-        pytest.skip(f"not on the chip: {refusal.cause}")
+        # What every backend refuses is raised here, as it is.
+        compiled_for(program, args, RunConfig(**options | {"backend": "sim"}))
+        raise OnlyAscendRefuses(refusal.cause) from refusal
     return compiled.run(*args, config=config)
 
 

@@ -1,11 +1,12 @@
 """Random programs give what an eager NumPy reading of their text gives. PYPTO_RANDOM_PROGRAMS sets how many."""
 
+import collections
 import itertools
 import linecache
 import os
 
 import numpy as np
-from hypothesis import Phase, event, given, note, settings
+from hypothesis import Phase, given, note, settings
 
 import pypto
 import pypto.language as pl
@@ -18,6 +19,8 @@ from . import oracle
 from .generator import SIDE, programs
 
 COUNT = int(os.environ.get("PYPTO_RANDOM_PROGRAMS", "16"))
+FLOOR, FLOOR_ON_ASCEND = 0.75, 0.4
+"""The share of the runs that must not be refused. The chip lacks instructions for some of the dtypes."""
 TABLE = np.array([3, 0, 7, 1, 4, 9, 2, 6], np.int32)
 unshrunk = settings(max_examples=COUNT, phases=[Phase.generate])  # a program comes from one seed, which cannot shrink
 _numbers = itertools.count()
@@ -47,31 +50,40 @@ def compiled_and_run(text, memory, args, starts, config):
     return main_of(text, pl).compile(*args, config=config).run(*args)
 
 
-def is_fair_refusal(error, runtime):
+def is_fair_refusal(error, backend, runtime):
     """The generator does not avoid what replay would freeze, a tensor that outlives its scope, or what a chip lacks."""
     is_frozen = (error.code, runtime) == ("graph", "host-build-graph")
-    causes = "is used after the scope", "has no instruction for this", "has its init_value"
+    causes = ["is used after the scope"]
+    if backend == "ascend":
+        causes += ["does not take", "has its init_value"]
     return is_frozen or any(cause in error.cause for cause in causes)
 
 
-@unshrunk
-@given(programs())
-def test_a_program_gives_the_eager_result_or_is_refused(backend, case):
-    text, dtype, starts = case
-    note(text)
-    expected, args = arguments(dtype, starts)
-    main_of(text, oracle)(*map(oracle.Tensor, args))
-    for runtime in ("tensormap", "host-build-graph"):
-        actual, args = arguments(dtype, starts)
-        try:
-            report = compiled_and_run(text, actual, args, starts, RunConfig(backend=backend, runtime=runtime))
-        except pypto.Error as error:
-            if not is_fair_refusal(error, runtime):
-                raise
-            event(f"refused: {error.code}")
-            continue
-        event(f"replayed: {report.graphs_replayed > 0}") if report.graphs_recorded else None
-        np.testing.assert_array_equal(actual.astype(float), expected.astype(float), err_msg=runtime)
+def test_a_program_gives_the_eager_result_or_is_refused(backend):
+    verdicts = collections.Counter()
+
+    @unshrunk
+    @given(programs())
+    def compare(case):
+        text, dtype, starts = case
+        note(text)
+        expected, args = arguments(dtype, starts)
+        main_of(text, oracle)(*map(oracle.Tensor, args))
+        for runtime in ("tensormap", "host-build-graph"):
+            actual, args = arguments(dtype, starts)
+            try:
+                compiled_and_run(text, actual, args, starts, RunConfig(backend=backend, runtime=runtime))
+            except pypto.Error as error:
+                if not is_fair_refusal(error, backend, runtime):
+                    raise
+                verdicts[error.cause] += 1
+                continue
+            np.testing.assert_array_equal(actual.astype(float), expected.astype(float), err_msg=runtime)
+            verdicts["compared"] += 1
+
+    compare()
+    floor = FLOOR_ON_ASCEND if backend == "ascend" else FLOOR
+    assert verdicts["compared"] >= floor * verdicts.total(), verdicts
 
 
 @unshrunk
@@ -94,5 +106,5 @@ def test_a_program_prints_and_parses_back_after_every_pass(case):
             lowering.runnable(program), settings_of(RunConfig(backend="sim", runtime="host-build-graph")), check
         )
     except pypto.Error as error:
-        if not is_fair_refusal(error, "host-build-graph"):
+        if not is_fair_refusal(error, "sim", "host-build-graph"):
             raise

@@ -6,7 +6,6 @@ from pypto.ops import primitives
 from pypto.testing import assert_conforms, conformance
 from pypto.testing.__main__ import main
 from pypto_backend_sim import SimBackend
-from pypto_core import installed
 
 BACKEND = """
     class Wrong(Rewriter):
@@ -60,10 +59,26 @@ def test_sim_conforms_and_the_cases_reach_the_primitives(monkeypatch):
     assert {name for name in primitives.__all__ if getattr(primitives, name) not in seen} == {"move"}  # folded away
 
 
-def test_the_backend_under_test_conforms(backend):
-    if not installed().backends[backend].runs_on_host:
-        pytest.skip("it has a suite of its own")
-    assert_conforms(backend=backend, runtime="tensormap")
+ASCEND_LACKS = {
+    "integers_wrap_and_truncate [ascend, tensormap]": "TDIVS does not take INT32",
+    "every_narrow_result_is_rounded [ascend, tensormap]": "TADDS does not take BF16",
+    "a_tile_keeps_its_value_when_its_source_is_written [ascend, tensormap]": "[aliased-arguments]",
+    "overlapping_arguments_order_tasks [ascend, tensormap]": "[aliased-arguments]",
+    "a_division_by_zero_stops_the_run [ascend, tensormap]": "does not point at the line that fails",
+    "a_kernel_prints [ascend, tensormap]": "pl.print has no effect on the chip",
+    "the_members_of_a_group_share_a_pipe [ascend, tensormap]": "a Group whose kernels talk through pipes",
+}
+"""The cases that `ascend` does not pass, with the words that say why."""
+
+
+def test_the_backend_under_test_passes_every_case_but_those_that_it_is_known_to_lack(backend):
+    outcomes = list(conformance.outcomes(backend, "tensormap"))
+    lacking = {outcome.title: outcome.detail for outcome in outcomes if outcome.verdict != conformance.PASSED}
+    expected = ASCEND_LACKS if backend == "ascend" else {}
+    assert lacking.keys() == expected.keys(), lacking
+    for title, words in expected.items():
+        assert words in lacking[title]
+    assert len(outcomes) - len(lacking) >= 23
 
 
 @pytest.mark.parametrize(
