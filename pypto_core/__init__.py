@@ -31,6 +31,7 @@ from .nodes import (
     ParamDirection,
     Program,
     Value,
+    is_operand,
     type_of,
     values_in,
 )
@@ -110,6 +111,7 @@ __all__ = [
     "has_side_effects",
     "hookimpl",
     "installed",
+    "is_operand",
     "primitive",
     "promote",
     "structural_equal",

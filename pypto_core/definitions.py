@@ -13,7 +13,8 @@ from .builder import Builder, current_builder
 from .effects import summarize
 from .errors import OperandError
 from .liveness import Liveness
-from .nodes import Block, Effects, Op, Value, values_in
+from .nodes import Block, Effects, Op, Program, Value, values_in
+from .types import DYNAMIC, can_stand_for
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +34,9 @@ class OpDef(Generic[P, R]):
     """Whether exactly one of its regions runs, once, and its results are what that region yields."""
     ends_loop = False
     """Whether it may leave the loop that it stands in, whose results are then the carries as they were on entry."""
+    strict = False
+    """Whether its signature declares all its arguments, so that `verify` holds every use to it, not only a user's."""
+    program_rule: Callable[[Op, Program], None] | None = None
 
     def __init__(self, function: Callable[P, R], name: str = "") -> None:
         self.function: Callable[..., R] = function
@@ -72,11 +76,25 @@ class OpDef(Generic[P, R]):
         except TypeError as problem:
             raise OperandError(f"{self!r}: {problem}", fix=f"write {self!r}({', '.join(self.defaults)})") from None
         bound = self.bind(args, keywords)
-        for name, arg in bound.items():
-            kind = self.kinds[name]
-            if not kind.accepts(arg):
-                raise OperandError(f"{self!r} cannot take {describe(arg)} as `{name}`", fix=f"pass {kind.words}")
+        self._check_arguments(bound)
         return bound
+
+    def check_use(self, op: Op) -> None:
+        """Raise an `OperandError` unless an op in the IR has the declared arguments. `verify` asks if `strict`."""
+        self._check_arguments(op.args)
+
+    def _check_arguments(self, args: Mapping[str, Any]) -> None:
+        kinds = self.kinds
+        if args.keys() != kinds.keys():
+            raise OperandError(f"{self!r} takes ({', '.join(kinds)}), and has ({', '.join(args)})")
+        for name, arg in args.items():
+            if not kinds[name].accepts(arg):
+                raise OperandError(f"{self!r} cannot take {describe(arg)} as `{name}`", fix=f"pass {kinds[name].words}")
+
+    def verifies(self, rule: Callable[[Op, Program], None]) -> Callable[[Op, Program], None]:
+        """Decorate a further rule for `verify`: `rule(op, program)` raises an `Error` where it does not hold."""
+        self.program_rule = rule
+        return rule
 
     def __call__(self, *args: P.args, **keywords: P.kwargs) -> R:
         bound = self.bind(args, keywords)
@@ -120,8 +138,10 @@ class Primitive(OpDef[P, R]):
         aliases: str,
         ordered: bool,
         ends_loop: bool = False,
+        strict: bool = False,
     ) -> None:
         super().__init__(function)
+        self.strict = strict
         self.ends_loop = ends_loop
         self._tensor_roles = (reads.split(), writes.split(), aliases.split())
         self._ordered = ordered
@@ -137,6 +157,19 @@ class Primitive(OpDef[P, R]):
         results = self.function(**args)
         self.emit(args, values_in(results))
         return results
+
+    def check_use(self, op: Op) -> None:
+        self._check_arguments(op.args)
+        try:
+            expected = values_in(self.function(**op.args))
+        except OperandError:
+            # Folding can show that a view of a run-time shape will fail. That is reported if the op ever runs.
+            if any(DYNAMIC in result.shape for result in op.results):
+                return
+            raise
+        pairs = zip(op.results, expected, strict=False)
+        if len(op.results) != len(expected) or not all(can_stand_for(mine.type, rule.type) for mine, rule in pairs):
+            raise OperandError(f"{self!r} gives {describe(tuple(expected))} here, and not {describe(op.results)}")
 
     def effects(self, args: Mapping[str, Any]) -> Effects:
         if not (self._ordered or any(self._tensor_roles)):
@@ -159,8 +192,10 @@ class Composite(OpDef[P, R]):
         updates: str = "",
         in_orchestration: OpDef[..., Any] | None = None,
         synonyms: Mapping[str, str] | None = None,
+        strict: bool = False,
     ) -> None:
         super().__init__(function, name)
+        self.strict = strict
         self.updates = updates
         """The tile parameter whose variable takes the result, when a user calls it as a statement."""
         self.in_orchestration = in_orchestration
@@ -175,6 +210,13 @@ class Composite(OpDef[P, R]):
             check_boxes(self, bound, named[VALID_BOXES])
             bound[VALID_BOXES] = named[VALID_BOXES]
         return bound
+
+    def check_use(self, op: Op) -> None:
+        """Its result types are checked when it is expanded."""
+        args = _without_boxes(op.args)
+        self._check_arguments(args)
+        if VALID_BOXES in op.args:
+            check_boxes(self, args, op[VALID_BOXES])
 
     def apply(self, args: dict[str, Any]) -> R:
         builder = current_builder()
@@ -284,9 +326,16 @@ class Construct(OpDef[P, None]):
     """
 
     def __init__(
-        self, function: Callable[P, None], name: str = "", *, carries: str = "", runs_once: bool = False
+        self,
+        function: Callable[P, None],
+        name: str = "",
+        *,
+        carries: str = "",
+        runs_once: bool = False,
+        strict: bool = False,
     ) -> None:
         super().__init__(function, name)
+        self.strict = strict
         self.carries = carries
         self.runs_once = runs_once
 
@@ -295,17 +344,28 @@ class Construct(OpDef[P, None]):
 
 
 def primitive(
-    *, reads: str = "", writes: str = "", aliases: str = "", ordered: bool = False, ends_loop: bool = False
+    *,
+    reads: str = "",
+    writes: str = "",
+    aliases: str = "",
+    ordered: bool = False,
+    ends_loop: bool = False,
+    strict: bool = False,
 ) -> Callable[[Callable[P, R]], Primitive[P, R]]:
-    """Define a primitive. `reads`, `writes` and `aliases` name its tensor parameters, separated by spaces."""
+    """Define a primitive. `reads`, `writes` and `aliases` name its tensor parameters, separated by spaces.
+
+    `Effects` explains `ordered`, and `OpDef` the other options.
+    """
     return lambda function: Primitive(
-        function, reads=reads, writes=writes, aliases=aliases, ordered=ordered, ends_loop=ends_loop
+        function, reads=reads, writes=writes, aliases=aliases, ordered=ordered, ends_loop=ends_loop, strict=strict
     )
 
 
-def construct(*, carries: str = "", runs_once: bool = False) -> Callable[[Callable[P, None]], Construct[P]]:
+def construct(
+    *, carries: str = "", runs_once: bool = False, strict: bool = False
+) -> Callable[[Callable[P, None]], Construct[P]]:
     """Define an op with regions. `Construct` explains the options."""
-    return lambda function: Construct(function, carries=carries, runs_once=runs_once)
+    return lambda function: Construct(function, carries=carries, runs_once=runs_once, strict=strict)
 
 
 def composite(function: Callable[P, R]) -> Composite[P, R]:

@@ -60,6 +60,8 @@ def _facts(function: Function) -> Iterator[tuple[Any, Any]]:
             yield ("results", define(op.results)), op.span
         yield ("yields", spell(block.results)), where
 
-    attributes = {name: spell(arg) for name, arg in function.attributes.items()}
+    attributes = [
+        {name: spell(arg) for name, arg in table.items()} for table in (function.attributes, function.user_attributes)
+    ]
     yield (function.func_type, function.directions, attributes), function.span
     yield from block_facts(function.body, function.span)

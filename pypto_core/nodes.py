@@ -56,7 +56,13 @@ Operand: TypeAlias = Value | int | float
 _LITERAL_TYPES = {bool: ScalarType(DataType.BOOL), int: ScalarType(DataType.INDEX), float: ScalarType(DataType.FP32)}
 
 
+def is_operand(item: Any) -> bool:
+    """Whether something is a value or a literal."""
+    return type(item) is Value or type(item) in _LITERAL_TYPES
+
+
 def type_of(operand: Operand) -> Type:
+    """The type of a value or a literal."""
     return operand.type if isinstance(operand, Value) else _LITERAL_TYPES[type(operand)]
 
 
@@ -230,12 +236,18 @@ def as_python(node: object) -> str:
 
 @attrs.frozen(eq=False)
 class Function:
+    """Orchestration or a kernel. Passes and backends read `attributes`, and may add their own.
+
+    `user_attributes` is what the user wrote. It shows in `attributes` too, but never under a name of the compiler's.
+    """
+
     name: str
     func_type: FunctionType
     body: Block
     directions: tuple[ParamDirection, ...]
     attributes: Mapping[str, Any] = attrs.field(factory=dict)
     span: Span | None = None
+    user_attributes: Mapping[str, Any] = attrs.field(factory=dict)
 
     requires_runtime_binding = False
 

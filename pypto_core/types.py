@@ -68,3 +68,14 @@ class TensorType(Type):
     layout: TensorLayout = TensorLayout.ND
     ragged: bool = False
     symbols: tuple[str, ...] = attrs.field(default=(), eq=False)
+
+
+def can_stand_for(actual: Type, declared: Type) -> bool:
+    """Whether a value may stand where the IR declares a type. Either may know more than the other of a tensor."""
+    if actual == declared:
+        return True
+    if isinstance(actual, TensorType) != isinstance(declared, TensorType) or len(actual.shape) != len(declared.shape):
+        return False
+    is_same_dtype = actual.dtype is declared.dtype or {actual.dtype, declared.dtype} == {DataType.INDEX, DataType.INT64}
+    extents = zip(actual.shape, declared.shape, strict=True)
+    return is_same_dtype and all(m == n or DYNAMIC in (m, n) for m, n in extents)

@@ -410,7 +410,7 @@ class _Array:
         """Set one element. A tensor is changed in place; a tile or an array gives a new one. None is "no task"."""
 array: _Array
 assemble = _ops.assemble
-def at(level: Any, role: Any = ..., *, optimizations: Any = ..., deps: Any = ..., no_dep_args: Any = ..., dumps: Any = ..., allow_early_resolve: bool = ..., name_hint: str = ..., windowize: bool = ...) -> Any:
+def at(level: Any, role: Any = ..., *, optimizations: Any = ..., no_dep_args: Any = ..., dumps: Any = ..., name_hint: str = ..., windowize: bool = ..., deps: Any = ..., predicate: Any = ..., allow_early_resolve: Any = ...) -> Any:
     """`with pl.at(level=pl.Level.CORE_GROUP) as tid:` runs its body as one task."""
 auto_chunk: Any
 auto_incore: Any
@@ -566,7 +566,7 @@ slice = _ops.slice
 sort32 = _ops.sort32
 def split_aiv(n: Any, *, mode: Any) -> Any:
     """`for lane in pl.split_aiv(2, mode=...):` runs its body on both vector lanes."""
-def spmd(core_num: Any, *, sync_start: bool = ..., name_hint: str = ..., optimizations: Any = ..., deps: Any = ..., allow_early_resolve: bool = ..., predicate: Any = ...) -> Any:
+def spmd(core_num: Any, *, name_hint: str = ..., optimizations: Any = ..., deps: Any = ..., predicate: Any = ..., allow_early_resolve: Any = ..., sync_start: Any = ...) -> Any:
     """`for block in pl.spmd(n):` or `with pl.spmd(n) as tid:` runs its body as one task of n blocks."""
 def spmd_submit(*args: Any, **options: Any) -> Any:
     """`result, tid = pl.spmd_submit(kernel, *args, core_num=n)` does so with n blocks."""

@@ -9,8 +9,9 @@ from typing import Any
 from pypto_core import Error, Function, FunctionType, Program, ProgramError, UnsupportedError
 
 from ..ops.enums import Level, Role
+from ..ops.function_attributes import COMPILERS_OWN, KERNEL_HELPER, seen_by_passes
 from ..tracebacks import caller_span, user_facing
-from .parser.assembly import KERNEL_HELPER, SOURCES, Assembly
+from .parser.assembly import SOURCES, Assembly
 from .source import Source, source_of
 from .unsupported import EXTERNAL, MULTI_RANK
 
@@ -38,11 +39,16 @@ def configure(
     graph: str | None = None,
     strict_ssa: bool = False,
     external_source: Any = None,
+    compiler_attrs: Mapping[str, Any] | None = None,
 ) -> Source:
-    """Apply a decorator's options."""
-    if not isinstance(type, FunctionType | None) or not isinstance(level, Level | None):
-        raise ProgramError("type= takes a pl.FunctionType, and level= a pl.Level")
-    if not isinstance(attrs, Mapping | None) or not isinstance(auto_scope, bool | None):
+    """Apply a decorator's options. Only printed IR has `compiler_attrs`."""
+    if not (
+        isinstance(type, FunctionType | None) and isinstance(level, Level | None) and isinstance(role, Role | None)
+    ):
+        raise ProgramError("type= takes a pl.FunctionType, level= a pl.Level, and role= a pl.Role")
+    if not all(isinstance(table, Mapping | None) for table in (attrs, compiler_attrs)) or not isinstance(
+        auto_scope, bool | None
+    ):
         raise ProgramError("attrs= takes a dict, and auto_scope= True or False")
     if graph is not None and (type not in (None, FunctionType.Graph) or not graph or not isinstance(graph, str)):
         raise ProgramError(
@@ -50,7 +56,10 @@ def configure(
             fix="give graph= a non-empty string, and drop type=",
         )
     source.func_type = FunctionType.Graph if graph else type or FunctionType.Opaque
-    source.attributes.update(attrs or {})
+    source.user_attributes.update(attrs or {})
+    if source.printed_format == 1:  # which has one table for the user's and the compiler's
+        compiler_attrs = {name: source.user_attributes.pop(name) for name in attrs or () if name in COMPILERS_OWN}
+    source.attributes.update({**seen_by_passes(source.user_attributes), **(compiler_attrs or {})})
     if graph:
         source.attributes["graph"] = graph
     if auto_scope is not None and source.func_type.is_kernel:
@@ -65,6 +74,8 @@ def configure(
         return refuse_later(source, EXTERNAL)
     if (level and level.value > Level.CHIP.value) or role is Role.SubWorker:
         return refuse_later(source, MULTI_RANK)
+    if role is Role.Orchestrator and source.func_type.is_kernel:
+        raise ProgramError(f"a function of type {source.func_type.name} is no Orchestrator", fix="drop role=")
     return source
 
 
@@ -80,7 +91,7 @@ def configured(source: Source, options: Mapping[str, Any]) -> Source:
     """`configure`, for options that a user wrote."""
     known = list(inspect.signature(configure).parameters)[1:]
     if unknown := [name for name in options if name not in known]:
-        raise ProgramError(f"this decorator has no option {unknown[0]}=", fix=f"use any of: {', '.join(known)}")
+        raise ProgramError(f"this decorator has no option {unknown[0]}=", fix=f"use any of: {', '.join(known[:-1])}")
     return configure(source, **options)
 
 

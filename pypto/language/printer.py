@@ -32,10 +32,11 @@ from pypto_core.nodes import as_python
 from ..ops import control
 from ..ops import primitives as prim
 from ..ops.enums import MaskPattern, ScopeMode
+from ..ops.function_attributes import COMPILERS_OWN
 from .namespaces import spelt
 from .parser.expressions import SCALAR_OPERATORS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = f"# pypto-ir {FORMAT_VERSION}\nimport pypto.language as pl\n\n"
 _RESERVED = {"pl", "self", "float", "_", "attrs", *keyword.kwlist}
 
@@ -116,7 +117,7 @@ class _FunctionPrinter:
         return ", ".join(map(self._text, args))
 
     def _tuple(self, args: Sequence[Any]) -> str:
-        return f"({self._list(args)}{',' * (len(args) == 1)})"
+        return f"({self._list(args)},)" if len(args) == 1 else f"({self._list(args)})"
 
     @staticmethod
     def _given(op: Op, *without: str) -> dict[str, Any]:
@@ -143,15 +144,10 @@ class _FunctionPrinter:
         return f"pl.{spelt(op.name)}({', '.join(parts)})"
 
     def function(self, function: Function) -> list[str]:
-        attributes = dict(function.attributes)
-        options = {"type": function.func_type}
-        options |= {name: attributes.pop(name) for name in ("graph", "auto_scope") if name in attributes}
-        self._line(
-            f"@pl.function({', '.join(self._keywords(options | ({'attrs': attributes} if attributes else {})))})"
-        )
+        self._line(f"@pl.function({', '.join(self._keywords(_decorator_options(function)))})")
         self._line(f"def {function.name}(")
-        for text in ["self"] * (self.functions is not None):
-            self._line(f"    {text},")
+        if self.functions is not None:
+            self._line("    self,")
         for param, direction in zip(function.params, function.directions, strict=True):
             text = type_text(param.type)
             text = text if direction is ParamDirection.In else f"pl.{direction.name}[{text}]"
@@ -185,11 +181,15 @@ class _FunctionPrinter:
         self._line(text)
 
     def _for(self, op: Op) -> None:
-        index, *carries = op.regions[0].params
+        (index,), carries = op.index_params, [carry.param for carry in op.carries]
         parts = [self._text(op[name]) for name in ("start", "stop", "step")]
         is_written = op["kind"] != "lanes" and op["step"] != 0
-        parts += self._keywords(self._given(op, "start", "stop", "step", "init_values", *["kind"] * is_written))
-        parts += [f"init_values={self._tuple(op['init_values'])}"] * bool(carries)
+        options = self._given(op, "start", "stop", "step", "init_values")
+        if is_written:
+            options.pop("kind", None)
+        parts += self._keywords(options)
+        if carries:
+            parts.append(f"init_values={self._tuple(op.initial_values)}")
         target = self._name(index) + (f", {self._tuple(carries)}" if carries else "")
         self._line(f"for {target} in pl.{op['kind'] if is_written else spelt(op.name)}({', '.join(parts)}):")
         self._region(op, op.regions[0])
@@ -251,6 +251,23 @@ class _FunctionPrinter:
             text = f"{callee}({', '.join(parts)})"
         alone = "," if op["named"] and len(targets) == 1 else ""
         self._line(f"{', '.join(targets)}{alone} = {text}" if op.results else text)
+
+
+def _decorator_options(function: Function) -> dict[str, Any]:
+    # A pass may have changed or dropped an attribute that the user set, and then its word counts.
+    users = {
+        name: item
+        for name, item in function.user_attributes.items()
+        if name in COMPILERS_OWN or name in function.attributes
+    }
+    compilers = {
+        name: item
+        for name, item in function.attributes.items()
+        if name in COMPILERS_OWN or name not in users or users[name] is not item
+    }
+    options: dict[str, Any] = {"type": function.func_type}
+    options |= {name: compilers.pop(name) for name in ("graph", "auto_scope") if name in compilers}
+    return options | {keyword: table for keyword, table in (("attrs", users), ("compiler_attrs", compilers)) if table}
 
 
 def _is_default(arg: Any, default: Any) -> bool:

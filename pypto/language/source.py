@@ -7,6 +7,7 @@ import builtins
 import functools
 import inspect
 import linecache
+import re
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -29,11 +30,14 @@ class Source:
     lookup: Lookup
     func_type: FunctionType = FunctionType.Opaque
     attributes: dict[str, Any] = attrs.field(factory=dict)
+    user_attributes: dict[str, Any] = attrs.field(factory=dict)
     is_jit: bool = False
     trusted: bool = True
     """False for text, which may call nothing but the language and a few builtins."""
     is_printed: bool = False
     """True for printed IR, in which no write is implied."""
+    printed_format: int = 0
+    """The format version in the first line of its file, if it has one."""
     siblings: Mapping[str, Source] | None = None
     """For a method, what `self.` reaches."""
     refusal: Callable[[], None] | None = None
@@ -71,6 +75,12 @@ class Source:
         return Span(self.file, node.lineno, node.col_offset, node.end_col_offset if one_line else 0)
 
 
+def printed_format_of(text: str) -> int:
+    """The format version of printed IR, or 0 for any other text."""
+    header = re.match(r"# pypto-ir (\d{1,9})\b", text)
+    return int(header[1]) if header else 0
+
+
 def source_of(function: Any, **fields: Any) -> Source:
     """Call this while the function is being decorated: that is when the locals around it can be seen."""
     function = inspect.unwrap(function) if callable(function) else function
@@ -80,6 +90,7 @@ def source_of(function: Any, **fields: Any) -> Source:
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, function.__globals__)
     reader = functools.partial(_find_definition, lines, code)
+    fields["printed_format"] = printed_format_of(lines[0] if lines else "")
     return Source(function.__name__, code.co_filename, reader, _lookup_for(function), function=function, **fields)
 
 

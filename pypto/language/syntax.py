@@ -10,11 +10,11 @@ import attrs
 from pypto_core import Construct, DataType, ProgramError, Value
 
 from ..ops.enums import Level, Role, ScopeMode, SplitMode
-from ..ops.kinds import Index, Scalar, TaskIds, Tensor
+from ..ops.kinds import Index, Scalar, Tensor
+from ..ops.launch_options import takes_launch_options
 
 P = ParamSpec("P")
 
-Deps = tuple[TaskIds | None, ...] | None
 Carries = tuple[Any, ...] | None
 
 
@@ -90,15 +90,14 @@ def yield_(values: Any) -> None:
 
 
 @Keyword
+@takes_launch_options(has_blocks=False)
 def at(
     level: Level,
     role: Role | None = None,
     *,
     optimizations: tuple[Optimization, ...] | None = None,
-    deps: Deps = None,
     no_dep_args: tuple[Tensor, ...] | None = None,
     dumps: tuple[Tensor, ...] | None = None,
-    allow_early_resolve: bool = False,
     name_hint: str = "",
     windowize: bool = False,
 ) -> None:
@@ -106,15 +105,12 @@ def at(
 
 
 @Keyword
+@takes_launch_options(has_blocks=True)
 def spmd(
     core_num: Index,
     *,
-    sync_start: bool = False,
     name_hint: str = "",
     optimizations: tuple[Optimization, ...] | None = None,
-    deps: Deps = None,
-    allow_early_resolve: bool = False,
-    predicate: Any = None,
 ) -> None:
     """`for block in pl.spmd(n):` or `with pl.spmd(n) as tid:` runs its body as one task of n blocks."""
 
@@ -140,25 +136,20 @@ def manual_scope() -> None:
 
 
 @Keyword
+@takes_launch_options(has_blocks=False)
 def submit(
     *,
-    deps: Deps = None,
     dumps: tuple[Tensor, ...] | None = None,
-    allow_early_resolve: bool = False,
-    predicate: Any = None,
 ) -> None:
     """`result, tid = pl.submit(kernel, *args)` calls a kernel and names its task."""
 
 
 @Keyword
+@takes_launch_options(has_blocks=True)
 def spmd_submit(
     *,
     core_num: Index,
-    sync_start: bool = False,
-    deps: Deps = None,
     dumps: tuple[Tensor, ...] | None = None,
-    allow_early_resolve: bool = False,
-    predicate: Any = None,
 ) -> None:
     """`result, tid = pl.spmd_submit(kernel, *args, core_num=n)` does so with n blocks."""
 

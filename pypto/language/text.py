@@ -19,7 +19,7 @@ from .parser.assembly import Assembly
 from .parser.calls import TEXT_BUILTINS
 from .parser.scopes import Scopes
 from .printer import FORMAT_VERSION
-from .source import Source
+from .source import Source, printed_format_of
 
 MAX_TEXT_BYTES = 64 << 20
 
@@ -33,10 +33,10 @@ class TextSyntaxError(Error, SyntaxError):
 class _Module:
     """The top level of a text: imports of the language, constants, and decorated definitions."""
 
-    def __init__(self, file: str, is_printed: bool) -> None:
+    def __init__(self, file: str, printed_format: int) -> None:
         from .. import language
 
-        self.file, self.is_printed = file, is_printed
+        self.file, self.printed_format = file, printed_format
         self.language = language
         self.names: dict[str, Any] = {**TEXT_BUILTINS, "pl": language}
         self.found: list[Function | Program] = []
@@ -47,7 +47,15 @@ class _Module:
         def lookup(name: str) -> Any:
             return (lambda: self.names[name]) if name in self.names else None
 
-        return Source(name, self.file, lambda: tree, lookup, trusted=False, is_printed=self.is_printed)
+        return Source(
+            name,
+            self.file,
+            lambda: tree,
+            lookup,
+            trusted=False,
+            is_printed=self.printed_format > 0,
+            printed_format=self.printed_format,
+        )
 
     def read(self, node: ast.stmt) -> None:
         with Builder(isolated=True), self.reader.at(node):
@@ -123,13 +131,14 @@ def parse(code: str, filename: str = "") -> Function | Program:
     code = code.removeprefix("\ufeff")
     file = filename or f"<text {hashlib.sha256(code.encode(errors='replace')).hexdigest()[:8]}>"
     linecache.cache[file] = len(code), None, re.split(r"(?<=\n)", code), file
-    if (header := re.match(r"# pypto-ir (\d{1,9})\b", code)) and int(header[1]) > FORMAT_VERSION:
+    printed_format = printed_format_of(code)
+    if printed_format > FORMAT_VERSION:
         raise ProgramError(
-            f"this text has IR format {header[1]}, and this SDK reads up to {FORMAT_VERSION}",
+            f"this text has IR format {printed_format}, and this SDK reads up to {FORMAT_VERSION}",
             Span(file, 1),
             fix="upgrade pypto-sdk",
         )
-    module = _Module(file, is_printed=bool(header))
+    module = _Module(file, printed_format)
     try:
         for node in _syntax_tree(code, file).body:
             module.read(node)

@@ -10,25 +10,28 @@ import attrs
 from pypto_core import (
     ArgDirection,
     Builder,
-    Construct,
     DataType,
     Function,
     FunctionType,
     Launch,
     Op,
     Operand,
+    Program,
     ProgramError,
     RunError,
     ScalarType,
     Value,
     construct,
+    describe,
     primitive,
     summarize,
     type_of,
+    values_in,
 )
 
 from .enums import ScopeMode, SplitMode
 from .kinds import Index, Scalar, TaskIds, Tensor
+from .launch_options import takes_launch_options
 
 INDEX = ScalarType(DataType.INDEX)
 TASK_ID = ScalarType(DataType.TASK_ID)
@@ -36,7 +39,7 @@ TASK_ID = ScalarType(DataType.TASK_ID)
 LoopKind = Literal["range", "parallel", "unroll", "pipeline", "lanes"]
 
 
-@construct(carries="init_values")
+@construct(carries="init_values", strict=True)
 def for_(
     start: Index,
     stop: Index,
@@ -52,85 +55,102 @@ def for_(
     """
 
 
-@construct(carries="init_values")
+@construct(carries="init_values", strict=True)
 def while_(init_values: tuple[Value | Scalar, ...] = ()) -> None:
     """Repeat the region until the `cond` that stands directly in it fails. The results are the carries then."""
 
 
-@primitive(ordered=True, ends_loop=True)
+@primitive(ordered=True, ends_loop=True, strict=True)
 def cond(condition: Scalar) -> None:
     """Leave the enclosing `while` unless the condition is non-zero."""
 
 
-@construct(runs_once=True)
+@construct(runs_once=True, strict=True)
 def if_(condition: Scalar) -> None:
     """Run the first region if the condition is non-zero, else the second."""
 
 
-@construct(runs_once=True)
+@construct(runs_once=True, strict=True)
 def scope(mode: ScopeMode = ScopeMode.AUTO) -> None:
     """A runtime scope: a tier of the heap, in which edges are inferred unless it is MANUAL."""
 
 
-@Construct
+@construct(strict=True)
+@takes_launch_options(has_blocks=False)
 def at(
     name_hint: str = "",
-    deps: tuple[TaskIds, ...] = (),
     no_dep_args: tuple[Tensor, ...] = (),
     split: SplitMode | None = None,
     slot_num: int | None = None,
-    allow_early_resolve: bool = False,
 ) -> None:
     """A kernel written in place. Its one result, if it has one, is its TaskId."""
 
 
-@Construct
-def spmd(
-    core_num: Index,
-    name_hint: str = "",
-    deps: tuple[TaskIds, ...] = (),
-    predicate: tuple[Any, ...] | None = None,
-    split: SplitMode | None = None,
-    slot_num: int | None = None,
-    allow_early_resolve: bool = False,
-    sync_start: bool = False,
-) -> None:
+@construct(strict=True)
+@takes_launch_options(has_blocks=True)
+def spmd(core_num: Index, name_hint: str = "", split: SplitMode | None = None, slot_num: int | None = None) -> None:
     """As `at`, run once per block. The region may take the block's index."""
 
 
-@Construct
+@construct(strict=True)
 def cluster(name_hint: str = "") -> None:
     """The kernels in the region run together, on one cluster of cores."""
 
 
-@Construct
+@construct(strict=True)
 def split_aiv(mode: SplitMode) -> None:
     """The region runs on both vector lanes, and takes the lane's index."""
 
 
-@Construct
+@construct(strict=True)
+@takes_launch_options(
+    has_blocks=True, order="callee args named core_num deps predicate no_dep directions allow_early_resolve sync_start"
+)
 def call(
     callee: str,
     args: tuple[Value | Scalar, ...],
     named: bool = False,
     core_num: Index | None = None,
-    deps: tuple[TaskIds, ...] = (),
-    predicate: tuple[Any, ...] | None = None,
     no_dep: tuple[int, ...] = (),
     directions: tuple[ArgDirection, ...] | None = None,
-    allow_early_resolve: bool = False,
-    sync_start: bool = False,
 ) -> None:
     """Call a function. From orchestration, a call to a kernel submits a task of `core_num` blocks (default 1).
 
     The results are those of the callee's that are neither its parameters nor literals, then the TaskId if `named`.
     Each scalar argument has its parameter's dtype, or is a literal that it holds. No block runs if `core_num` <= 0.
     `predicate` is (tensor, indices, comparison, number), `no_dep` holds places in `args`, and `directions` has
-    one entry per tensor in `args`.
+    one entry per tensor in `args`. Build it with `emit_call`.
     """
 
 
-@primitive(ordered=True)
+@for_.verifies
+def _has_one_index(op: Op, program: Program) -> None:
+    if [param.type for param in op.index_params] != [INDEX]:
+        raise ProgramError("the region of a `for` takes an INDEX, and then the carries")
+
+
+@if_.verifies
+def _has_two_arms(op: Op, program: Program) -> None:
+    if len(op.regions) != 2 or op.index_params:
+        raise ProgramError("an `if` has two regions, which take nothing")
+
+
+@call.verifies
+def _matches_its_callee(op: Op, program: Program) -> None:
+    callee = program.functions.get(op["callee"])
+    if callee is None:
+        raise ProgramError(f"there is no function `{op['callee']}` to call")
+    if len(op["args"]) != len(callee.params):
+        raise ProgramError(f"`{callee.name}` takes {len(callee.params)} arguments, and is given {len(op['args'])}")
+    for arg, param in zip(op["args"], callee.params, strict=True):
+        if isinstance(type_of(arg), ScalarType) != param.is_scalar:
+            raise ProgramError(f"`{callee.name}` takes {describe(param)}, and is given {describe(arg)}")
+    tensor_count = sum(arg.is_tensor for arg in values_in(op["args"]))
+    if op["directions"] is not None and len(op["directions"]) != tensor_count:
+        raise ProgramError(f"this call has {tensor_count} tensors, and {len(op['directions'])} directions")
+
+
+@primitive(ordered=True, strict=True)
 def join(deps: tuple[TaskIds, ...]) -> Value:
     """A task that does nothing but wait for others."""
     return Value(TASK_ID)

@@ -116,7 +116,8 @@ def mutated_text(text, random):
     for _ in range(random.choice([1, 1, 1, 2, 3])):
         with contextlib.suppress(IndexError, SyntaxError):  # nothing to choose from, or a piece that cannot stand alone
             _change_tree(tree, random)
-    return "# pypto-ir 1\n" * text.startswith("# pypto-ir") + ast.unparse(ast.fix_missing_locations(tree))
+    header = text.partition("\n")[0] + "\n" if text.startswith("# pypto-ir") else ""
+    return header + ast.unparse(ast.fix_missing_locations(tree))
 
 
 OPERANDS = {

@@ -33,6 +33,7 @@ from pypto_core import (
 )
 
 from ...ops import control
+from ...ops.function_attributes import FIXED, KERNEL_HELPER
 from ...ops.primitives.arithmetic import cast_number
 from ...ops.primitives.views import is_mx
 from ...ops.standard import shapes
@@ -45,8 +46,6 @@ from .merging import Unusable, coerced, is_operand
 from .scopes import Scopes
 
 MAX_CALL_DEPTH = 32
-KERNEL_HELPER = "in_kernel"
-"""The attribute of a function that is no kernel itself, but is called from one."""
 
 SOURCES: weakref.WeakKeyDictionary[Function, Source] = weakref.WeakKeyDictionary()
 """Where each stand-alone `@pl.function` came from, so that a program can call it."""
@@ -297,8 +296,10 @@ class Assembly:
         if in_kernel and not source.func_type.is_kernel:
             attributes[KERNEL_HELPER] = True
         if fixed := tuple((n, known[p].value) for n, p in enumerate(params) if isinstance(known[p], Constant)):  # type: ignore[union-attr]
-            attributes["fixed"] = fixed
-        function = Function(name, source.func_type, block, tuple(directions.values()), attributes, span)
+            attributes[FIXED] = fixed
+        function = Function(
+            name, source.func_type, block, tuple(directions.values()), attributes, span, parser.user_attributes
+        )
         return Version(function, list(params), updated)
 
     @staticmethod

@@ -29,6 +29,8 @@ from pypto_core import (
 )
 
 from ...ops import control, scalars
+from ...ops.function_attributes import seen_by_passes
+from ...ops.launch_options import LAUNCH_OPTIONS
 from ...ops.primitives.arithmetic import cast_number
 from ...ops.scalar_functions import COMPARISONS
 from ...ops.standard import SPELLINGS, memory
@@ -96,6 +98,7 @@ class Calls(Expressions):
         super().__init__(source, captures)
         self.assembly = assembly
         self.attributes = dict(source.attributes)
+        self.user_attributes = dict(source.user_attributes)
         self.updated: set[str] = set()
         """The variables whose tiles were changed in place."""
         self.windows = Windows(enabled=not source.is_printed)
@@ -138,7 +141,7 @@ class Calls(Expressions):
             item: Any = self._predicate(keyword.value) if keyword.arg == "predicate" else self.value(keyword.value)
             if keyword.arg is None and not isinstance(item, dict):
                 raise ProgramError(f"{describe(item)} cannot follow **")
-            if keyword.arg == "deps" and item is not None:
+            if keyword.arg == "deps":
                 item = tuple(dep for dep in _flattened(item) if dep is not None)
             found.update({keyword.arg: item} if keyword.arg else self.pure(_items, item))
         if found.get("dumps"):
@@ -208,7 +211,9 @@ class Calls(Expressions):
             warn("pl.dump_tag has no effect here: it is for the vendor's dump tool", current_builder().span)
             return args["tensor"]
         if keyword is syntax.func_attr:
-            self.attributes.update({k: v.name if isinstance(v, Value) else v for k, v in args["attrs"].items()})
+            written = {name: item.name if isinstance(item, Value) else item for name, item in args["attrs"].items()}
+            self.attributes.update(seen_by_passes(written))
+            self.user_attributes.update(written)
             return None
         if keyword is syntax.static_assert:
             if isinstance(args["condition"], Value):
@@ -263,7 +268,8 @@ class Calls(Expressions):
         names = [parameter.arg for parameter in callee.parameters]
         if "attrs" not in names:
             options = {**options, **_printed_options(keywords)}
-        if misplaced := [name for name in ("deps", "predicate", "core_num") if name in keywords and name not in names]:
+        launch_words = ["core_num", *(option.name for option in LAUNCH_OPTIONS)]
+        if misplaced := [name for name in launch_words if name in keywords and name not in names]:
             if not callee.func_type.is_kernel:
                 raise _no_launch(callee)
             submit = "spmd_submit" if "core_num" in misplaced else "submit"

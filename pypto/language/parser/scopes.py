@@ -17,6 +17,7 @@ from pypto_core import (
     current_builder,
     describe,
     values_in,
+    warn,
 )
 
 from ...ops import control
@@ -34,6 +35,13 @@ def _task_options(construct: OpDef[..., Any], written: dict[str, Any]) -> dict[s
     for optimization in written.get("optimizations") or ():
         options.update({name: arg for name in ("split", "slot_num") if (arg := getattr(optimization, name))})
     return construct.check((), options)
+
+
+def _warn_of_idle_options(at: dict[str, Any]) -> None:
+    if at["windowize"]:
+        warn("windowize= has no effect here: a task's arguments stay whole tensors", current_builder().span)
+    if at["role"] is not None:
+        warn("role= has no effect here: a block at this level is always a kernel", current_builder().span)
 
 
 def _one_per_block(name: str) -> Unusable:
@@ -77,6 +85,7 @@ class Scopes(Flow):
             if keyword is syntax.at:
                 if args["level"].value > Level.CORE_GROUP.value:
                     raise UnsupportedError(f"pl.at(level={args['level']}): {MULTI_RANK[0]}", fix=MULTI_RANK[1])
+                _warn_of_idle_options(args)
                 self._kernel(node, control.at, args, target, None)
             elif keyword is syntax.spmd:
                 self._spmd(node, args, target)
@@ -147,7 +156,7 @@ class Scopes(Flow):
     ) -> None:
         options = _task_options(construct, written)
         if self.in_kernel:
-            if construct is control.spmd or target or options["deps"]:
+            if construct is control.spmd or target or options["deps"] or options["predicate"]:
                 raise ProgramError("a kernel cannot start another task", fix="move this block out to orchestration")
             self.run(node.body)
             return

@@ -18,7 +18,7 @@ from .tiles import padded, tile_type
 Numbers = tuple[int, ...]
 
 
-@primitive(reads="tensor")
+@primitive(reads="tensor", strict=True)
 def load(
     tensor: Tensor, offsets: Indices, shape: StaticShape, extent: Indices, memory: MemorySpace | None = None
 ) -> Value:
@@ -38,7 +38,7 @@ def _same_dtype(source: Value, target: Value) -> None:
         raise OperandError(f"{describe(source)} cannot go into {describe(target)}", fix="convert it with pl.cast")
 
 
-@primitive(writes="tensor")
+@primitive(writes="tensor", strict=True)
 def store(tile: Tile, tensor: Tensor, offsets: Indices, extent: Indices) -> None:
     """Write the first `extent` of a tile at `offsets`."""
     bounds.same_rank(tensor, tile=tile.shape, offsets=offsets, extent=extent)
@@ -52,7 +52,7 @@ def _store(op: Op, tile: Array, tensor: Array, offsets: Numbers, extent: Numbers
         place[...] = tile[bounds.corner(place.shape)]
 
 
-@primitive(reads="tensor", writes="tensor")
+@primitive(reads="tensor", writes="tensor", strict=True)
 def accumulate(tile: Tile, tensor: Tensor, offsets: Indices, extent: Indices) -> None:
     """As `store`, but add to what is there, atomically: blocks may do it to the same elements at once."""
     store.function(tile, tensor, offsets, extent)
@@ -65,7 +65,7 @@ def _accumulate(op: Op, tile: Array, tensor: Array, offsets: Numbers, extent: Nu
         place += tile[bounds.corner(place.shape)]
 
 
-@primitive(reads="source")
+@primitive(reads="source", strict=True)
 def get(source: Data, indices: Indices) -> Value:
     """One element of a tensor or a tile."""
     bounds.same_rank(source, indices=indices)
@@ -78,7 +78,7 @@ def _get(op: Op, source: Array, indices: Numbers) -> int | float:
     return number_of(source[indices], op.result.dtype)
 
 
-@primitive(writes="tensor")
+@primitive(writes="tensor", strict=True)
 def put(tensor: Tensor, indices: Indices, value: Scalar) -> None:
     """Write one element, converted as `scalar_cast` does."""
     bounds.same_rank(tensor, indices=indices)
@@ -105,7 +105,7 @@ def places(op: Op, role: str, data: Array, indices: Array, extent: Numbers) -> t
     return np.unravel_index(used, data.shape) if used.size else (used,) * data.ndim
 
 
-@primitive(reads="source")
+@primitive(reads="source", strict=True)
 def take(source: Data, indices: Tile, extent: Indices) -> Value:
     """Gather from a tile or a tensor by row-major element numbers. Outside `extent` the result is 0."""
     _check_indices(indices, extent)
@@ -117,7 +117,7 @@ def _take(op: Op, source: Array, indices: Array, extent: Numbers) -> Array:
     return padded(source[places(op, "source", source, indices, extent)], indices.shape)
 
 
-@primitive(writes="target")
+@primitive(writes="target", strict=True)
 def scatter(target: Data, indices: Tile, source: Tile, extent: Indices) -> Value | None:
     """The inverse of `take`; of equal indices the last wins. A tile gives a new tile, and a tensor is written."""
     _check_indices(indices, extent)
@@ -135,7 +135,7 @@ def _scatter(op: Op, target: Array, indices: Array, source: Array, extent: Numbe
     return written if op.results else None
 
 
-@primitive(ordered=True)
+@primitive(ordered=True, strict=True)
 def show(label: str, value: Tile | Scalar, extent: Indices = ()) -> None:
     """Print a scalar, or the first `extent` of a tile, to standard output."""
 

@@ -23,7 +23,7 @@ def wrap(number: int) -> int:
     return (number + (1 << 63) & (1 << 64) - 1) - (1 << 63)
 
 
-@primitive()
+@primitive(strict=True)
 def scalar(fn: str, args: tuple[Scalar, ...]) -> Value:
     """One of `SCALAR_FUNCTIONS`. Arithmetic gives INDEX or FP32; comparisons, and bit logic on BOOLs, give BOOL."""
     function = SCALAR_FUNCTIONS.get(fn)
@@ -53,7 +53,7 @@ def _scalar(op: Op, fn: str, args: tuple[Any, ...]) -> int | float:
     return evaluate(fn, args)
 
 
-@primitive()
+@primitive(strict=True)
 def scalar_cast(x: Scalar, dtype: DataType) -> Value:
     """`convert` in mode "none": a float truncates into an integer, and rounds to even into a float."""
     return Value(ScalarType(dtype))
@@ -83,7 +83,7 @@ def _scalar_cast(op: Op, x: int | float, dtype: DataType) -> int | float:
     return cast_number(x, dtype)
 
 
-@primitive(ordered=True)
+@primitive(ordered=True, strict=True)
 def require(condition: Scalar, message: str) -> None:
     """Stop the run with `message` unless the condition holds."""
 

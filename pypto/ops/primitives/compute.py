@@ -100,7 +100,7 @@ def _one_dtype(args: tuple[Any, ...]) -> DataType:
     return dtypes.pop()
 
 
-@primitive()
+@primitive(strict=True)
 def map_(fn: str, args: tuple[Tile | Scalar, ...]) -> Value:
     """An elementwise function of tiles of one rank and dtype, whose unit axes broadcast.
 
@@ -127,7 +127,7 @@ def _map(op: Op, fn: str, args: tuple[Any, ...]) -> Array:
     return outcome.astype(op.result.dtype.numpy, copy=False)
 
 
-@primitive()
+@primitive(strict=True)
 def select(mask: Tile, a: Tile, b: Tile | Scalar) -> Value:
     """`a` where the BOOL mask holds and `b` elsewhere, bits unchanged. Operands broadcast as in `map`."""
     if mask.dtype is not DataType.BOOL:
@@ -141,7 +141,7 @@ def _select(op: Op, mask: Array, a: Array, b: Any) -> Array:
     return np.where(mask, a, b if isinstance(b, np.ndarray) else element(b, op.result.dtype))
 
 
-@primitive()
+@primitive(strict=True)
 def convert(x: Tile, dtype: DataType, mode: rounding.RoundMode) -> Value:
     """Each element in another dtype. `pypto.ops.rounding` has the rules."""
     return Value(TileType(x.shape, dtype))
@@ -155,7 +155,7 @@ def _convert(op: Op, x: Array, dtype: DataType, mode: rounding.RoundMode) -> Arr
 Reduction = Literal["sum", "prod", "max", "min", "argmax", "argmin"]
 
 
-@primitive()
+@primitive(strict=True)
 def reduce(fn: Reduction, x: Tile, axis: int, count: Index) -> Value:
     """Combine the first `count` elements along an axis, which stays as a unit axis.
 
@@ -179,7 +179,7 @@ def _reduce(op: Op, fn: str, x: Array, axis: int, count: int) -> Array:
     return combined.astype(result.dtype.numpy, copy=False)
 
 
-@primitive()
+@primitive(strict=True)
 def contract(a: Tile, b: Tile, acc: Tile | None, extent: Indices) -> Value:
     """`acc + a @ b` for 2-D tiles of one dtype, in FP32 or INT32, over the first `extent` = (m, n, k) of each axis.
 
@@ -222,7 +222,7 @@ def _contract(op: Op, a: Array, b: Array, acc: Array | None, extent: tuple[int, 
     return total
 
 
-@primitive()
+@primitive(strict=True)
 def argsort(x: Tile) -> Value:
     """The INT32 places that order each row from greatest to least. Ties keep their order; NaN comes last."""
     return Value(TileType(x.shape, DataType.INT32))

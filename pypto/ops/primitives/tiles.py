@@ -25,7 +25,7 @@ def tile_type(shape: tuple[int, ...], dtype: DataType) -> TileType:
     return TileType(shape, dtype)
 
 
-@primitive()
+@primitive(strict=True)
 def empty(shape: StaticShape, dtype: DataType, memory: MemorySpace = MemorySpace.Vec) -> Value:
     """A tile that nobody has written. It holds zeros on a CPU."""
     return Value(tile_type(shape, dtype))
@@ -36,7 +36,7 @@ def _empty(op: Op, shape: tuple[int, ...], dtype: DataType, memory: MemorySpace)
     return np.zeros(shape, dtype.numpy)
 
 
-@primitive()
+@primitive(strict=True)
 def fill(value: Scalar, shape: StaticShape, dtype: DataType, array: bool = False) -> Value:
     """A tile of one value, converted as `scalar_cast` does. With `array`, orchestration may hold it."""
     made = tile_type(shape, dtype)
@@ -48,7 +48,7 @@ def _fill(op: Op, value: int | float, shape: tuple[int, ...], dtype: DataType, a
     return np.full(shape, element(value, dtype))
 
 
-@primitive()
+@primitive(strict=True)
 def iota(shape: StaticShape, axis: int) -> Value:
     """Each element's place along an axis, as INT32."""
     if not 0 <= axis < len(shape):
@@ -61,7 +61,7 @@ def _iota(op: Op, shape: tuple[int, ...], axis: int) -> Array:
     return np.broadcast_to(np.indices(shape, np.int32, sparse=True)[axis], shape)
 
 
-@primitive()
+@primitive(strict=True)
 def move(x: Tile, memory: MemorySpace | None = None) -> Value:
     """The same tile as a new value, in the memory space given. Memory spaces mean nothing on a CPU."""
     return Value(x.type)
@@ -72,7 +72,7 @@ def _move(op: Op, x: Array, memory: MemorySpace | None) -> Array:
     return x
 
 
-@primitive()
+@primitive(strict=True)
 def broadcast(x: Tile, shape: StaticShape) -> Value:
     """Repeat along unit axes."""
     if len(shape) != len(x.shape) or any(n not in (1, m) for n, m in zip(x.shape, shape, strict=True)):
@@ -85,7 +85,7 @@ def _broadcast(op: Op, x: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(x, shape)
 
 
-@primitive()
+@primitive(strict=True)
 def reshape(x: Tile, shape: StaticShape) -> Value:
     """The same elements in row-major order."""
     if math.prod(shape) != math.prod(x.shape):
@@ -98,7 +98,7 @@ def _reshape(op: Op, x: Array, shape: tuple[int, ...]) -> Array:
     return x.reshape(shape)
 
 
-@primitive()
+@primitive(strict=True)
 def permute(x: Tile, axes: tuple[int, ...]) -> Value:
     """Axis n of the result is axis `axes[n]` of `x`."""
     if sorted(axes) != list(range(len(x.shape))):
@@ -111,7 +111,7 @@ def _permute(op: Op, x: Array, axes: tuple[int, ...]) -> Array:
     return x.transpose(axes)
 
 
-@primitive()
+@primitive(strict=True)
 def bitcast(x: Tile, dtype: DataType) -> Value:
     """The same bytes, little-endian, as another dtype. The last axis scales with the width."""
     row_bytes = x.shape[-1] * x.dtype.get_byte()
@@ -125,7 +125,7 @@ def _bitcast(op: Op, x: Array, dtype: DataType) -> Array:
     return np.ascontiguousarray(x).view(dtype.numpy)
 
 
-@primitive()
+@primitive(strict=True)
 def window(x: Tile, offsets: Indices, shape: StaticShape) -> Value:
     """A part of a tile. It must start inside; what overhangs is 0."""
     bounds.same_rank(x, offsets=offsets, shape=shape)
@@ -146,7 +146,7 @@ def padded(part: Array, shape: tuple[int, ...]) -> Array:
     return whole
 
 
-@primitive()
+@primitive(strict=True)
 def insert(target: Tile, source: Tile, offsets: Indices, extent: Indices) -> Value:
     """`target` with the first `extent` of `source` written at `offsets`, by the rule in `bounds`."""
     bounds.same_rank(target, source=source.shape, offsets=offsets, extent=extent)

@@ -50,13 +50,13 @@ def _like(tensor: Value, **changes: object) -> Value:
     return Value(attrs.evolve(tensor.type, symbols=(), **changes))  # type: ignore[arg-type, call-arg]
 
 
-@primitive()
+@primitive(strict=True)
 def allocate(shape: Indices, dtype: DataType, manual_dep: bool = False, init: float | None = None) -> Value:
     """A dense tensor from the runtime's heap. It holds `init`; without one, zeros on a CPU and garbage on a chip."""
     return Value(TensorType(nominal(shape), dtype))
 
 
-@primitive()
+@primitive(strict=True)
 def no_tensor(shape: tuple[int, ...], dtype: DataType, layout: TensorLayout, ragged: bool) -> Value:
     """What a tensor variable holds on a path that never binds it: every run-time extent is 0."""
     return Value(TensorType(shape, dtype, layout, ragged))
@@ -67,7 +67,7 @@ def _no_tensor(op: Op, shape: Numbers, dtype: DataType, layout: TensorLayout, ra
     return np.zeros((0,) * len(shape), dtype.numpy)
 
 
-@primitive(aliases="tensor")
+@primitive(aliases="tensor", strict=True)
 def retype(tensor: Tensor, shape: tuple[int, ...], layout: TensorLayout, ragged: bool) -> Value:
     """The same view under a looser type, where views of different types meet in one variable."""
     bounds.same_rank(tensor, shape=shape)
@@ -79,7 +79,7 @@ def _retype(op: Op, tensor: Array, shape: Numbers, layout: TensorLayout, ragged:
     return tensor
 
 
-@primitive()
+@primitive(strict=True)
 def extent_of(tensor: Tensor, axis: int) -> Value:
     """The run-time extent of an axis."""
     if not 0 <= axis < len(tensor.shape):
@@ -92,7 +92,7 @@ def _extent_of(op: Op, tensor: Array, axis: int) -> int:
     return int(tensor.shape[axis])
 
 
-@primitive(aliases="tensor")
+@primitive(aliases="tensor", strict=True)
 def subview(tensor: Tensor, offsets: Indices, shape: Indices, extent: Indices | None = None) -> Value:
     """The box of `extent` (else `shape`) at `offsets`, trimmed at the far edge, silently. `extent` makes it ragged.
 
@@ -109,7 +109,7 @@ def _subview(op: Op, tensor: Array, offsets: Numbers, shape: Numbers, extent: Nu
     return tensor[tuple([slice(start, start + n) if start >= 0 and n > 0 else slice(0) for start, n in box])]
 
 
-@primitive(aliases="tensor")
+@primitive(aliases="tensor", strict=True)
 def view_axes(tensor: Tensor, axes: tuple[int | None, ...]) -> Value:
     """Axis n of the view is axis `axes[n]`, or a new unit axis for None.
 
@@ -135,7 +135,7 @@ def _view_axes(op: Op, tensor: Array, axes: tuple[int | None, ...]) -> Array:
     return ordered[(*[0] * len(dropped), ..., *(None if axis is None else slice(None) for axis in axes))]
 
 
-@primitive(aliases="tensor")
+@primitive(aliases="tensor", strict=True)
 def view_shape(tensor: Tensor, shape: Indices) -> Value:
     """The same elements in row-major order under a new shape. The run stops if no strides can describe that."""
     target = nominal(shape)
@@ -165,7 +165,7 @@ def _view_shape(op: Op, tensor: Array, shape: Numbers) -> Array:
     raise not_a_view(op["tensor"].name, tensor.shape, shape)
 
 
-@primitive(aliases="tensor")
+@primitive(aliases="tensor", strict=True)
 def view_dtype(tensor: Tensor, dtype: DataType) -> Value:
     """The same bytes as another dtype. The last axis scales with the width, and a part of an element is cut off."""
     assert isinstance(tensor.type, TensorType)

@@ -37,6 +37,7 @@ def standard(
             updates=updates,
             in_orchestration=in_orchestration,
             synonyms=first | synonyms,
+            strict=True,
         )
         SPELLINGS.update(dict.fromkeys([op.name, *also.split()], op))
         return op

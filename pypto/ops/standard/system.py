@@ -25,13 +25,13 @@ def get_block_num() -> Value:
     return prim.block_num()
 
 
-@primitive()
+@primitive(strict=True)
 def lane_idx() -> Value:
     """The vector lane. A pass replaces it."""
     return Value(control.INDEX)
 
 
-@primitive()
+@primitive(strict=True)
 def core_count(kind: Literal["cube", "vector"]) -> Value:
     """How many such cores the chip has. A pass replaces it."""
     return Value(control.INDEX)

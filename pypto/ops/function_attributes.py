@@ -1,0 +1,48 @@
+"""The attributes of a function that mean something to the SDK, and how a user's are kept apart from them.
+
+`Function.user_attributes` holds what a user wrote in `attrs=` or `pl.func_attr`. `Function.attributes` is what passes
+and backends read: it holds theirs, and those of the user's whose names the compiler does not keep for itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pypto_core import Kind, ProgramError, describe
+
+from .enums import SplitMode
+
+FIXED = "fixed"
+"""(place, number) for each scalar parameter whose value was parsed into the function."""
+KERNEL_HELPER = "in_kernel"
+"""The function is no kernel itself, but is called from one."""
+MEMBERS = "members"
+"""How many strands each block of a merged Group has."""
+
+COMPILERS_OWN = frozenset({FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
+"""A user's attribute of such a name is only a label."""
+
+_FLAG = Kind("True or False", lambda value: type(value) in (bool, int))
+_SET_BY_USERS = {
+    "auto_scope": _FLAG,
+    "strict_ssa": _FLAG,
+    "graph": Kind("a non-empty string", lambda value: isinstance(value, str) and bool(value)),
+    "split": Kind("a pl.SplitMode", lambda value: value is None or isinstance(value, SplitMode | int)),
+    "slot_num": Kind("a positive integer", lambda value: type(value) is int and value > 0),
+    "split_aiv": _FLAG,
+    "dual_aiv_dispatch": _FLAG,
+    "core_num": Kind("an integer, or a scalar parameter", lambda value: type(value) in (int, str)),
+    "sync_start": _FLAG,
+}
+
+
+def seen_by_passes(user_attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Check what a user has set, and return the part of it that goes into `Function.attributes`."""
+    for name, value in user_attributes.items():
+        if not isinstance(name, str):
+            raise ProgramError(f"{describe(name)} cannot name an attribute", fix="use a string")
+        if name in _SET_BY_USERS and not _SET_BY_USERS[name].accepts(value):
+            cause = f"the attribute {name!r} cannot be {describe(value)}"
+            raise ProgramError(cause, fix=f"give it {_SET_BY_USERS[name].words}")
+    return {name: value for name, value in user_attributes.items() if name not in COMPILERS_OWN}
