@@ -20,6 +20,7 @@ from .errors import (
     warn,
 )
 from .liveness import Liveness
+from .names import identifier
 from .nodes import (
     Block,
     Carry,
@@ -110,6 +111,7 @@ __all__ = [
     "describe",
     "has_side_effects",
     "hookimpl",
+    "identifier",
     "installed",
     "is_operand",
     "primitive",

@@ -13,11 +13,13 @@ class Aliases:
     def __init__(self, block: Block) -> None:
         self._sources: dict[Value, list[Value]] = {}
         self._roots: dict[Value, frozenset[Value]] = {}
+        self._made_here: set[Value] = set()
         for op in block.walk():
             made = [value for value in op.results if value.is_tensor]
             made += [value for region in op.regions for value in region.params if value.is_tensor]
             if not made:
                 continue
+            self._made_here.update(made)
             tensors = op.tensors
             if op.regions:
                 yielded = [value for region in op.regions for value in values_in(region.results)]
@@ -28,6 +30,7 @@ class Aliases:
                 self._sources.update(dict.fromkeys(made, sources))
 
     def roots(self, tensor: Value) -> frozenset[Value]:
+        """The parameters, captures and allocations that a tensor may be, or be a view of."""
         if tensor not in self._roots:
             seen, pending = {tensor}, [tensor]
             while pending:
@@ -36,6 +39,15 @@ class Aliases:
                 pending += unseen
             self._roots[tensor] = frozenset(value for value in seen if value not in self._sources)
         return self._roots[tensor]
+
+    def may_overlap(self, a: Value, b: Value, *, disjoint_params: bool = False) -> bool:
+        """Whether two tensors may share memory. An allocation shares it only with its own views.
+
+        Any two parameters may, unless the caller knows better: see `Pass.needs_disjoint_arguments`.
+        """
+        mine, theirs = self.roots(a), self.roots(b)
+        both_from_outside = bool(mine - self._made_here) and bool(theirs - self._made_here)
+        return bool(mine & theirs) or (both_from_outside and not disjoint_params)
 
     def accesses(self, ops: Iterable[Op]) -> tuple[set[Value], set[Value]]:
         """The roots that these ops read, and those that they write. Regions count only if their ops are given."""

@@ -15,6 +15,8 @@ class Rewriter:
 
     def __init__(self) -> None:
         self.replacements: dict[Value, Operand] = {}
+        """What each value of the input has become."""
+        self._originals: dict[Op, Op] = {}
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         """Emit what stands for `op`, and return what stands for its results.
@@ -22,6 +24,10 @@ class Rewriter:
         Its arguments already refer to new values. Its regions are still the old ones.
         """
         return self.keep(op)
+
+    def original(self, op: Op) -> Op:
+        """The op of the input that `rewrite` has been given a copy of. An analysis of the input knows it by that."""
+        return self._originals[op]
 
     def keep(self, op: Op, regions: Iterable[Block] | None = None) -> tuple[Value, ...]:
         """Emit a copy of `op`, with its regions rewritten unless they are given."""
@@ -31,6 +37,7 @@ class Rewriter:
         return results
 
     def substitute(self, arg: Any) -> Any:
+        """An argument of the input, or a nest of tuples of them, with each value replaced by what it has become."""
         if type(arg) is Value:
             return self.replacements.get(arg, arg)
         if type(arg) is tuple:
@@ -45,11 +52,14 @@ class Rewriter:
         for op in block.ops:
             builder.span = op.span
             args_now = {name: self.substitute(arg) for name, arg in op.args.items()}
+            copy = Op(op.definition, args_now, op.results, op.regions, op.span, op.effects)
+            self._originals[copy] = op
             try:
-                results = self.rewrite(Op(op.definition, args_now, op.results, op.regions, op.span, op.effects))
+                results = self.rewrite(copy)
             except Error as error:
                 error.at(op.span)
                 raise
+            del self._originals[copy]
             for old, new in zip(op.results, results, strict=True):
                 if isinstance(new, Value):
                     new.name = new.name or old.name
@@ -58,14 +68,17 @@ class Rewriter:
         return tuple(map(self.substitute, block.results))
 
     def block(self, block: Block) -> Block:
+        """A rewritten copy of a block, with new parameters. Override it to act on each region as a whole."""
         params = [param.fresh() for param in block.params]
         with Builder() as builder:
             results = self.splice(block, params)
         return builder.block(params, results)
 
     def function(self, function: Function) -> Function:
+        """The function with its body rewritten. The one that is given stays as it was."""
         with Builder(function.span, isolated=True):
             return function.with_body(self.block(function.body))
 
     def program(self, program: Program) -> Program:
+        """The program with every function rewritten."""
         return program.with_functions([self.function(function) for function in program.functions.values()])

@@ -11,6 +11,8 @@ MAX_DEPTH = 64
 
 
 class _Checker:
+    """Walks the program from its entry, knowing the ops around each block."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._checked: set[tuple[str, bool]] = set()
@@ -25,7 +27,7 @@ class _Checker:
                 raise ProgramError("a kernel cannot start another task", op.span, fix="move this to orchestration")
             if not op.regions:
                 continue
-            loops = sum(outer.definition in (control.for_, control.while_) for outer in (*around, op))
+            loops = len([outer for outer in (*around, op) if outer.is_loop])
             if loops > MAX_LOOP_DEPTH or len(around) >= MAX_DEPTH:
                 raise ProgramError(
                     f"blocks may nest {MAX_DEPTH} deep, of which {MAX_LOOP_DEPTH} may be loops",

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from pypto.ops import control
+from pypto.ops.launch_options import options_of
 from pypto_core import (
     Builder,
     Function,
@@ -24,6 +26,15 @@ from .queries import deep
 def must_start_together(ops: Sequence[Op], functions: dict[str, Function]) -> bool:
     launches = (inner for op in ops for inner in deep(op) if inner.definition is control.call)
     return any(needs_a_peer(functions[op["callee"]]) for op in launches)
+
+
+def joint_options(launches: Sequence[Op]) -> dict[str, Any]:
+    """The launch options of one task that stands for all of these: it waits for all, and has what any asks for."""
+    joint = options_of(launches[0])
+    for launch in launches[1:]:
+        for name, arg in options_of(launch).items():
+            joint[name] = joint[name] + arg if name == "deps" else joint[name] or arg
+    return joint
 
 
 def as_group(launches: Sequence[Op], functions: dict[str, Function], name: str) -> tuple[Function, list[Value]]:
@@ -48,6 +59,5 @@ def as_group(launches: Sequence[Op], functions: dict[str, Function], name: str) 
             body.span = op.span
             control.emit_call(functions[op["callee"]], [params.get(arg, arg) for arg in op["args"]])
     directions = (ParamDirection.In,) * len(taken)
-    return Function(
-        name, FunctionType.Group, body.block(params.values()), directions, {}, current_builder().span
-    ), taken
+    group = Function(name, FunctionType.Group, body.block(params.values()), directions, {}, current_builder().span)
+    return group, taken

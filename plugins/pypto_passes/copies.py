@@ -40,6 +40,8 @@ def _is_already_there(copy: Op) -> bool:
 
 
 class _Placer(Rewriter):
+    """Makes a copy's source a view of its target, or else the copy a task."""
+
     def __init__(self, function: Function) -> None:
         super().__init__()
         self._aliases, self._header = Aliases(function.body), function.span

@@ -24,6 +24,8 @@ from .queries import calls, map_orchestration, orchestration
 
 
 class _Deriver(Rewriter):
+    """Follows what has been written so far through one function, and gives each launch its directions."""
+
     def __init__(self, program: Program, function: Function) -> None:
         super().__init__()
         self._functions = program.functions
@@ -34,14 +36,13 @@ class _Deriver(Rewriter):
         pairs = zip(function.params, function.directions, strict=True)
         written = {param for param, direction in pairs if is_graph or direction is ParamDirection.InOut}
         self._derive(function.body.ops, written, sequential=False)
-        self._in_order = iter(self._directions.values())
 
     def _derive(self, ops: Sequence[Op], written: set[Value], sequential: bool) -> None:
         for op in ops:
             if op.definition is control.call:
                 self._directions[op] = tuple(self._of_call(op, written, sequential))
                 written |= self._aliases.accesses([op])[1]
-            repeats = op.definition is control.while_ or (op.definition is control.for_ and op["kind"] != "parallel")
+            repeats = op.is_loop and op.args.get("kind") != "parallel"
             arms = [set(written) for _ in op.regions] if len(op.regions) > 1 else [written] * len(op.regions)
             for region, seen in zip(op.regions, arms, strict=True):
                 self._derive(region.ops, seen, sequential or repeats)
@@ -65,7 +66,7 @@ class _Deriver(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition is not control.call:
             return self.keep(op)
-        directions = next(self._in_order)
+        directions = self._directions[self.original(op)]
         is_launch = self._functions[op["callee"]].func_type.is_kernel
         return self.keep(op.with_args(directions=directions) if is_launch else op)
 

@@ -52,6 +52,8 @@ def _extents(count: int) -> list[Value]:
 
 
 class _Expander(Rewriter):
+    """Expands the composites of one function, and carries the boxes that its loops and branches change."""
+
     def __init__(self, target: Target, function: Function) -> None:
         super().__init__()
         self._whole = target.backend.whole_ops

@@ -18,6 +18,7 @@ from pypto_core import (
     Builder,
     Function,
     FunctionType,
+    Liveness,
     Op,
     Operand,
     ParamDirection,
@@ -35,6 +36,7 @@ from .queries import calls, is_movable, reachable, replayed
 from .simplify import Folder, simplified, trip_values
 
 MAX_UNROLLED = 4096
+_COUNTED_TRIPS = 1 << 40  # a longer range has no len()
 
 _ROLES = {control.for_: "trip count", control.while_: "trip count", control.cond: "trip count", control.if_: "branch"}
 
@@ -82,9 +84,13 @@ def _task_count(block: Block) -> int:
     """A lower bound: a loop of unknown length counts as empty."""
     total = 0
     for op in block.ops:
-        inner = [_task_count(region) for region in op.regions] or [op.definition in (control.call, control.join)]
-        is_loop = op.definition in (control.for_, control.while_)
-        total += min(inner) * (len((trip_values(op) or range(0))[: 1 << 40]) if is_loop else 1)
+        if op.definition in (control.call, control.join):
+            total += 1
+        elif op.is_loop:
+            trips = trip_values(op) or range(0)
+            total += len(trips[:_COUNTED_TRIPS]) * _task_count(op.regions[0])
+        elif op.regions:
+            total += min(map(_task_count, op.regions))
     return total
 
 
@@ -113,7 +119,7 @@ class _Unroller(Folder):
         (region,) = op.regions
         outer = {value for value in region.captures() if isinstance(self.substitute(value), Value)}
         used = [v for inner in region.walk() for v in _not_passed_through(inner) if v in outer]
-        used += values_in(op["init_values"]) + [v for v in values_in(region.results) if v in outer]
+        used += values_in(op.initial_values) + [v for v in values_in(region.results) if v in outer]
         allocates = any(inner.definition is prim.allocate for inner in region.walk())
         if not allocates and all(value.dtype is control.TASK_ID.dtype for value in used):
             return False
@@ -150,7 +156,7 @@ class _Split:
 
 def _computable_outside(graph: Function) -> Iterator[Op]:
     outside, top_level = set(graph.params), set(graph.body.ops)
-    loops = [op for op in graph.body.walk() if op.definition in (control.for_, control.while_)]
+    loops = [op for op in graph.body.walk() if op.is_loop]
     repeated = {op for loop in loops for op in loop.regions[0].walk()}
     for op in graph.body.walk():
         # One tensor from the call site cannot stand for a new one in each iteration.
@@ -185,11 +191,12 @@ def _split(graph: Function) -> _Split:
 
 
 class _CallSites(Rewriter):
+    """Puts each Graph function's prologue before its calls."""
+
     def __init__(self, old: Program, splits: dict[str, _Split]) -> None:
         super().__init__()
         self._old, self._splits = old, splits
-        body = old.entry.body
-        self._used = {v for op in body.walk() for v in op.operands + values_in(tuple(r.results for r in op.regions))}
+        self._liveness = Liveness(old.entry.body)
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition is not control.call or op["callee"] not in self._splits:
@@ -202,7 +209,7 @@ class _CallSites(Rewriter):
             new for old, new in zip(declared.body.results, split.original.body.results, strict=True) if old in made
         ]
         for item, result in zip(returned, op.results, strict=True):
-            if isinstance(item, Value) and item not in site.replacements and result in self._used:
+            if isinstance(item, Value) and item not in site.replacements and self._liveness.users(result):
                 what = f"its result {_named(item)}, which is known only while it is recorded"
                 fix = "return tensors that no branch or loop picks, and no TaskId: later tasks wait for its writes"
                 raise _frozen(declared, op, what, fix)

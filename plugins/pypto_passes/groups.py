@@ -13,6 +13,7 @@ import attrs
 from pypto.ops import control, scalars
 from pypto.ops import primitives as prim
 from pypto.ops.chips import CHIPS
+from pypto.ops.function_attributes import MEMBERS
 from pypto.ops.standard import lanes, pipes, shapes, system
 from pypto_core import (
     Block,
@@ -142,6 +143,8 @@ class _Wiring:
 
 
 class _Member(Rewriter):
+    """Copies a kernel as one member of its Group runs it, with its pipes and events on numbered queues."""
+
     def __init__(self, wiring: _Wiring, member: int, kernel: Function) -> None:
         super().__init__()
         self._wiring, self._member, self._kernel = wiring, member, kernel
@@ -214,6 +217,8 @@ class _Member(Rewriter):
 
 
 class _Merger(Rewriter):
+    """Replaces each call in a Group by the kernel's body, under a test of the member's number."""
+
     def __init__(self, program: Program, group: Function, target: Target) -> None:
         super().__init__()
         self._kernels = {op["callee"]: program.functions[op["callee"]] for op in calls(group.body)}
@@ -243,7 +248,7 @@ def _is_group(function: Function) -> bool:
 def run(program: Program, target: Target) -> Program:
     def merged(group: Function) -> Function:
         merger = _Merger(program, group, target)
-        members = {"members": 1 + merger.wiring.everyone[-1]} if merger.wiring.meets else {}
+        members = {MEMBERS: 1 + merger.wiring.everyone[-1]} if merger.wiring.meets else {}
         return attrs.evolve(merger.function(group), attributes={**group.attributes, **members})
 
     if any(map(_is_group, program.functions.values())):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from pypto.ops import control
 from pypto_core import Composite, Function, FunctionType, Op, Operand, Program, ProgramError, Rewriter, Target
@@ -18,15 +19,19 @@ def _stays_a_call(callee: Function, target: Target) -> bool:
 
 
 class _Inliner(Rewriter):
+    """Splices helpers into one caller. A Spmd function leaves its block count on the launches in it."""
+
     def __init__(self, program: Program, target: Target, caller: Function) -> None:
         super().__init__()
         self._program, self._target, self._caller = program, target, caller
         self._in_kernel = caller.func_type.is_kernel
+        self._blocks: dict[str, Any] = {}
+        """What the Spmd function that is being spliced says of its launches."""
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition in (control.at, control.spmd):
             outer, self._in_kernel = self._in_kernel, True
-            task = self.keep(op)
+            task = self._kernel_block(op)
             self._in_kernel = outer
             return task
         if isinstance(op.definition, Composite) and len(op.results) == 1 and op.result.is_scalar and not op.operands:
@@ -39,11 +44,44 @@ class _Inliner(Rewriter):
                 f"the Graph function `{callee.name}` is called in a kernel", fix="call it in orchestration"
             )
         is_member = self._caller.func_type is FunctionType.Group and callee.func_type.is_kernel
-        if is_member or (not self._in_kernel and _stays_a_call(callee, self._target)):
+        if is_member:
             return self.keep(op)
+        if not self._in_kernel and _stays_a_call(callee, self._target):
+            if callee.func_type.is_kernel and op["core_num"] is None:
+                op = op.with_args(**(self._blocks or _declared_blocks(callee, op)))
+            return self.keep(op)
+        outer_blocks = self._blocks
+        if callee.func_type is FunctionType.Spmd and not self._in_kernel:
+            self._blocks = _declared_blocks(callee, op)
         results = self.splice(callee.body, op["args"])
+        self._blocks = outer_blocks
         made = control.made_by(callee)
         return [new for old, new in zip(callee.body.results, results, strict=True) if old in made]
+
+    def _kernel_block(self, op: Op) -> Sequence[Operand]:
+        if not (self._blocks and op.definition is control.at):
+            return self.keep(op)
+        if op["no_dep_args"]:
+            raise ProgramError("in a Spmd function, pl.at takes no no_dep_args=", fix="call a kernel with pl.no_dep")
+        args = {name: arg for name, arg in op.args.items() if name != "no_dep_args"} | self._blocks
+        return control.spmd.emit(args, [task.fresh() for task in op.results], [self.block(op.regions[0])]).results
+
+
+def _declared_blocks(callee: Function, call: Op) -> dict[str, Any]:
+    """The block count that a function's own attributes give to a launch that states none."""
+    if "core_num" not in callee.attributes:
+        return {}
+    count = callee.attributes["core_num"]
+    if isinstance(count, str):
+        pairs = zip(callee.params, call["args"], strict=True)
+        integers = {param.name: arg for param, arg in pairs if param.is_scalar and param.dtype.is_integer}
+        if count not in integers:
+            raise ProgramError(
+                f"the core_num of `{callee.name}` is {count!r}, which is none of its integer parameters",
+                fix="give it a constant or a parameter, or launch it with pl.spmd_submit(..., core_num=...)",
+            )
+        count = integers[count]
+    return {"core_num": count, "sync_start": bool(callee.attributes.get("sync_start"))}
 
 
 def _check_size(program: Program) -> None:
@@ -67,6 +105,12 @@ def _check_size(program: Program) -> None:
 
 def run(program: Program, target: Target) -> Program:
     program = reachable(program)
+    if "core_num" in program.entry.attributes:
+        raise ProgramError(
+            f"`{program.entry_name}` is the entry, so its core_num would launch nothing",
+            program.entry.span,
+            fix="call it from an Orchestration function",
+        )
     _check_size(program)
     kept = [f for f in program.functions.values() if f is program.entry or _stays_a_call(f, target)]
     inlined = [_Inliner(program, target, f).function(f) if any(calls(f.body)) else f for f in kept]

@@ -6,13 +6,14 @@ region to the next, they go in lockstep instead: each op is emitted for both, wi
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Sequence
 
-from pypto.language.parser.merging import undefined
 from pypto.ops import control, scalars
 from pypto.ops.chips import CHIPS
 from pypto.ops.enums import SplitMode
 from pypto.ops.kinds import Index
+from pypto.ops.placeholders import placeholder
 from pypto.ops.standard import lanes, pipes, system
 from pypto_core import (
     Block,
@@ -26,6 +27,7 @@ from pypto_core import (
     Target,
     Value,
     current_builder,
+    values_in,
     warn,
 )
 
@@ -43,34 +45,39 @@ def _has(op: Op, definitions: Sequence[object]) -> bool:
     return any(inner.definition in definitions for inner in deep(op))
 
 
-def _carried(op: Op, region: Block) -> Sequence[Value]:
-    return region.params[op.definition in (control.for_, control.split_aiv) :]
+def _steering(op: Op) -> list[Value]:
+    """The values that decide how often, and which of, an op's regions run."""
+    exits = [inner for region in op.regions for inner in region.ops if inner.definition.ends_loop]
+    return [*values_in(tuple(op.steering.values())), *(value for test in exits for value in test.operands)]
 
 
 def _varying(body: Block) -> set[Value]:
     """The values that may differ between the lanes."""
-    found: set[Value] = set()
-
-    def visit(block: Block) -> None:
-        for op in block.ops:
-            if op.definition is control.split_aiv:
-                found.update(op.regions[0].params)
-            steering = [arg for name, arg in op.args.items() if name != "init_values"]
-            steering += [inner["condition"] for r in op.regions for inner in r.ops if inner.definition is control.cond]
-            if op.definition in _ASK_THE_LANE or (
-                op.definition is not lanes.aic_gather and found.intersection(steering if op.regions else op.operands)
-            ):
-                found.update(op.results, *(region.params for region in op.regions))
+    varying: set[Value] = set()
+    dependents: dict[Value, list[Value]] = collections.defaultdict(list)
+    for op in body.walk():
+        if op.definition in _ASK_THE_LANE:
+            varying.update(op.results)
+        elif op.definition is control.split_aiv:
+            varying.update(op.index_params)
+        if op.definition is lanes.aic_gather:
+            continue
+        defined = [*op.results, *(param for region in op.regions for param in region.params)]
+        for value in _steering(op):
+            dependents[value] += defined
+        feeds = op.feeds
+        if not op.definition.forwards_yields:
             for region in op.regions:
-                visit(region)
-                for sources in (op.args.get("init_values", ()), region.results):
-                    for n in (n for n, source in enumerate(sources) if source in found):
-                        found.update([op.results[n], *_carried(op, region)[n : n + 1]])
-
-    count = -1
-    while count < (count := len(found)):
-        visit(body)
-    return found
+                feeds.update({result: (item,) for result, item in zip(op.results, region.results, strict=False)})
+        for value, sources in feeds.items():
+            for source in values_in(sources):
+                dependents[source].append(value)
+    pending = list(varying)
+    while pending:
+        reached = set(dependents.pop(pending.pop(), ())) - varying
+        varying |= reached
+        pending += reached
+    return varying
 
 
 class _Lane(Rewriter):
@@ -96,6 +103,8 @@ class _Lane(Rewriter):
 
 
 class _Lockstep:
+    """Emits each op once for both lanes where they agree, and once for each where they may not."""
+
     def __init__(self, function: Function, target: Target) -> None:
         self._lanes = [_Lane(target, 0), _Lane(target, 1)]
         self._varying = _varying(function.body)
@@ -156,7 +165,7 @@ class _Lockstep:
             lane.copy(op)
 
     def _agree(self, op: Op) -> None:
-        steering = [arg for name, arg in op.args.items() if name != "init_values" and isinstance(arg, Value)]
+        steering = [arg for arg in op.steering.values() if isinstance(arg, Value)]
         for value in (value for value in steering if value in self._varying and value.is_scalar):
             same = scalars.apply("eq", *(lane.substitute(value) for lane in self._lanes))
             cause, fix = "the two vector lanes part ways here, before they meet", "let both take the same path"
@@ -179,12 +188,15 @@ class _Lockstep:
             first, second = (lane.substitute(tuple(old)) for lane in self._lanes)
             return (*first, *(second[n] for n in twice))
 
-        args = {n: passed(arg) if n == "init_values" else self._lanes[0].substitute(arg) for n, arg in op.args.items()}
+        args = {name: self._lanes[0].substitute(arg) for name, arg in op.steering.items()}
+        if op.is_loop:
+            args[op.definition.carries] = passed(op.initial_values)
         regions = []
         for region in op.regions:
-            index = [param.fresh() for param in region.params[: op.definition is control.for_]]
-            self._bind(region.params[: len(index)], [index, index])
-            params = [*index, *defined(_carried(op, region))]
+            indices = region.params[: len(region.params) - len(op.carries)]
+            shared = [param.fresh() for param in indices]
+            self._bind(indices, [shared, shared])
+            params = [*shared, *defined([carry.param for carry in op.carries])]
             with Builder() as body:
                 self._ops(region, in_region)
             regions.append(body.block(params, passed(region.results)))
@@ -209,7 +221,7 @@ class _Lockstep:
 
     def _loop(self, op: Op) -> Sequence[Operand]:
         copier, lane = self._lanes[0], Value(control.INDEX, "lane")
-        inits = tuple(undefined(result.type) for result in op.results)
+        inits = tuple(placeholder(result.type) for result in op.results)
         copier.lane = lane
         with Builder() as body:
             yielded = copier.splice(op.regions[0], [lane])

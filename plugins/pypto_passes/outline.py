@@ -7,14 +7,15 @@ from typing import Any
 
 import attrs
 
-from pypto.language.printer import identifier
 from pypto.ops import control
+from pypto.ops.launch_options import options_of
 from pypto.ops.standard import memory, system
 from pypto_core import (
     Block,
     Builder,
     Function,
     FunctionType,
+    Liveness,
     Op,
     Operand,
     ParamDirection,
@@ -26,11 +27,11 @@ from pypto_core import (
     Value,
     current_builder,
     describe,
+    identifier,
     summarize,
-    values_in,
 )
 
-from .clusters import as_group, must_start_together
+from .clusters import as_group, joint_options, must_start_together
 from .lost_writes import check_writes_are_seen
 from .queries import deep, forbid, orchestration, recipe, replayed, unique
 
@@ -58,6 +59,8 @@ def _storing_its_tiles(kernel: Function) -> Function:
 
 
 class _Outliner(Rewriter):
+    """Rewrites orchestration, and collects the kernels that it cuts out."""
+
     def __init__(self, program: Program) -> None:
         super().__init__()
         self._old = program.functions
@@ -66,8 +69,7 @@ class _Outliner(Rewriter):
 
     def outline(self, function: Function) -> None:
         self._caller = function
-        self._used = {value for op in function.body.walk() for value in op.operands}
-        self._used.update(v for op in function.body.walk() for r in op.regions for v in values_in(r.results))
+        self._liveness = Liveness(function.body)
         self.functions[function.name] = self.function(function)
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
@@ -88,8 +90,7 @@ class _Outliner(Rewriter):
             emitted[start:] = [new for new in emitted[start:] if new not in launches]
             group, args = as_group(launches, self.functions, self._name(op))
             self.functions[group.name] = group = with_true_directions(group)
-            deps = tuple(dep for launch in launches for dep in launch["deps"])
-            control.emit_call(group, args, core_num=launches[0]["core_num"], deps=deps)
+            control.emit_call(group, args, core_num=launches[0]["core_num"], **joint_options(launches))
         return results
 
     def _launch_block(self, op: Op) -> Sequence[Operand]:
@@ -113,7 +114,7 @@ class _Outliner(Rewriter):
         kernel = Function(self._name(op), FunctionType.InCore, body.block(params), directions, attributes, op.span)
         self.functions[kernel.name] = kernel = with_true_directions(kernel)
         args = self.substitute(tuple(captured))
-        options = {name: arg for name, arg in op.args.items() if name in control.call.defaults}
+        options = {**options_of(op), "core_num": op.args.get("core_num")}
         options["no_dep"] = tuple(n for n, arg in enumerate(args) if arg in op.args.get("no_dep_args", ()))
         task = [result.fresh() for result in op.results]
         return control.emit_call(kernel, args, task, named=bool(task), **options).results
@@ -133,7 +134,7 @@ class _Outliner(Rewriter):
                 results.append(outputs[-1])
             elif (steps := recipe([returned], old.params.__contains__)) is not None:
                 results.append(replayed(steps, dict(zip(old.params, op["args"], strict=True))).substitute(returned))
-            elif result in self._used:
+            elif self._liveness.users(result):
                 raise ProgramError(
                     f"the kernel `{old.name}` cannot hand {describe(returned)} back to orchestration",
                     fix="write it to an Out tensor, and read that",

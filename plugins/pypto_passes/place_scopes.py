@@ -33,6 +33,8 @@ def _escaping(block: Block, aliases: Aliases) -> list[Op]:
 
 
 class _Placer(Rewriter):
+    """Wraps bodies in scopes, and moves allocations out of the scopes that they outlive."""
+
     def __init__(self, function: Function) -> None:
         super().__init__()
         self._aliases = Aliases(function.body)
@@ -43,7 +45,7 @@ class _Placer(Rewriter):
         has_work = any(op.definition in (control.call, prim.allocate) for op in block.walk())
         if not (self._places and has_work) or _escaping(block, self._aliases):
             return super().block(block)
-        start = next((n + 1 for n, op in enumerate(block.ops) if op.definition is control.cond), 0)
+        start = next((n + 1 for n, op in enumerate(block.ops) if op.definition.ends_loop), 0)
         params = [param.fresh() for param in block.params]
         own = {value for op in block.ops[start:] for value in op.results}
         leaving = tuple(dict.fromkeys(value for value in values_in(block.results) if value in own))
@@ -72,7 +74,7 @@ class _Placer(Rewriter):
         """A tensor that outlives its scope is allocated just before that scope."""
         inside = list(scope.regions[0].walk())
         own = {v for op in inside for v in (*op.results, *(p for region in op.regions for p in region.params))}
-        loops = [op for op in inside if op.definition in (control.for_, control.while_)]
+        loops = [op for op in inside if op.is_loop]
         steps = recipe(allocation.operands, lambda value: value not in own)
         if steps is None or any(allocation in loop.regions[0].walk() for loop in loops):
             raise _outlives(allocation, scope)

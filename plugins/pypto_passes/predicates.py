@@ -29,6 +29,8 @@ def _guarded(kernel: Function, name: str, predicate: tuple[Value, tuple[Operand,
 
 
 class _Lowering(Rewriter):
+    """Turns each launch with a predicate into one of a guarded copy of its kernel."""
+
     def __init__(self, program: Program) -> None:
         super().__init__()
         self.functions = dict(program.functions)

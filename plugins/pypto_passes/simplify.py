@@ -17,8 +17,11 @@ from .queries import forbid
 
 def trip_values(op: Op) -> range | None:
     """The indices of a `for` with constant bounds."""
-    bounds = [op[name] for name in ("start", "stop", "step")] if op.definition is control.for_ else [None]
-    return range(*bounds) if all(isinstance(n, int) for n in bounds) and bounds[2] else None  # type: ignore[arg-type]
+    if op.definition is not control.for_:
+        return None
+    start, stop, step = op["start"], op["stop"], op["step"]
+    is_constant = all(isinstance(bound, int) for bound in (start, stop, step))
+    return range(start, stop, step) if is_constant and step else None
 
 
 def _unmoved(item: Any) -> Any:
@@ -40,19 +43,22 @@ def _constant(item: Any) -> Any:
 
 
 class Folder(Rewriter):
+    """Folds as it copies. Equal scalars are shared within a block and the blocks inside it."""
+
     def __init__(self) -> None:
         super().__init__()
         self._known: ChainMap[Hashable, Operand] = ChainMap()
 
     def block(self, block: Block) -> Block:
-        return self._region(block, [param.fresh() for param in block.params])
+        params = [param.fresh() for param in block.params]
+        return self._region(block, params, params)
 
-    def _region(self, block: Block, args: Sequence[Operand], params: Sequence[Value] | None = None) -> Block:
+    def _region(self, block: Block, args: Sequence[Operand], params: Sequence[Value]) -> Block:
         self._known = self._known.new_child()
         with Builder() as builder:
             results = self.splice(block, args)
         self._known = self._known.parents
-        return builder.block(args if params is None else params, results)  # type: ignore[arg-type]
+        return builder.block(params, results)
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         kind = op.definition
@@ -60,7 +66,7 @@ class Folder(Rewriter):
             return [self._scalar(op)]
         if kind is control.if_:
             return self._branch(op)
-        if kind in (control.for_, control.while_):
+        if op.is_loop:
             return self._loop(op)
         if kind is prim.require and not op.operands and op["condition"]:
             return ()
@@ -97,24 +103,29 @@ class Folder(Rewriter):
         ]
 
     def _loop(self, op: Op) -> Sequence[Operand]:
-        (old,), inits = op.regions, op["init_values"]
+        (old,) = op.regions
         if op.definition is control.for_:
             op = op.with_args(**{name: _constant(op[name]) for name in ("start", "stop", "step")})
-        if (trips := trip_values(op)) is not None and self.unrolls(op, trips):
+        trips = trip_values(op)
+        if trips is not None and self.unrolls(op, trips):
+            carried = op.initial_values
             for index in trips:
-                inits = self.splice(old, [index, *inits])
-            return inits  # type: ignore[no-any-return]
-        leading = [param.fresh() for param in old.params[: len(old.params) - len(inits)]]
-        carries = old.params[len(leading) :]
-        moving = [n for n, carry in enumerate(carries) if _unmoved(old.results[n]) is not carry]
-        args, results = list(inits), list(inits)
-        for n in moving:
-            args[n], results[n] = carries[n].fresh(), op.results[n].fresh()
-        body = self._region(old, [*leading, *args], [*leading, *(args[n] for n in moving)])
+                carried = self.splice(old, [index, *carried])
+            return carried
+        # A carry that is handed on unchanged is its initial value, in the body and after the loop.
+        moving = [n for n, carry in enumerate(op.carries) if _unmoved(carry.next) is not carry.param]
+        in_body, after = list(op.initial_values), list(op.initial_values)
+        params, results = [param.fresh() for param in op.index_params], []
+        indices = tuple(params)
+        for n, carry in enumerate(op.carries):
+            if n in moving:
+                params.append(carry.param.fresh())
+                results.append(carry.result.fresh())
+                in_body[n], after[n] = params[-1], results[-1]
+        body = self._region(old, [*indices, *in_body], params)
         body = Block(body.params, body.ops, tuple(body.results[n] for n in moving))
-        kept = {**op.args, "init_values": tuple(inits[n] for n in moving)}
-        op.definition.emit(kept, [results[n] for n in moving], [body])
-        return results
+        op.definition.emit(op.with_initial_values(op.initial_values[n] for n in moving).args, results, [body])
+        return after
 
     def unrolls(self, op: Op, trips: range) -> bool:
         # A one-trip loop of launches is kept: being in a loop bears on their directions and scopes.

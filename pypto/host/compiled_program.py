@@ -12,11 +12,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, warn
+from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, identifier, warn
 
 from .. import cache
 from ..language.parser.assembly import SOURCES, Assembly
-from ..language.printer import identifier
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
 from .config import UNSTATED_PLATFORM, RunConfig, Settings, checks, resolve, run_options, say_no_effect, settings_of

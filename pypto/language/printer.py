@@ -7,7 +7,6 @@ import enum
 import inspect
 import keyword
 import math
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -26,6 +25,7 @@ from pypto_core import (
     Type,
     UnsupportedError,
     Value,
+    identifier,
 )
 from pypto_core.nodes import as_python
 
@@ -47,12 +47,6 @@ def _symbol(kind: Any) -> str:
 
 
 _SYMBOLS = {fn: _symbol(kind) for fn, kind in SCALAR_OPERATORS.items()}
-
-
-def identifier(name: str) -> str:
-    """Any text as a Python name."""
-    plain = "".join(char if f"_{char}".isidentifier() else "_" for char in unicodedata.normalize("NFKC", name))
-    return plain if plain.isidentifier() and not keyword.iskeyword(plain) else f"_{plain}"
 
 
 def type_text(type_: Type) -> str:

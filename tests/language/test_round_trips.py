@@ -102,6 +102,28 @@ def test_after_every_pass(function, runtime):
         assert_array_equal(y, EXPECTED[function], err_msg=text)
 
 
+def labels(program):
+    """All of the IR that Python would let a pass change."""
+    ops = [op for function in program.functions.values() for op in function.body.walk()]
+    blocks = [*(f.body for f in program.functions.values()), *(region for op in ops for region in op.regions)]
+    values = [*(v for op in ops for v in op.results), *(v for block in blocks for v in block.params)]
+    attributes = [dict(function.attributes) for function in program.functions.values()]
+    return [(value.name, value.producer) for value in values], [dict(op.args) for op in ops], attributes
+
+
+@pytest.mark.parametrize("function", EXPECTED, ids=lambda function: function.__name__)
+@pytest.mark.parametrize("check", [False, True])
+def test_no_pass_changes_its_input(function, runtime, check):
+    parsed = function.parse(X, X)
+    stages = [(parsed, labels(parsed))]
+    config = RunConfig(backend="sim", runtime=runtime, check=check)
+    lowering.lower(parsed, settings_of(config), lambda _, program: stages.append((program, labels(program))))
+    assert len(stages) > 10
+    for program, when_made in stages:
+        assert labels(program) == when_made
+        assert all(v.producer is op for f in program.functions.values() for op in f.body.walk() for v in op.results)
+
+
 @pytest.mark.parametrize("function", EXPECTED, ids=lambda function: function.__name__)
 def test_lowered_ir_compiles_for_any_backend_and_runtime(function, compute):
     y, lowered = np.zeros_like(X), function.lower(X, X, config=RunConfig(backend="sim", runtime="host-build-graph"))

@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pypto.findings import Finding
-from pypto.language.printer import identifier
-from pypto_core import ConfigError, Function, Op, Program
+from pypto_core import ConfigError, Function, Op, Program, identifier
 
 _MAX_SOURCE_LINES = 200
 _ROWS = 24

@@ -28,6 +28,7 @@ from pypto_core import (
     Type,
     Value,
     describe,
+    is_operand,
     type_of,
     values_in,
 )
@@ -42,7 +43,7 @@ from ..source import Source
 from .captures import Captures, identity_of
 from .desugar import RESULT, Desugarer
 from .liveness import Liveness
-from .merging import Unusable, coerced, is_operand
+from .merging import Unusable, coerced
 from .scopes import Scopes
 
 MAX_CALL_DEPTH = 32

@@ -21,6 +21,7 @@ from pypto_core import (
     Value,
     current_builder,
     describe,
+    is_operand,
     type_of,
 )
 
@@ -33,7 +34,7 @@ from ..annotations import Annotation, DynVar, MemRef
 from ..source import Source
 from ..unsupported import Unsupported
 from .captures import Captures, as_constant, can_change, identity_of, is_ours, same_constant
-from .merging import Unusable, coerced, common_type, is_operand, type_if_any
+from .merging import Unusable, coerced, common_type, type_if_any
 
 MAX_CONSTANT_ITEMS = 1 << 20
 MAX_CONSTANT_BITS = 4096

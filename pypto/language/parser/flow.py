@@ -12,11 +12,12 @@ from pypto_core import Block, Builder, OpDef, ProgramError, TensorType, Type, Va
 
 from ...ops import control, scalars
 from ...ops import primitives as prim
+from ...ops.placeholders import placeholder
 from .. import syntax
 from .captures import same_constant
 from .desugar import Loop, is_exact, is_hidden, is_pinned, spelling
 from .liveness import Liveness, assigned
-from .merging import Unusable, coerced, common_type, type_if_any, undefined
+from .merging import Unusable, coerced, common_type, type_if_any
 from .statements import Statements
 
 UNBOUND: Any = object()
@@ -46,7 +47,7 @@ class Region:
 
     def yield_as(self, item: Any, wanted: Type) -> None:
         with self.builder:
-            self.results.append(undefined(wanted) if item is UNBOUND else coerced(item, wanted))
+            self.results.append(placeholder(wanted) if item is UNBOUND else coerced(item, wanted))
 
     def block(self) -> Block:
         return self.builder.block(self.params, self.results)
@@ -247,7 +248,7 @@ class Flow(Statements):
         for name, carry in carries.items():
             start = outer.get(name, UNBOUND)
             fits = start is not UNBOUND and common_type(carry.type, type_if_any(start)) == carry.type
-            inits.append(coerced(start, carry.type) if fits else undefined(carry.type))
+            inits.append(coerced(start, carry.type) if fits else placeholder(carry.type))
             if not isinstance(ends[name], Unusable) and type_if_any(ends[name]) is None:
                 ends[name] = self._uncarried(name, ends[name])
             lost = isinstance(ends[name], Unusable)

@@ -9,7 +9,6 @@ import attrs
 from pypto_core import (
     DYNAMIC,
     NO_TASK,
-    ArrayType,
     DataType,
     Error,
     Operand,
@@ -19,6 +18,7 @@ from pypto_core import (
     TileType,
     Type,
     Value,
+    is_operand,
     promote,
     type_of,
 )
@@ -34,10 +34,6 @@ class Unusable:
     """What a variable holds when reading it would be an error. If nothing reads it, all is well."""
 
     error: Error
-
-
-def is_operand(item: Any) -> bool:
-    return type(item) in (Value, int, float, bool)
 
 
 def type_if_any(item: Any) -> Type | None:
@@ -76,14 +72,3 @@ def coerced(item: Operand | None, wanted: Type) -> Operand:
         return prim.retype(item, wanted.shape, wanted.layout, wanted.ragged)
     tile = memory.load_whole(item) if item.is_tensor else item
     return tile if tile.shape == wanted.shape else shapes.reshape(tile, wanted.shape)
-
-
-def undefined(wanted: Type) -> Operand:
-    """What a variable holds on a path that does not bind it."""
-    if isinstance(wanted, ScalarType):
-        return coerced(None if wanted == TASK_ID else 0, wanted)
-    if isinstance(wanted, TensorType):
-        return prim.no_tensor(wanted.shape, wanted.dtype, wanted.layout, wanted.ragged)
-    if isinstance(wanted, ArrayType):
-        return memory.create_array(wanted.shape[0], wanted.dtype)
-    return prim.empty(wanted.shape, wanted.dtype)

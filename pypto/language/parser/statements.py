@@ -19,6 +19,7 @@ from pypto_core import (
     Value,
     current_builder,
     describe,
+    is_operand,
 )
 
 from ...ops import primitives as prim
@@ -30,7 +31,6 @@ from ...ops.standard import lanes, memory, pipes, shapes
 from ..annotations import Annotation, annotation_of
 from .calls import Calls, Submitted
 from .desugar import is_hidden, spelling
-from .merging import is_operand
 
 
 class Statements(Calls):
