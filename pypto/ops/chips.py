@@ -109,12 +109,9 @@ CHIPS = {chip.name: chip for chip in _ROWS}
 """Every chip, by name."""
 
 PLATFORMS = {
-    platform.name: platform
+    name: Platform(name, chip, is_simulator)
     for chip in _ROWS
-    for platform in (
-        Platform(f"{chip.name}sim", chip, is_simulator=True),
-        Platform(chip.name, chip, is_simulator=False),
-    )
+    for name, is_simulator in ((f"{chip.name}sim", True), (chip.name, False))
 }
 """Every platform, by name."""
 
