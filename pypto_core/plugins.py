@@ -53,7 +53,7 @@ class _Hooks:
 
     @_hookspec
     def pypto_rules(self, backend: str) -> Iterable[Rule]:
-        """The plugin's rules, or at least those for this backend. It is called only when that backend compiles."""
+        """The plugin's rules, or at least those for this backend. It is called only when that backend is used."""
         return ()
 
 
@@ -132,6 +132,7 @@ class Registry:
         self.tables: tuple[Table[Any], ...] = (self.ops, self.passes, self.properties, self.runtimes, self.backends)
         self.rule_hooks: dict[Plugin, Callable[..., Iterable[Iterable[Rule]]]] = {}
         self._rules: dict[type[Rule], Rules[Any]] = {}
+        self._given_rules: dict[tuple[Plugin, str], list[Rule]] = {}
         distribution_name: Callable[[Any], str] = functools.cache(lambda dist: dist.name if dist else "?")
         found = [(Plugin(point.name, distribution_name(point.dist), point.module), point) for point in entry_points]
         # In a clash ours wins, so that no install can break the SDK.
@@ -182,18 +183,29 @@ class Registry:
             self._rules[kind] = Rules(kind, found)
         return self._rules[kind]
 
+    def third_party_rules(self, kind: type[R]) -> list[R]:
+        """Those of them that are not ours, for a backend's fingerprint. This does not import our own."""
+        return [rule for plugin in self.rule_hooks if not plugin.is_ours for rule in self._rules_from(plugin, kind)]
+
     def _rules_from(self, plugin: Plugin, kind: type[R]) -> list[R]:
+        key = (plugin, kind.backend)
+        if key not in self._given_rules:
+            self._given_rules[key] = self._ask_for_rules(plugin, kind.backend)
+        return [rule for rule in self._given_rules[key] if isinstance(rule, kind)]
+
+    def _ask_for_rules(self, plugin: Plugin, backend: str) -> list[Rule]:
         try:
-            given = [rule for rules in self.rule_hooks[plugin](backend=kind.backend) for rule in rules]
+            given = [rule for rules in self.rule_hooks[plugin](backend=backend) for rule in rules]
             for rule in given:
                 if not (isinstance(rule, Rule) and isinstance(rule.op, OpDef)):
                     raise TypeError(f"{rule!r} is no Rule for an op")
         except Exception as failure:
             if plugin.is_ours:
                 raise
-            warn(f"{plugin} gives the {kind.backend} backend no rules: its pypto_rules failed with {failure!r}")
+            why = failure if isinstance(failure, PluginError) else repr(failure)
+            warn(f"{plugin} gives the {backend} backend no rules: its pypto_rules failed with {why}")
             return []
-        return [rule for rule in given if isinstance(rule, kind)]
+        return given
 
 
 @functools.cache

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pypto.ops import properties
-from pypto_core import Backend, Executable, Program, Target, hookimpl
+from pypto_core import Backend, Executable, Program, Rule, Target, hookimpl
 
 PYPTO_API_VERSION = 1
 
@@ -46,3 +46,12 @@ class CpuBackend(Backend):
 @hookimpl
 def pypto_backends() -> list[Backend]:
     return [CpuBackend()]
+
+
+@hookimpl
+def pypto_rules(backend: str) -> Sequence[Rule]:
+    if backend != CpuBackend.name:
+        return []
+    from .rules import standard_rules
+
+    return standard_rules()

@@ -6,9 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import attrs
+
 import pypto_tasks
 from pypto import cache
-from pypto_core import Runtime
+from pypto.rules.cpu import CpuRule, Elementwise, TileFunction
+from pypto_core import Runtime, installed
 
 from . import kernels
 from .toolchain import compiler, cpu_identity, digest
@@ -38,7 +41,13 @@ def _runtime_key(runtime: Runtime) -> str:
 
 
 def fingerprint(runtime: Runtime) -> str:
-    return f"{_runtime_key(runtime)} {_key('kernels', *INCLUDE)} {kernels.fingerprint()}"
+    return f"{_runtime_key(runtime)} {_key('kernels', *INCLUDE)} {kernels.fingerprint()} {_plugins_key()}"
+
+
+def _plugins_key() -> str:
+    """Other plugins' C. They may read it from any file, or compute it, so their own sources do not cover it."""
+    rules = [rule for rule in installed().third_party_rules(CpuRule) if isinstance(rule, Elementwise | TileFunction)]
+    return digest(*(ascii(attrs.asdict(rule)) for rule in rules))
 
 
 def _objects(key: str, sources: Sequence[Path], compile_all: CompileAll) -> list[Path]:

@@ -18,7 +18,8 @@ import pypto_tasks
 from pypto.ops import control
 from pypto.ops import primitives as p
 from pypto_backend_cpu import kernels
-from pypto_backend_cpu.kernels.emitter import emit_kernel
+from pypto_backend_cpu.kernels.emitter import PRELUDE, emit_kernel
+from pypto_backend_cpu.public_rules import installed_rules
 from pypto_core import (
     Builder,
     DataType,
@@ -78,6 +79,10 @@ def build(body, args):
     with Builder(isolated=True) as builder:
         body(*params)
     return Function("kernel", FunctionType.InCore, builder.block(params), (ParamDirection.InOut,) * len(params))
+
+
+def c_text(function, symbol="kernel"):
+    return emit_kernel(function, symbol, installed_rules(), lambda op: 7)
 
 
 def owner(array):
@@ -225,12 +230,12 @@ class Native:
             return list(pool.map(one, sources))
 
     def link(self, functions):
-        texts = [emit_kernel(function, f"k{n}", lambda op: 7) for n, function in enumerate(functions)]
+        texts = [c_text(function, f"k{n}") for n, function in enumerate(functions)]
         table = "".join(f"extern const pt_kernel k{n};\n" for n in range(len(texts)))
         table += f"const pt_kernel *const kernels[] = {{{', '.join(f'&k{n}' for n in range(len(texts)))}}};\n"
         sources = [self.folder / "even.c", self.folder / "odd.c"]
-        sources[0].write_text(kernels.PRELUDE + "".join(texts[::2]))
-        sources[1].write_text(kernels.PRELUDE + "".join(texts[1::2]) + table)
+        sources[0].write_text(PRELUDE + "".join(texts[::2]))
+        sources[1].write_text(PRELUDE + "".join(texts[1::2]) + table)
         program = self.folder / "program"
         subprocess.run([*self.command, *self.compile(sources), *self.objects, "-lm", "-o", program], check=True)
         return program

@@ -2,10 +2,9 @@ import numpy as np
 
 from pypto.ops import control
 from pypto.ops import primitives as p
-from pypto_backend_cpu.kernels.emitter import emit_kernel
 from pypto_core import DataType
 
-from .harness import CLIPPED, OUTSIDE, case, loop, put_whole, samples, small, whole, with_scalars, zeros
+from .harness import CLIPPED, OUTSIDE, c_text, case, loop, put_whole, samples, small, whole, with_scalars, zeros
 
 FP32, INT32 = DataType.FP32, DataType.INT32
 WIDTHS = [DataType.INT8, DataType.BF16, FP32, DataType.INT64]
@@ -172,4 +171,4 @@ def test_rows_gathered_in_a_loop_take_no_copy_of_the_tile(native, rng):
 
     run = case("", body, small(FP32, (9, 64), rng), rng.integers(-2, 9, 16).astype(np.int32), zeros(FP32, (16, 64)))
     native.agrees([run])
-    assert "pt_copy(" not in emit_kernel(run.function, "kernel", lambda op: 0)
+    assert "pt_copy(" not in c_text(run.function)

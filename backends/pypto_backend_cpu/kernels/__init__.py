@@ -9,7 +9,6 @@ from pypto_core import ConfigError
 
 INCLUDE_DIR = Path(__file__).parent / "c"
 SUPPORT_SOURCES = tuple(sorted(INCLUDE_DIR.glob("*.c")))
-PRELUDE = '#include "kernel.h"\n#include "pt_ranges.h"\n#include "pt_tiles.h"\n'
 
 
 def uses_bf16_dot() -> bool:

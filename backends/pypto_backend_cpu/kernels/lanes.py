@@ -6,16 +6,30 @@ Integers are sign- or zero-extended to 32 or 64 bits, and a BOOL is a mask.
 
 from __future__ import annotations
 
+import enum
+
+from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType
 
-from .spelling import float_format, width
-from .statements import COMPARISONS
-from .tiles import Formula, Number
+from ..spelling import float_format, listed, width
+from .tiles import Formula, Number, Tile
 
 _INLINE_ENCODINGS = {DataType.BF16: ("rint", "round", "trunc"), DataType.FP16: ("rint", "round")}
-_MAY_OVERFLOW = frozenset({"add", "sub", "mul", "div", "neg", "abs", "not", "shl"})
-WHOLE = "PT_LANES"
-"""The count of lanes in a vector that is not cut short."""
+_STAYS_IN_RANGE = frozenset({"max", "min", "mod", "rem", "and", "or", "xor", "shr"})
+"""The functions of `map` whose results on narrow integers need no wrapping."""
+_COSTS = {"div": 6, "sqrt": 6, "exp": 14, "log": 24, "sin": 40, "cos": 40}
+_CONVERSION_COST = 3
+
+
+class Count(enum.Enum):
+    """How many lanes of a vector hold elements, as C says it."""
+
+    ONE = "1"
+    SOME = "lanes"
+    ALL = "PT_LANES"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 def kind(dtype: DataType) -> str:
@@ -32,13 +46,15 @@ def vector_type(dtype: DataType) -> str:
 
 
 def working_dtype(dtype: DataType) -> DataType:
+    """The dtype in which arithmetic on this one is done."""
     return DataType.FP32 if dtype.is_float else dtype
 
 
 def splat(lane: str, dtype: DataType) -> str:
     if dtype is DataType.FP32:
         return f"pt_splat_f({lane})"
-    return f"({vector_type(dtype)})" + (f"pt_splat_l({lane})" if dtype.bits == 64 else f"pt_splat_i((int){lane})")
+    bits = f"pt_splat_l({lane})" if dtype.bits == 64 else f"pt_splat_i((int){lane})"
+    return f"({vector_type(dtype)}){bits}"
 
 
 def _low_bits(bits: str, dtype: DataType) -> str:
@@ -48,33 +64,39 @@ def _low_bits(bits: str, dtype: DataType) -> str:
     return f"pt_sign_extend({bits}, {dtype.bits})" if dtype.kind == "int" else f"({bits} & {(1 << dtype.bits) - 1})"
 
 
-def load(address: str, dtype: DataType, stride: Number, count: str) -> str:
+def load(address: str, dtype: DataType, stride: Number, count: Count) -> str:
     size = width(dtype)
     if stride == 0:
-        bits = f"pt_splat_{'l(' if size == 8 else 'i((int)'}pt_read({address}, {size}))"
+        element = f"pt_read({address}, {size})"
+        bits = f"pt_splat_l({element})" if size == 8 else f"pt_splat_i((int){element})"
     elif size == 8:
         bits = f"pt_gather_wide({address}, {stride}, {count})"
     elif stride != size:
         bits = f"pt_gather({address}, {stride}, {size}, {count})"
     else:
-        bits = f"pt_load{size}({address})" if count == WHOLE else f"pt_load{size}_part({address}, {count})"
+        bits = f"pt_load{size}({address})" if count is Count.ALL else f"pt_load{size}_part({address}, {count})"
     if dtype is DataType.BOOL:
         return f"({bits} != 0)"
     return _low_bits(bits, dtype) if dtype.is_integer or size >= 4 else bits
 
 
-def store(address: str, dtype: DataType, stride: Number, count: str, lanes: str) -> str:
+def store(address: str, dtype: DataType, stride: Number, count: Count, lanes: str) -> str:
     size = width(dtype)
     if size == 8:
         return f"pt_spread_wide({address}, {stride}, (pt_vl){lanes}, {count});"
-    bits = f"{lanes} & 1" if dtype is DataType.BOOL else f"{lanes} & 15" if dtype.bits == 4 else f"(pt_vi){lanes}"
-    if count == "1":
+    if dtype is DataType.BOOL:
+        bits = f"{lanes} & 1"
+    elif dtype.bits == 4:
+        bits = f"{lanes} & 15"
+    else:
+        bits = f"(pt_vi){lanes}"
+    if count is Count.ONE:
         return f"pt_write({address}, {size}, ({bits})[0]);"
     if stride != size:
         return f"pt_spread({address}, {stride}, {size}, {bits}, {count});"
-    return (
-        f"pt_store{size}({address}, {bits});" if count == WHOLE else f"pt_store{size}_part({address}, {bits}, {count});"
-    )
+    if count is Count.ALL:
+        return f"pt_store{size}({address}, {bits});"
+    return f"pt_store{size}_part({address}, {bits}, {count});"
 
 
 def widened(lanes: str, dtype: DataType) -> str:
@@ -103,7 +125,7 @@ def _mask(comparison: str, dtype: DataType) -> str:
 
 def _float_to_integer(x: str, target: DataType, mode: str) -> str:
     whole = x if mode in ("none", "trunc") else f"pt_whole_{mode}({x})"
-    if kind(target) == "i":
+    if target.bits < 64 and target is not DataType.UINT32:
         return _low_bits(f"pt_saturate_i({whole})", target)
     return f"pt_convert(pt_saturate_l({whole}, {target.bits}, {int(target.kind != 'uint')}), {vector_type(target)})"
 
@@ -116,7 +138,7 @@ def _integer_to_fp32(x: str, source: DataType, mode: str) -> str:
     return f"pt_float_of_l(pt_convert({x}, pt_vl), {int(source.kind != 'uint')}, PT_{mode.upper()})"
 
 
-def converted(x: str, source: DataType, target: DataType, mode: str) -> str:
+def _converted(x: str, source: DataType, target: DataType, mode: str) -> str:
     x = f"({x} & 1)" if source is DataType.BOOL else widened(x, source)
     if target is DataType.BOOL:
         return _mask(f"{x} != 0", source)
@@ -130,15 +152,22 @@ def converted(x: str, source: DataType, target: DataType, mode: str) -> str:
     return narrowed(f"pt_convert({x}, {vector_type(target)})", target)
 
 
-def computed(formula: Formula, args: list[str]) -> str:
-    """The formula's lanes, given those of its arguments."""
-    fn, dtype = formula.fn, formula.args[0].dtype
-    if fn == "select":
-        return f"pt_select_{kind(formula.dtype)}({', '.join(args)})"
-    if fn == "convert":
-        return converted(args[0], dtype, formula.dtype, formula.mode)
-    args = [widened(arg, dtype) for arg in args]
+def conversion(x: Tile, dtype: DataType, mode: str) -> Formula:
+    """What `convert` makes of a tile."""
+    return Formula(dtype, (x,), _converted("{0}", x.dtype, dtype, mode), _CONVERSION_COST)
+
+
+def working_operands(args: tuple[Tile, ...]) -> list[str]:
+    """For a formula's expression: each of its arguments, in its working dtype."""
+    return [widened(f"{{{position}}}", arg.dtype) for position, arg in enumerate(args)]
+
+
+def mapping(fn: str, args: tuple[Tile, ...]) -> Formula:
+    """What `map` makes of some tiles of one dtype."""
+    dtype, operands = args[0].dtype, working_operands(args)
     if fn in COMPARISONS:
-        return _mask(f"{args[0]} {COMPARISONS[fn]} {args[1]}", dtype)
-    result = f"pt_{fn}_{kind(working_dtype(dtype))}({', '.join(args)})"
-    return narrowed(result, dtype) if dtype.is_float or fn in _MAY_OVERFLOW else result
+        return Formula(DataType.BOOL, args, _mask(f" {COMPARISONS[fn].symbol} ".join(operands), dtype))
+    result = f"pt_{fn}_{kind(working_dtype(dtype))}({listed(operands)})"
+    if dtype.is_float or fn not in _STAYS_IN_RANGE:
+        result = narrowed(result, dtype)
+    return Formula(dtype, args, result, _COSTS.get(fn, 1))

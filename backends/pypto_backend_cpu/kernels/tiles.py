@@ -1,4 +1,4 @@
-"""What stands for a tile while a kernel is written: where its elements lie, or how to compute them.
+"""What stands for a tile while a kernel is lowered: where its elements lie, or how to compute them.
 
 None of these has a shape, which is the IR value's. A unit axis has the stride 0, so broadcasting changes nothing.
 """
@@ -7,18 +7,38 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
 
 from pypto_core import DataType, Shape, Value
 
-from .scratch import Buffer
-from .spelling import width
+from ..spelling import braced, width
 
 Number: TypeAlias = int | str
 """An integer that is known now, or a C expression."""
+
+
+VIEW_BYTES = 192
+"""PT_VIEW_BYTES."""
+
+
+@attrs.frozen(eq=False)
+class Buffer:
+    """Bytes of a kernel's scratch memory. `name` is a C constant for their offset, which is chosen last."""
+
+    name: str
+    size: int
+    is_view: bool = False
+    """Whether it is a `pt_view` of a box in other memory, followed by a spare tile for when the box is copied."""
+    may_bypass: bool = False
+    """Whether it is the view of a store that may go past the cache."""
+
+    @property
+    def view(self) -> str:
+        """A C pointer to its `pt_view`."""
+        return f"PT_VIEW({self.name})"
 
 
 @attrs.frozen(eq=False)
@@ -36,6 +56,17 @@ class Stored:
     def buffers(self) -> frozenset[Buffer]:
         return self.borrowed | {self.buffer}
 
+    @property
+    def address(self) -> str:
+        """A C pointer to its first element."""
+        start = f"{self.buffer.view}->data" if self.buffer.is_view else f"scratch + {self.buffer.name}"
+        return start + self.offset
+
+    def as_tensor(self, shape: Shape) -> str:
+        """A C pointer to a `pt_tensor` that describes it."""
+        fields = [self.address, braced(shape), braced(self.strides), len(shape), width(self.dtype), 0]
+        return f"&(pt_tensor){braced(fields)}"
+
     def is_dense(self, shape: Shape) -> bool:
         return self.strides == dense_strides(shape, width(self.dtype))
 
@@ -43,7 +74,21 @@ class Stored:
         fills = not self.offset and self.buffer.size == math.prod(shape) * width(self.dtype)
         return fills and not self.buffer.is_view and self.is_dense(shape)
 
+    def repeats_along_rows(self, shape: Shape) -> bool:
+        """Whether its last long axis is broadcast. A loop then moves it faster than `pt_copy`."""
+        strides = self._long_strides(shape)
+        return bool(strides) and strides[-1] == 0
+
+    def suits_vectors(self, shape: Shape) -> bool:
+        """Whether a loop reads it no slower than it would a dense copy."""
+        strides = self._long_strides(shape)
+        return len(strides) < 2 or strides[-1] in (0, width(self.dtype))
+
+    def _long_strides(self, shape: Shape) -> list[Number]:
+        return [stride for stride, size in zip(self.strides, shape, strict=True) if size > 1]
+
     def moved(self, offsets: Sequence[Number]) -> Stored:
+        """The part of it that starts at these indices."""
         steps = [f" + {product(n, stride)}" for n, stride in zip(offsets, self.strides, strict=True) if n and stride]
         return attrs.evolve(self, offset=self.offset + "".join(steps))
 
@@ -54,11 +99,13 @@ class Uniform:
 
     dtype: DataType
     lane: str
+    is_zero: bool = False
+    """Whether it is known now that none of its bits is set."""
     buffers: frozenset[Buffer] = frozenset()
 
-    @property
-    def is_zero(self) -> bool:
-        return self.lane in ("0", "(0x0.p+0f)")
+    @staticmethod
+    def zero(dtype: DataType) -> Uniform:
+        return Uniform(dtype, "0", is_zero=True)
 
 
 @attrs.frozen(eq=False)
@@ -72,12 +119,14 @@ class Counter:
 
 @attrs.frozen(eq=False, slots=False)
 class Formula:
-    """An elementwise function that has not run yet. `fn` is one of `map`'s, "select" or "convert"."""
+    """An elementwise function that has not run yet."""
 
     dtype: DataType
-    fn: str
     args: tuple[Tile, ...]
-    mode: str = ""
+    expression: str
+    """C for a vector of results, in which {0}, {1}, ... stand for the vectors of `args`."""
+    cost: int = 1
+    """A rough count of its instructions."""
 
     @functools.cached_property
     def parts(self) -> tuple[Tile, ...]:
@@ -86,7 +135,7 @@ class Formula:
 
     @functools.cached_property
     def buffers(self) -> frozenset[Buffer]:
-        return frozenset().union(*(arg.buffers for arg in self.args))
+        return buffers_of(self.args)
 
 
 Tile: TypeAlias = Stored | Uniform | Counter | Formula
@@ -98,6 +147,22 @@ def parts_of(tile: Tile) -> tuple[Tile, ...]:
 
 def stored_parts(tile: Tile) -> Iterator[Stored]:
     return (part for part in parts_of(tile) if isinstance(part, Stored))
+
+
+def buffers_of(tiles: Iterable[Tile]) -> frozenset[Buffer]:
+    return frozenset().union(*(tile.buffers for tile in tiles))
+
+
+def is_same_place(source: Tile, target: Stored) -> bool:
+    """Whether each element of `source` already lies where `target` has it."""
+    if not isinstance(source, Stored) or width(source.dtype) != width(target.dtype):
+        return False
+    return (source.buffer, source.offset, source.strides) == (target.buffer, target.offset, target.strides)
+
+
+def can_overwrite(source: Tile, target: Stored) -> bool:
+    """Whether each element of the target is read, if at all, only for the element that replaces it."""
+    return all(is_same_place(part, target) for part in stored_parts(source) if target.buffer in part.buffers)
 
 
 def with_axes(tile: Tile, axes: Sequence[int | None]) -> Tile:

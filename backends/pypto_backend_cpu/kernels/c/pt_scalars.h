@@ -16,24 +16,11 @@ typedef __UINT64_TYPE__ pt_uint;
 
 __attribute__((cold)) void pt_fault(pt_strand *, int site, int what, const pt_int *numbers, int count);
 
-PT_INLINE pt_int pt_int_add(pt_int a, pt_int b) { return (pt_int)((pt_uint)a + (pt_uint)b); }
-PT_INLINE pt_int pt_int_sub(pt_int a, pt_int b) { return (pt_int)((pt_uint)a - (pt_uint)b); }
-PT_INLINE pt_int pt_int_mul(pt_int a, pt_int b) { return (pt_int)((pt_uint)a * (pt_uint)b); }
-PT_INLINE pt_int pt_int_neg(pt_int a) { return (pt_int)-(pt_uint)a; }
-PT_INLINE pt_int pt_int_abs(pt_int a) { return a < 0 ? pt_int_neg(a) : a; }
+/* For our own C. A program's scalar ops come from the scalar table, in Python. */
 PT_INLINE pt_int pt_int_min(pt_int a, pt_int b) { return a < b ? a : b; }
 PT_INLINE pt_int pt_int_max(pt_int a, pt_int b) { return a > b ? a : b; }
-PT_INLINE pt_int pt_int_floordiv(pt_int a, pt_int b) { return b == -1 ? pt_int_neg(a) : b ? a / b : 0; }
-PT_INLINE pt_int pt_int_mod(pt_int a, pt_int b) { return b == -1 || !b ? 0 : a % b; }
-PT_INLINE pt_int pt_int_shl(pt_int a, pt_int b) { return (pt_uint)b < 64 ? (pt_int)((pt_uint)a << b) : 0; }
+PT_INLINE pt_int pt_int_floordiv(pt_int a, pt_int b) { return b == -1 ? (pt_int)-(pt_uint)a : b ? a / b : 0; }
 PT_INLINE pt_int pt_int_shr(pt_int a, pt_int b) { return a >> ((pt_uint)b < 64 ? b : 63); }
-
-PT_INLINE float pt_float_neg(float a) { return -a; }
-PT_INLINE float pt_float_abs(float a) { return __builtin_fabsf(a); }
-PT_INLINE float pt_float_min(float a, float b) { return a < b || a != a ? a : b; }
-PT_INLINE float pt_float_max(float a, float b) { return a > b || a != a ? a : b; }
-PT_INLINE float pt_float_floordiv(float a, float b) { return __builtin_truncf(a / b); }
-PT_INLINE float pt_float_mod(float a, float b) { return __builtin_fmodf(a, b); }
 
 PT_INLINE int pt_before(pt_int index, pt_int stop, pt_int step) { return step > 0 ? index < stop : index > stop; }
 PT_INLINE pt_int pt_advance(pt_int index, pt_int stop, pt_int step) {

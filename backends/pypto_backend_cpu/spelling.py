@@ -1,4 +1,4 @@
-"""How dtypes, numbers and conversions of single numbers are spelt in C."""
+"""How dtypes, numbers, scalar functions and conversions of single numbers are spelt in C."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from pypto.ops.primitives.arithmetic import wrap
+from pypto.ops.primitives.compute import element
+from pypto.ops.scalar_functions import SCALAR_FUNCTIONS, c_definition
 from pypto_core import DataType
 
 
@@ -39,9 +41,55 @@ def literal(number: int | float) -> str:
     return f"({mantissa.rstrip('0')}p{exponent}f)"
 
 
+def bits_of(number: int | float, dtype: DataType) -> int:
+    """The bits in memory of a literal that is converted to `dtype`."""
+    return int.from_bytes(element(number, dtype).tobytes(), "little")
+
+
+def listed(items: Iterable[object]) -> str:
+    """Arguments, or the members of an initialiser."""
+    return ", ".join(map(str, items))
+
+
+def braced(items: Iterable[object]) -> str:
+    """An initialiser."""
+    return f"{{{listed(items)}}}"
+
+
 def numbers(items: Iterable[object]) -> str:
     """An array of `pt_int` expressions."""
-    return f"(const pt_int[]){{{', '.join(map(str, items))}}}"
+    return f"(const pt_int[]){braced(items)}"
+
+
+def byte_string(values: Iterable[int]) -> str:
+    """A string constant of these bytes. All are escaped, so that none can end it."""
+    return '"' + "".join(f"\\{value:o}" for value in values) + '"'
+
+
+def scalar_type(dtype: DataType) -> str:
+    """The type of the variable that holds a scalar."""
+    return "float" if dtype.is_float else "pt_int"
+
+
+def scalar_member(dtype: DataType) -> str:
+    """The member of a `pt_scalar` that holds a scalar."""
+    return "f" if dtype.is_float else "i"
+
+
+def scalar_function(name: str, *, on_floats: bool) -> str:
+    """The C name of a row of the scalar table."""
+    return f"pt_{name}_float" if on_floats else f"pt_{name}_int"
+
+
+def scalar_definitions() -> str:
+    """The whole scalar table as C functions."""
+    lines = ["typedef pt_int int64_t;", "typedef pt_uint uint64_t;"]
+    for function in SCALAR_FUNCTIONS.values():
+        for on_floats, form in ((False, function.on_integers), (True, function.on_floats)):
+            if form and not function.symbol:
+                name = scalar_function(function.name, on_floats=on_floats)
+                lines.append(f"PT_INLINE {c_definition(function, name, on_floats=on_floats)}")
+    return "\n".join(lines) + "\n"
 
 
 def wrapped(integer: str, dtype: DataType) -> str:

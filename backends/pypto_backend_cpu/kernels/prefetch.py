@@ -1,0 +1,54 @@
+"""Decides which of a schedule's loops fetch the next tile of a tensor while they work on this one."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..code import walk
+from ..spelling import width
+from .steps import Schedule, VectorLoop
+from .tiles import Number, Stored, product, stored_parts
+
+_LEAST_STREAM_BYTES = 2048
+
+
+class Prefetch(NamedTuple):
+    """One operand of a loop whose successor is fetched."""
+
+    loop: VectorLoop
+    tile: Stored
+    history: int
+    """The number of the `pt_history` that learns the step from one tile to the next."""
+    lead: Number
+    """How many bytes ahead to fetch while that step is not known."""
+
+
+def choose_prefetches(schedule: Schedule) -> list[Prefetch]:
+    """Of the loops over a tensor's tile, the one with the most to compute is best placed to fetch the next."""
+    loops = [step for step in walk(schedule.steps) if isinstance(step, VectorLoop)]
+    streams = {loop: _streams(loop) for loop in loops}
+    fetchers = {tile.buffer: loop for loop in sorted(loops, key=lambda loop: loop.cost) for tile in streams[loop]}
+    chosen = [(loop, tile) for loop in loops for tile in streams[loop] if fetchers[tile.buffer] is loop]
+    return [
+        Prefetch(loop, tile, history, _lead(loop, tile))
+        for history, (loop, tile) in enumerate(chosen, start=schedule.history_count)
+    ]
+
+
+def forecast(symbol: str, history: int, tile: Stored, otherwise: Number) -> str:
+    """An expression for the bytes from a tile to the one that the same place in a kernel will see next."""
+    return f"pt_foresee(PT_HISTORY({history}), &{symbol}, {tile.address}, {otherwise})"
+
+
+def _streams(loop: VectorLoop) -> list[Stored]:
+    """A loop's operands that lie in tensors and are large enough to be worth prefetching."""
+    views = [tile for tile in (*stored_parts(loop.source), loop.target) if tile and tile.buffer.is_view]
+    return [tile for tile in dict.fromkeys(views) if tile.buffer.size >= _LEAST_STREAM_BYTES and not tile.borrowed]
+
+
+def _lead(loop: VectorLoop, stream: Stored) -> Number:
+    """Some rows further on in the same tile. Long rows need no help."""
+    if len(loop.shape) == 1:
+        return 0
+    rows = _LEAST_STREAM_BYTES // (loop.shape[-1] * width(stream.dtype))
+    return product(rows, stream.strides[-2])
