@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterable
 
 from .arguments import describe
+from .builder import Builder
 from .errors import Error, ProgramError, Span
 from .nodes import Block, Function, Op, Program, Value, is_operand, type_of, values_in
 from .types import can_stand_for
@@ -23,7 +24,8 @@ def verify(program: Program) -> None:
     """
     for function in program.functions.values():
         if function not in _sound:
-            _sound[function] = _FunctionVerifier(function).ops_with_rules
+            with Builder(isolated=True):  # a type rule may ask for valid boxes
+                _sound[function] = _FunctionVerifier(function).ops_with_rules
         for op in _sound[function]:
             assert op.definition.program_rule is not None
             try:

@@ -25,6 +25,7 @@ from pypto_core import (
     Target,
     Value,
     current_builder,
+    values_in,
 )
 
 from .queries import forbid
@@ -75,9 +76,20 @@ class _Expander(Rewriter):
             return self.keep(op)
         emitted = current_builder().ops
         start = len(emitted)
-        results = op.definition.lower(op) if isinstance(op.definition, Composite) else self.keep(op)
+        results = op.definition.lower(op) if isinstance(op.definition, Composite) else self._primitive(op)
         for new in emitted[start:]:
             self._check_place(op, new)
+        return results
+
+    def _primitive(self, op: Op) -> Sequence[Operand]:
+        """A primitive's tiles are valid throughout, unless its type rule gives them a box."""
+        if not any(result.is_tile for result in op.results):
+            return self.keep(op)
+        stated = values_in(op.definition.function(**{name: op[name] for name in op.definition.signature.parameters}))
+        results = self.keep(op)
+        for result, model in zip(results, stated, strict=False):
+            if result.is_tile and result.shape == model.shape:
+                boxed(result, valid(model))
         return results
 
     def _check_place(self, written: Op, op: Op) -> None:
