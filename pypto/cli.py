@@ -15,26 +15,29 @@ from typing import Any
 
 import importlib_metadata
 
-from pypto_core import ConfigError, Error, Program, ProgramError
-from pypto_core.plugins import installed
+from pypto_core import ConfigError, Error, Option, Pass, Program, ProgramError
+from pypto_core.compatibility import RELEASED_FLAGS
+from pypto_core.plugins import Plugin, installed
 
 from . import __version__
-from .findings import CheckError, Finding
-from .host import lowering
+from .findings import CHECK, CheckError, Finding
 from .host.compiled_program import CompiledProgram, compile
 from .host.config import RunConfig, settings_of
 from .host.interception import Interceptor, intercepted
+from .host.options import declared, run_values
 from .jit import JITFunction
 from .ops.chips import PLATFORMS
 
-_ENVIRONMENT = {
+_TARGET_VARIABLES = {
     "backend": "PYPTO_BACKEND",
     "runtime": "PYPTO_RUNTIME",
     "passes": "PYPTO_PASSES",
     "platform": "PYPTO_PLATFORM",
-    "ignore": "PYPTO_CHECK_IGNORE",
-    "trace": "PYPTO_TRACE_DIR",
 }
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str, Any]:
@@ -42,7 +45,9 @@ def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str
     path = Path(options.file)
     if not path.is_file():
         raise ConfigError(f"there is no file {path}", fix="name a Python script")
-    settings_of(RunConfig())  # a wrong option is refused before the script does anything
+    # A wrong option is refused before the script does anything.
+    settings_of(RunConfig())
+    run_values(RunConfig())
     sys.argv = [options.file, *options.arguments]
     sys.path.insert(0, str(path.resolve().parent))
     return runpy.run_path(options.file, run_name=run_name)
@@ -72,7 +77,7 @@ class _Collector(Interceptor):
 
 
 def _check(options: argparse.Namespace) -> int:
-    os.environ["PYPTO_CHECK"] = "1"
+    os.environ[CHECK.variable] = "1"
     collector, status = _Collector(), 0
     with intercepted(collector), contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
         try:
@@ -80,21 +85,19 @@ def _check(options: argparse.Namespace) -> int:
         except CheckError:
             pass
         except SystemExit as stop:
-            status = int(bool(stop.code))
-            print(*[stop.code] * isinstance(stop.code, str), end="", file=sys.stderr)
+            status = 1 if stop.code else 0
+            if isinstance(stop.code, str):
+                print(stop.code, file=sys.stderr)
         except Exception as failure:
             status = _failed(failure)
     findings = list(collector.findings)
     if options.json:
-        print(
-            json.dumps(
-                {"format": 1, "runs": collector.runs, "findings": [item.as_json() for item in findings]}, indent=2
-            )
-        )
+        document = {"format": 1, "runs": collector.runs, "findings": [finding.as_json() for finding in findings]}
+        print(json.dumps(document, indent=2))
     elif findings:
         print(CheckError(findings))
     elif collector.runs and not status:
-        print(f"no findings in {collector.runs} run{'s' * (collector.runs != 1)}")
+        print(f"no findings in {_counted(collector.runs, 'run')}")
     if not collector.runs and not status:
         raise ProgramError(
             f"{options.file} ran no program, so nothing was checked", fix="call the kernel in the script"
@@ -107,6 +110,8 @@ class _Compiled(BaseException):
 
 
 class _Stopper(Interceptor):
+    """Keeps what a script compiles, and ends the script when it would run a program."""
+
     def __init__(self) -> None:
         self.programs: list[CompiledProgram] = []
 
@@ -159,10 +164,11 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def _plugins(options: argparse.Namespace) -> int:
     registry = installed()
 
-    def offers(plugin: Any) -> Iterator[str]:
-        for table in (registry.backends, registry.runtimes, registry.passes, registry.ops):
-            if names := [name for name in table if table.origin(name) is plugin]:
-                yield f"{table.noun}: {', '.join(names) if len(names) <= 4 else f'{len(names)} of them'}"
+    def offers(plugin: Plugin) -> Iterator[str]:
+        for table in (registry.backends, registry.runtimes, registry.passes, registry.ops, registry.options):
+            if names := table.names_from(plugin):
+                listing = ", ".join(names) if len(names) <= 4 else f"{len(names)} of them"
+                yield f"{table.noun}: {listing}"
 
     rows = [
         (p.name, p.distribution, f"NOT LOADED: {p.problem}" if p.problem else "; ".join(offers(p)))
@@ -174,27 +180,26 @@ def _plugins(options: argparse.Namespace) -> int:
             print(f"the {name} backend cannot work here: {why}")
     if any(importlib_metadata.distributions(name="pypto")):
         print(
-            "warning: an unrelated distribution named `pypto` is installed too. It ships the same import package, and "
-            "the later install overwrites the other. Run `pip uninstall pypto`, then install pypto-sdk again."
+            "warning: the distribution `pypto`, the vendor's other PyPTO, is installed too. It ships the same import "
+            "package, and the later install overwrites the other. Run `pip uninstall pypto`, then install pypto-sdk "
+            "again."
         )
     return 0
 
 
 def _passes(options: argparse.Namespace) -> int:
     registry, settings = installed(), settings_of(RunConfig())
-    planned = lowering.pipeline(settings)
-    others = [step for step in registry.passes.values() if step not in planned]
+    planned = settings.pipeline()
+    others = [step for step in registry.passes.values() if all(step.name != other.name for other in planned)]
     print(f"the numbered passes are the pipeline for {settings.backend} under {settings.runtime}")
-    rows = [
-        (
-            str(n + 1) if n < len(planned) else "",
-            step.name,
-            step.stage.name.lower(),
-            registry.passes.origin(step.name).name,
-            step.summary,
-        )
-        for n, step in enumerate(planned + others)
-    ]
+
+    def row(number: str, step: Pass) -> tuple[str, ...]:
+        chosen = dict(step.chosen)
+        notes = [f"{o.name}={chosen.get(o.name, o.default)}: {o.summary}" for o in step.options]
+        summary = "\n".join(filter(None, [step.summary, *notes]))
+        return number, step.name, step.stage.name.lower(), registry.passes.origin(step.name).name, summary
+
+    rows = [row(str(n), step) for n, step in enumerate(planned, 1)] + [row("", step) for step in others]
     _table(("", "pass", "stage", "plugin", "what it does"), rows)
     return 0
 
@@ -207,7 +212,7 @@ def _blame(options: argparse.Namespace) -> int:
         _script(options)
     if not blamer.runs:
         raise ProgramError(f"{options.file} ran no program", fix="call the kernel in the script")
-    print(f"no pass changes a result or breaks the IR, in {blamer.runs} run{'s' * (blamer.runs != 1)}")
+    print(f"no pass changes a result or breaks the IR, in {_counted(blamer.runs, 'run')}")
     if blamer.unjudged:
         print(f"but `sim` cannot run what these make, so only their IR was checked: {', '.join(blamer.unjudged)}")
     return 0
@@ -221,7 +226,42 @@ def _new_plugin(options: argparse.Namespace) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _options_of(command: str) -> list[Option[Any]]:
+    """The options of plugins that a command has flags for. Asking loads the plugins, which `--version` need not."""
+    if command in ("run", "blame"):
+        return list(declared().values())
+    if command == "check":
+        return [option for option in declared().values() if option is not CHECK]
+    if command in ("compile", "passes"):
+        return [option for option in declared().values() if option.shapes_compilation]
+    return []
+
+
+def _add_flag(parser: argparse.ArgumentParser, option: Option[Any]) -> None:
+    """The flag's value is the list of the texts that it was given, and is kept under the option's variable."""
+    flags = [option.flag, *filter(None, [RELEASED_FLAGS.get(option.name)])]
+    summary = option.summary.replace("%", "%%")
+    if option.default is False:
+        parser.add_argument(*flags, dest=option.variable, action="append_const", const="1", help=summary)
+        return
+    has_few_choices = option.choices and not isinstance(option.choices, range)
+    metavar = "|".join(map(str, option.choices)) if has_few_choices else "VALUE"
+    parser.add_argument(*flags, dest=option.variable, action="append", metavar=metavar, help=summary)
+
+
+def _export_flags(options: argparse.Namespace, of_plugins: Iterable[Option[Any]]) -> None:
+    """Flags become variables, so that they are the defaults of the script and of the processes that it starts."""
+    for name, variable in _TARGET_VARIABLES.items():
+        if value := getattr(options, name, None):
+            os.environ[variable] = value
+    for option in of_plugins:
+        if texts := getattr(options, option.variable):
+            text = ",".join(texts) if isinstance(option.default, tuple) else texts[-1]
+            option.read(text, option.flag)
+            os.environ[option.variable] = text
+
+
+def _parser(chosen_command: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pypto", description="Run, check and compile PyPTO programs.")
     parser.add_argument("--version", action="version", version=f"pypto-sdk {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -235,14 +275,14 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument("--backend", help="the default backend; `pypto plugins` lists them")
             sub.add_argument("--runtime", help="the default runtime")
             sub.add_argument("--platform", choices=PLATFORMS, help="the default platform")
-            sub.add_argument("--passes", metavar="A,B", help="more passes to run")
+            sub.add_argument("--passes", metavar="A,B:OPTION=VALUE", help="more passes to run")
+        for option in _options_of(name) if name == chosen_command else ():
+            _add_flag(sub, option)
         return sub
 
     command("run", _run, "run a script")
     check = command("check", _check, "run a script under the checker; exit with 1 if there are findings")
     check.add_argument("--json", action="store_true", help="print the findings as JSON")
-    check.add_argument("--ignore", action="append", metavar="KIND[:TENSOR|:FILE:LINE]", help="silence findings")
-    check.add_argument("--trace", metavar="DIR", help="write an HTML page and a Perfetto trace of each run")
     build = command("compile", _compile, "write the artifact of the first program that a script runs")
     build.add_argument("-o", "--output", required=True, metavar="DIR")
     build.add_argument(
@@ -273,15 +313,15 @@ def _failed(failure: Exception) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if "--" in words else len(words)
-    parser = _parser()
+    command = words[0] if words else ""
+    parser = _parser(command)
     options, others = parser.parse_known_args(words[:split])
     if wrong := [word for word in others if not options.takes_script or word.startswith("--")]:
-        parser.error(f"unknown option {wrong[0]}" + "; put the script's own options after --" * options.takes_script)
+        advice = "; put the script's own options after --" if options.takes_script else ""
+        parser.error(f"unknown option {wrong[0]}{advice}")
     options.arguments = others + words[split + 1 :]
-    for option, variable in _ENVIRONMENT.items():
-        if value := getattr(options, option, None):
-            os.environ[variable] = value if isinstance(value, str) else ",".join(value)
     try:
+        _export_flags(options, _options_of(command))
         return int(options.action(options))
     except Exception as failure:
         return _failed(failure)

@@ -7,7 +7,10 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Error, Report, Span
+from pypto_core import Error, Option, Report, Span
+
+CHECK = Option("check", False, "run under the checker", shapes_compilation=True)
+"""It chooses a backend that `can_check`. The options of a checker need it, or imply it."""
 
 KINDS = ("race", "uninitialized", "out-of-bounds", "unwritten-output", "capacity", "deadlock")
 
@@ -46,7 +49,8 @@ class CheckError(Error):
         self.findings = list(findings)
         self.report = report
         """What happened, if the run came to its end."""
-        super().__init__(f"the checker has {len(self.findings)} finding{'s' * (len(self.findings) != 1)}")
+        noun = "finding" if len(self.findings) == 1 else "findings"
+        super().__init__(f"the checker has {len(self.findings)} {noun}")
 
     def at(self, span: Span | None) -> Error:
         return self

@@ -36,6 +36,7 @@ from .nodes import (
     type_of,
     values_in,
 )
+from .options import Option, ReportSection
 from .passes import Pass, Property, Stage
 from .plugins import API_VERSION, hookimpl, installed
 from .rewriter import Rewriter
@@ -75,6 +76,7 @@ __all__ = [
     "OpDef",
     "Operand",
     "OperandError",
+    "Option",
     "ParamDirection",
     "Pass",
     "PluginError",
@@ -84,6 +86,7 @@ __all__ = [
     "Property",
     "PyptoWarning",
     "Report",
+    "ReportSection",
     "Rewriter",
     "Rule",
     "Rules",

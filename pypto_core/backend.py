@@ -3,31 +3,48 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 import attrs
 
+from . import compatibility
+from .errors import PluginError
 from .nodes import Program
+from .options import Option
 from .tasks import Array, Report, RunOptions, Runtime
+
+T = TypeVar("T")
 
 
 @attrs.frozen
-class Target:
-    """What a program is compiled for. `platform` is "a2a3", "a2a3sim", "a5" or "a5sim"."""
+class Target(compatibility._ReleasedTarget):
+    """What a program is compiled for: a backend, a runtime, a platform, and the options that shape compilation."""
 
-    backend: Backend
-    runtime: Runtime
-    platform: str = "a2a3sim"
-    check: bool = False
+    values: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True, hash=False)
+    """The chosen options, by name. Read one as `target[option]`."""
 
-    @property
-    def chip(self) -> str:
-        return self.platform.removesuffix("sim")
+    @classmethod
+    def of(cls, backend: Backend, runtime: Runtime, platform: str, values: Mapping[str, Any]) -> Target:
+        """A target with these options, by name."""
+        released, others = compatibility.split_off(values, compatibility.TARGET_FIELDS)
+        return cls(backend, runtime, platform, **released, values=others)
+
+    def __getitem__(self, option: Option[T]) -> T:
+        if not option.shapes_compilation:
+            raise PluginError(
+                f"the option {option.name} is read while compiling, but is no part of the cache key",
+                fix="declare it with shapes_compilation=True, or read it from the RunOptions",
+            )
+        if option.name in compatibility.TARGET_FIELDS:
+            return cast(T, getattr(self, option.name))
+        return cast(T, self.values.get(option.name, option.default))
 
 
 class Executable(Protocol):
+    """A loaded program, which `Backend.load` returns."""
+
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
         """Run the entry function. The arguments are checked, and each array's last stride is one element.
 
@@ -45,6 +62,8 @@ class Backend(abc.ABC):
     """The names of the composites that it takes whole. All others are expanded."""
     runs_on_host = True
     """Whether it computes on this CPU, whatever the platform."""
+    can_check = False
+    """Whether, under `target.check`, its runs look for faults and raise them as a `CheckError`."""
 
     def needs(self, target: Target) -> tuple[str, ...]:
         """`requires`, for a backend whose needs depend on the target."""

@@ -12,11 +12,13 @@ import importlib_metadata
 import pluggy
 
 from .backend import Backend
+from .compatibility import REPORT_FIELDS, RESERVED_OPTION_NAMES
 from .definitions import OpDef
 from .errors import ConfigError, PluginError, warn
+from .options import Option, ReportSection
 from .passes import Pass, Property
 from .rules import R, Rule, Rules
-from .tasks import Runtime
+from .tasks import Report, Runtime
 
 API_VERSION = 1
 """A plugin module states the version that it was written for, as `PYPTO_API_VERSION = 1`."""
@@ -31,6 +33,8 @@ T = TypeVar("T")
 
 
 class _Hooks:
+    """The functions that a plugin may have."""
+
     @_hookspec
     def pypto_ops(self) -> Iterable[OpDef[..., Any]]:
         """The plugin's ops."""
@@ -52,6 +56,11 @@ class _Hooks:
         return ()
 
     @_hookspec
+    def pypto_options(self) -> Iterable[Option[Any] | ReportSection[Any]]:
+        """The run options that the plugin reads, and the report sections that it fills in."""
+        return ()
+
+    @_hookspec
     def pypto_rules(self, backend: str) -> Iterable[Rule]:
         """The plugin's rules, or at least those for this backend. It is called only when that backend is used."""
         return ()
@@ -59,6 +68,8 @@ class _Hooks:
 
 @attrs.define(eq=False)
 class Plugin:
+    """One entry point, and whether it could be loaded."""
+
     name: str
     distribution: str
     module: str
@@ -85,12 +96,17 @@ class Plugin:
 
 
 class Table(Mapping[str, T], Generic[T]):
-    """Things of one kind by name, each with the plugin that it came from."""
+    """Things of one kind by name, each with the plugin that it came from.
 
-    def __init__(self, noun: str, plugins: list[Plugin]) -> None:
+    In a `shared` table, several plugins may list the very same object.
+    """
+
+    def __init__(self, noun: str, plugins: list[Plugin], *, shared: bool = False, reserved: Iterable[str] = ()) -> None:
         self.noun = noun
         self._plugins = plugins
-        self._entries: dict[str, tuple[T, Plugin]] = {}
+        self._shared = shared
+        self._reserved = frozenset(reserved)
+        self._entries: dict[str, tuple[T, list[Plugin]]] = {}
 
     def __getitem__(self, name: str) -> T:
         if name not in self._entries:
@@ -108,15 +124,29 @@ class Table(Mapping[str, T], Generic[T]):
         return len(self._entries)
 
     def origin(self, name: str) -> Plugin:
-        return self._entries[name][1]
+        """The plugin that brought it first."""
+        return self._entries[name][1][0]
+
+    def users(self, name: str) -> list[Plugin]:
+        """Every plugin that lists it."""
+        return self._entries[name][1] if name in self else []
+
+    def names_from(self, plugin: Plugin) -> list[str]:
+        """All that one plugin lists."""
+        return [name for name in self if plugin in self.users(name)]
 
     def add(self, name: str, item: T, plugin: Plugin) -> None:
-        if name in self:
+        if name in self._reserved:
+            raise PluginError(f"it takes the {self.noun} name {name!r}, which the SDK itself has")
+        if name in self and not (self._shared and self[name] is item):
             raise PluginError(f"it takes the {self.noun} name {name!r}, which {self.origin(name)} already has")
-        self._entries[name] = item, plugin
+        self._entries[name] = item, [*self.users(name), plugin]
 
     def discard(self, plugin: Plugin) -> None:
-        self._entries = {name: entry for name, entry in self._entries.items() if entry[1] is not plugin}
+        for name in self.names_from(plugin):
+            item, users = self._entries.pop(name)
+            if others := [user for user in users if user is not plugin]:
+                self._entries[name] = item, others
 
 
 class Registry:
@@ -129,7 +159,18 @@ class Registry:
         self.properties: Table[Property] = Table("IR property", self.plugins)
         self.runtimes: Table[Runtime] = Table("runtime", self.plugins)
         self.backends: Table[Backend] = Table("backend", self.plugins)
-        self.tables: tuple[Table[Any], ...] = (self.ops, self.passes, self.properties, self.runtimes, self.backends)
+        self.options: Table[Option[Any]] = Table("option", self.plugins, shared=True, reserved=RESERVED_OPTION_NAMES)
+        self.report_sections: Table[ReportSection[Any]] = Table(
+            "report section", self.plugins, shared=True, reserved=set(dir(Report)) - REPORT_FIELDS
+        )
+        self._tables_by_hook: dict[str, dict[type, Table[Any]]] = {
+            "pypto_ops": {OpDef: self.ops},
+            "pypto_passes": {Pass: self.passes, Property: self.properties},
+            "pypto_runtimes": {Runtime: self.runtimes},
+            "pypto_backends": {Backend: self.backends},
+            "pypto_options": {Option: self.options, ReportSection: self.report_sections},
+        }
+        self.tables = tuple(table for tables in self._tables_by_hook.values() for table in tables.values())
         self.rule_hooks: dict[Plugin, Callable[..., Iterable[Iterable[Rule]]]] = {}
         self._rules: dict[type[Rule], Rules[Any]] = {}
         self._given_rules: dict[tuple[Plugin, str], list[Rule]] = {}
@@ -156,13 +197,7 @@ class Registry:
         manager.check_pending()
         if not manager.get_hookcallers(module):
             raise PluginError("it has no function that is decorated with @hookimpl")
-        homes: dict[str, dict[type, Table[Any]]] = {
-            "pypto_ops": {OpDef: self.ops},
-            "pypto_passes": {Pass: self.passes, Property: self.properties},
-            "pypto_runtimes": {Runtime: self.runtimes},
-            "pypto_backends": {Backend: self.backends},
-        }
-        for hook, tables in homes.items():
+        for hook, tables in self._tables_by_hook.items():
             for item in (item for items in getattr(manager.hook, hook)() for item in items):
                 table = next((table for kind, table in tables.items() if isinstance(item, kind)), None)
                 if table is None:
@@ -171,6 +206,10 @@ class Registry:
                 table.add(item.name, item, plugin)
         if manager.hook.pypto_rules.get_hookimpls():
             self.rule_hooks[plugin] = manager.hook.pypto_rules
+
+    def has_pass(self, step: Pass) -> bool:
+        """Whether a pass is an installed one, whatever its options are set to."""
+        return step.name in self.passes and attrs.evolve(self.passes[step.name], chosen=step.chosen) == step
 
     def rules(self, kind: type[R]) -> Rules[R]:
         """The rules of this class and its subclasses, from every plugin. Of two for one op, ours wins."""

@@ -9,12 +9,16 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 import attrs
 from numpy.typing import NDArray
 
+from . import compatibility
 from .errors import Span
+from .options import Option, ReportSection
+
+T = TypeVar("T")
 
 Array = NDArray[Any]
 
@@ -51,6 +55,8 @@ class Launch:
 
 @attrs.define
 class Task:
+    """One launch of a kernel, as a backend submits it to a session."""
+
     launch: Launch
     run: Callable[[Task], None] | None
     """Runs every block of the task that it is given (replay passes a patched copy). None only joins `deps`."""
@@ -76,29 +82,48 @@ class TaskRecord:
 
 
 @attrs.frozen
-class Report:
-    """What happened in one run. A join (`task_dummy`) is not listed: its waiters inherit its edges."""
+class Report(compatibility._ReleasedReport):
+    """What happened in one run: its `tasks`, and the sections that plugins fill in, each as an attribute.
 
-    tasks: Sequence[TaskRecord] = ()
-    heap_peak_bytes: int = 0
-    graphs_recorded: int = 0
-    graphs_replayed: int = 0
+    A join (`task_dummy`) is not listed: its waiters inherit its edges.
+    """
+
+    sections: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True, hash=False)
+    """What has been filled in, by name."""
+
+    def with_section(self, section: ReportSection[T], value: T) -> Report:
+        """The same report, with one section filled in."""
+        released, others = compatibility.split_off({section.name: value}, compatibility.REPORT_FIELDS)
+        return attrs.evolve(self, **released, sections={**self.sections, **others})
+
+    def __getattr__(self, name: str) -> Any:
+        from .plugins import installed  # which imports this module
+
+        if not name.startswith("_") and name not in attrs.fields_dict(Report):
+            if name in self.sections:
+                return self.sections[name]
+            if name in installed().report_sections:
+                return installed().report_sections[name].default
+        raise AttributeError(f"a report has no section {name!r}")
 
 
 @attrs.frozen
-class RunOptions:
-    """Settings of one run. A ring setting has one entry per ring, where 0 means the runtime's default."""
+class RunOptions(compatibility._ReleasedRunOptions):
+    """The settings of one run: whether a `report` is wanted, and the value of every option."""
 
-    report: bool = False
-    ring_heap: tuple[int, ...] = (0, 0, 0, 0)
-    ring_task_window: tuple[int, ...] = (0, 0, 0, 0)
-    threads: int = 0
-    """0 follows the process's CPU affinity."""
-    device_id: int = 0
-    check_ignore: tuple[str, ...] = ()
-    """Findings to leave out: a kind, or `kind:tensor`, or `kind:file.py:line`."""
-    trace_dir: str = ""
-    """Where to write the run's page and trace, if anywhere."""
+    values: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True, hash=False)
+    """The chosen options, by name. Read one as `options[option]`."""
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], *, report: bool = False) -> RunOptions:
+        """The settings of a run with these options, by name."""
+        released, others = compatibility.split_off(values, compatibility.RUN_FIELDS)
+        return cls(report, **released, values=others)
+
+    def __getitem__(self, option: Option[T]) -> T:
+        if option.name in compatibility.RUN_FIELDS:
+            return cast(T, getattr(self, option.name))
+        return cast(T, self.values.get(option.name, option.default))
 
 
 class Session(Protocol):

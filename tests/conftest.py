@@ -30,7 +30,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "ascend_refuses(words): on ascend, it must be refused with these words")
-    for name in ("PYPTO_BACKEND", "PYPTO_RUNTIME", "PYPTO_CHECK", "PYPTO_PASSES"):
+    for name in ("PYPTO_BACKEND", "PYPTO_RUNTIME", "PYPTO_CHECK", "PYPTO_PASSES", "PYPTO_THREADS", "PYPTO_TRACE_DIR"):
         os.environ.pop(name, None)
     if "PYPTO_TEST_SANITIZE" in os.environ:
         os.environ.pop("LD_PRELOAD", None)  # this process has the sanitizer; the C compiler must not

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pypto.ops import properties
-from pypto_core import Backend, Executable, Program, Rule, Target, hookimpl
+from pypto_core import Backend, Executable, Option, Program, Rule, Target, hookimpl
+from pypto_tasks.options import THREADS
 
 PYPTO_API_VERSION = 1
 
@@ -55,3 +56,8 @@ def pypto_rules(backend: str) -> Sequence[Rule]:
     from .rules import standard_rules
 
     return standard_rules()
+
+
+@hookimpl
+def pypto_options() -> list[Option[int]]:
+    return [THREADS]

@@ -4,22 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from pypto.findings import CHECK
 from pypto.ops import properties
-from pypto_core import Backend, Executable, Program, Target, hookimpl
+from pypto_core import Backend, Executable, Option, Program, Target, hookimpl
+
+from .options import CHECK_IGNORE, TRACE_DIR
 
 PYPTO_API_VERSION = 1
 
 
 class SimBackend(Backend):
+    """Interprets the lowered program, and under `check` watches every access that it makes."""
+
     name = "sim"
+    can_check = True
     requires = (properties.OUTLINED, properties.PRIMITIVE, properties.SIMPLIFIED, properties.SELF_CONTAINED)
 
     def needs(self, target: Target) -> tuple[str, ...]:
-        return (*self.requires, properties.MEMORY_MEASURED) if target.check else self.requires
+        return (*self.requires, properties.MEMORY_MEASURED) if target[CHECK] else self.requires
 
     def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
-        if target.check:
+        if target[CHECK]:
             from .checker.simulation import CheckedSimulation
 
             return CheckedSimulation(lowered(), target)
@@ -31,3 +38,8 @@ class SimBackend(Backend):
 @hookimpl
 def pypto_backends() -> list[Backend]:
     return [SimBackend()]
+
+
+@hookimpl
+def pypto_options() -> list[Option[Any]]:
+    return [CHECK, CHECK_IGNORE, TRACE_DIR]

@@ -39,7 +39,7 @@ def reset_for_testing() -> None:
 
 def configure_log(level: object = None, **_: object) -> None:
     """There is no device log."""
-    say_no_effect({"log_level": level})
+    say_no_effect({"log_level": level, **_})
 
 
 @dataclasses.dataclass

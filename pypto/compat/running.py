@@ -12,7 +12,7 @@ import numpy as np
 
 from pypto_core import DataType, UnsupportedError
 
-from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config, compile, config_with
+from ..host.compiled_program import CompiledProgram, checked_config, compile
 from ..host.config import RunConfig
 from ..host.tensors import zeros
 from ..tracebacks import user_facing
@@ -40,7 +40,7 @@ def execute_compiled(
     **options: Any,
 ) -> None:
     """Run the program in an artifact directory."""
-    config = config_with(DEFAULT_CONFIG, {"device_id": device_id, **(vars(dfx) if dfx else {}), **options})
+    config = RunConfig(**{"device_id": device_id or None, **(vars(dfx) if dfx else {}), **options})
     CompiledProgram.from_dir(work_dir, platform=platform)(*args, config=config)
 
 

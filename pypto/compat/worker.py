@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from pypto_core import RunError
 
-from ..host.compiled_program import CompiledProgram, checked_config, config_with
+from ..host.compiled_program import CompiledProgram, checked_config
 from ..host.config import RunConfig
 from ..host.tensors import ArgumentError, as_array, is_packed
 from ..tracebacks import user_facing
@@ -48,8 +49,11 @@ class Registration:
 
 
 class ChipWorker:
+    """Runs compiled programs with one config, and owns the tensors that it allocates until it is closed."""
+
     def __init__(self, config: RunConfig | None = None, *, runtime: Any = None) -> None:
-        self.config = config_with(checked_config(config), {"runtime": runtime} if runtime else {})
+        self.config = checked_config(config)
+        self.config = dataclasses.replace(self.config, runtime=runtime or self.config.runtime)
         self.aicpu_dlopen_count = 0
         """How many times a program has been registered."""
         self._is_open = True

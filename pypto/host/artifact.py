@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,11 @@ import attrs
 
 from pypto_core import Block, Error, Function, Op, Operand, Program, Rewriter, Span, Value
 
+from ..findings import CHECK
 from ..language import text
 from ..tracebacks import user_facing
+from .chosen_passes import from_stored_form, stored_form
+from .config import Settings
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -51,6 +54,8 @@ def places_of(program: Program) -> dict[str, Any]:
 
 
 class _Placer(Rewriter):
+    """Gives each op, in the order of a walk, the next of these spans."""
+
     def __init__(self, spans: Iterator[Span | None]) -> None:
         super().__init__()
         self._spans = spans
@@ -102,20 +107,34 @@ def _damaged(what: str, failure: Exception) -> Error:
     return ArtifactError(f"{what} cannot be read: {type(failure).__name__}: {failure}", fix="compile the program again")
 
 
-def write(directory: Path, program: Program, settings: dict[str, Any]) -> None:
+def write(directory: Path, program: Program, settings: Settings) -> None:
+    """Write the program and its manifest. A checked program opens unchecked, so `check` is not stored."""
+    stored = {
+        "backend": settings.backend,
+        "runtime": settings.runtime,
+        "platform": settings.platform,
+        "passes": [stored_form(step) for step in settings.passes],
+        "options": {name: value for name, value in settings.values if name != CHECK.name},
+    }
     (directory / PROGRAM).write_text(program.as_python(), "utf-8")
-    (directory / MANIFEST).write_text(json.dumps({**_manifest(program), "settings": settings}))
+    (directory / MANIFEST).write_text(json.dumps({**_manifest(program), "settings": stored}))
 
 
-def read(directory: Path) -> tuple[Program, dict[str, Any]]:
-    """The program in an artifact directory, and the settings that it was compiled with."""
+def read(directory: Path, overrides: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
+    """The program in an artifact directory, and the options that it was compiled with, after these overrides."""
     what = f"the artifact in {directory}"
     try:
         manifest = _checked((directory / MANIFEST).read_bytes(), what)
         program = _restored((directory / PROGRAM).read_text("utf-8"), manifest, str(directory / PROGRAM))
         if not isinstance(program, Program):
             raise ValueError("it holds no program")
-        return program, {name: manifest["settings"][name] for name in ("backend", "runtime", "platform", "passes")}
+        stored = manifest["settings"]
+        options = {name: stored[name] for name in ("backend", "runtime", "platform")} | stored.get("options", {})
+        if options["backend"] == "cpu":
+            options["backend"] = None  # the default, so that it opens on a machine without a C compiler too
+        if "passes" not in overrides:
+            options["passes"] = [from_stored_form(step) for step in stored["passes"]]
+        return program, options | dict(overrides)
     except _DAMAGE as failure:
         raise _damaged(what, failure) from None
 

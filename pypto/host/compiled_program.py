@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import os
 import shutil
@@ -16,14 +15,15 @@ from pypto_core import ConfigError, Error, Executable, Function, Program, Progra
 
 from .. import cache
 from ..language.parser.assembly import SOURCES, Assembly
+from ..ops.chips import PLATFORMS
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
-from .config import UNSTATED_PLATFORM, RunConfig, Settings, checks, resolve, run_options, say_no_effect, settings_of
+from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
 from .interception import ACTIVE
+from .options import run_values
 from .signature import Signature
-from .tensors import ArgumentError
 
-DEFAULT_CONFIG = RunConfig.__new__(RunConfig)  # the class's defaults, whatever the environment holds at import
+DEFAULT_CONFIG = RunConfig()
 
 
 def checked_config(config: Any) -> RunConfig:
@@ -52,7 +52,7 @@ class CompiledProgram:
         self._variants: dict[Settings, CompiledProgram] = {settings: self}
         if ACTIVE:
             ACTIVE[-1].compiling(self.program, settings)
-        self._key = lowering.cache_key(self.program, settings)
+        self._key = lowering.cache_key(self.program, settings, self._lower)
         self._built()
         self.write_outputs(config)
         if ACTIVE:
@@ -60,7 +60,7 @@ class CompiledProgram:
 
     def with_config(self, config: RunConfig) -> CompiledProgram:
         """The same build for another caller, whose calls must not inherit the first one's run options."""
-        if run_options(config) == run_options(self._config):
+        if run_values(config) == run_values(self._config):
             return self
         twin = copy.copy(self)
         twin._config = _for_calls(config)
@@ -76,7 +76,7 @@ class CompiledProgram:
 
     @functools.cached_property
     def _executable(self) -> Executable:
-        if self._target.backend.runs_on_host and not self.platform.endswith("sim"):
+        if self._target.backend.runs_on_host and not PLATFORMS[self.platform].is_simulator:
             warn(f"the platform is {self.platform}, but this runs on the CPU, on the `{self.backend_name}` backend")
         return self._target.backend.load(self._built(), self._target, self._lower)
 
@@ -104,7 +104,7 @@ class CompiledProgram:
             shutil.copytree(
                 built, directory, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True, copy_function=_replace
             )
-            artifact.write(directory, self.program, self.settings._asdict())
+            artifact.write(directory, self.program, self.settings)
         except OSError as failure:
             raise ConfigError(f"cannot write to {directory}: {failure}", fix="name a new or empty directory") from None
         self._directory = directory.absolute()
@@ -135,10 +135,9 @@ class CompiledProgram:
     @user_facing
     def from_dir(cls, output_dir: str | os.PathLike[str], **overrides: Any) -> CompiledProgram:
         """Open an artifact directory. `platform=`, `backend=` and the like replace what it was compiled with."""
-        program, stored = artifact.read(Path(output_dir))
-        if stored["backend"] == "cpu":
-            stored["backend"] = None  # the default, so that it opens on a machine without a C compiler too
-        config = config_with(DEFAULT_CONFIG, stored | {name: v for name, v in overrides.items() if v is not None})
+        stated = {name: value for name, value in overrides.items() if value is not None}
+        program, options = artifact.read(Path(output_dir), stated)
+        config = RunConfig(**options)
         compiled = cls(program, settings_of(config), config)
         compiled._directory = Path(output_dir).absolute()
         return compiled
@@ -170,49 +169,50 @@ class CompiledProgram:
 
     def __call__(self, *args: Any, config: RunConfig | None = None) -> Any:
         try:
-            return self.call(args, self._config if config is None else checked_config(config), retarget=True)
+            compiled, config = self._for_call(config)
+            return compiled.call(args, config)
         except Error as error:
             raise trimmed(error) from error.__cause__
 
     def run(self, *args: Any, config: RunConfig | None = None) -> Report:
         """As a call, but returns what happened."""
         try:
-            config = self._config if config is None else checked_config(config)
+            compiled, config = self._for_call(config)
             full = args if len(args) == len(self._signature.params) else self._signature.completed(args)
-            return self._variant(config)._execute(full, config, report=True)
+            return compiled._execute(full, config, report=True)
         except Error as error:
             raise trimmed(error) from error.__cause__
 
-    def call(self, args: Sequence[Any], config: RunConfig, retarget: bool = False) -> Any:
-        compiled = self._variant(config) if retarget else self
+    def call(self, args: Sequence[Any], config: RunConfig) -> Any:
+        """Run this very build, with the run options of a config."""
         if len(args) == len(self._signature.params):
-            compiled._execute(args, config, report=False)
+            self._execute(args, config, report=False)
             return None
         full = self._signature.completed(args)
-        compiled._execute(full, config, report=False)
+        self._execute(full, config, report=False)
         if config.codegen_only:
             return None
         outputs = tuple(full[n] for n in self._signature.outputs)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def _variant(self, config: RunConfig) -> CompiledProgram:
-        """This program as a call's config wants it. Only what that config states can differ from the compilation."""
-        own = self.settings
-        check = checks(config) or (own.check and config.check is None)
-        platform = own.platform if config.platform is UNSTATED_PLATFORM else config.platform
-        if not (config.backend or config.runtime or config.passes) and (check, platform) == (own.check, own.platform):
-            return self
-        passes = own.passes if config.passes is None else config.passes
-        settings = resolve(config.backend or own.backend, config.runtime or own.runtime, platform, None, passes, check)
-        if settings not in self._variants:
-            self._variants[settings] = CompiledProgram(self.program, settings)
-        return self._variants[settings]
+    def _for_call(self, given: RunConfig | None) -> tuple[CompiledProgram, RunConfig]:
+        """This program as a call's config wants it, and the config that the call runs with."""
+        config = self._config if given is None else checked_config(given)
+        settings = settings_for_call(config, self.settings)
+        compiled = self
+        if settings != self.settings:
+            if settings not in self._variants:
+                self._variants[settings] = CompiledProgram(self.program, settings)
+            compiled = self._variants[settings]
+        if given is not None:
+            compiled.write_outputs(config)
+        return compiled, config
 
     def _execute(self, args: Sequence[Any], config: RunConfig, report: bool) -> Report:
         bound, stand_ins = self._signature.bind(args)
         if config.codegen_only:
             return Report()
-        options = run_options(config, report)
+        options = run_options(config, self.settings, report=report)
         try:
             if ACTIVE:
                 return ACTIVE[-1].run(self, lambda: self._executable(bound, options), bound)
@@ -226,13 +226,6 @@ def _replace(source: str, destination: str) -> None:
     """Copy to a new file: another process may have the old one mapped."""
     Path(destination).unlink(missing_ok=True)
     shutil.copy(source, destination)
-
-
-def config_with(base: RunConfig, options: dict[str, Any]) -> RunConfig:
-    known = {field.name for field in dataclasses.fields(RunConfig)}
-    if unknown := options.keys() - known:
-        raise ArgumentError(f"there is no option {min(unknown)}=", fix="see RunConfig for the options")
-    return dataclasses.replace(base, **options)
 
 
 _UPSTREAM_ONLY = ("skip_ptoas", "verification_level", "profiling", "enable_pypto_l0c_double_buffer", "emit_source_loc")
@@ -255,5 +248,5 @@ def compile(
         )
     say_no_effect({name: options.pop(name) for name in _UPSTREAM_ONLY if name in options})
     stated = {name: value for name, value in options.items() if value is not None}
-    config = config_with(DEFAULT_CONFIG, {"save_kernels_dir": output_dir} | stated)
+    config = RunConfig(**{"save_kernels_dir": output_dir} | stated)
     return CompiledProgram(program, settings_of(config), config)

@@ -4,46 +4,56 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pypto_core import ConfigError, RunOptions, Target, warn
+from pypto_core import ConfigError, Pass, RunOptions, Target, warn
+from pypto_core.compatibility import RUN_FIELDS, TARGET_FIELDS
+from pypto_core.passes import plan
 from pypto_core.plugins import installed
 
-from ..ops.chips import PLATFORMS
+from ..findings import CHECK
+from ..ops.chips import CHIPS, DEFAULT_PLATFORM, PLATFORMS
 from ..passes import PassContext, RuntimeKind
+from . import options
+from .chosen_passes import chosen_passes
+from .options import Unstated, Values
+from .tensors import ArgumentError
 
-RINGS = 4
-
-
-class _Unstated(str):
-    """A default that reads as its value, and still tells that nobody chose it."""
-
-    def __deepcopy__(self, _: object) -> _Unstated:
-        return self
+_CHIPS_OF_BACKEND_TYPES = {"Ascend910B": "a2a3", "Ascend950": "a5"}
 
 
-UNSTATED_PLATFORM: str = _Unstated("a2a3sim")
+class _UnstatedText(Unstated, str):
+    """The default of `platform`."""
+
+
+class _UnstatedNumber(Unstated, int):
+    """The default of `device_id`."""
+
+
+UNSTATED_PLATFORM: str = _UnstatedText(DEFAULT_PLATFORM)
+_UNSTATED_DEVICE: int = _UnstatedNumber(0)
 
 Ring = int | Sequence[int] | None
 
 
 @dataclasses.dataclass
-class RunConfig:
-    """How to compile and run. `docs/running.md` describes each field."""
+class _Fields:
+    """The fields of `RunConfig`, in their released order. A new option is declared by its plugin, and not here."""
 
     __test__ = False
 
     platform: str = UNSTATED_PLATFORM
-    device_id: int = 0
+    device_id: int = _UNSTATED_DEVICE
     rtol: float = 1e-5
     atol: float = 1e-5
     backend: str | None = None
     runtime: str | RuntimeKind | None = None
     check: bool | None = None
     check_ignore: Sequence[str] = ()
-    passes: Sequence[str] | None = None
+    passes: Sequence[str | Pass] | None = None
     threads: int | None = None
     ring_heap: Ring = None
     ring_task_window: Ring = None
@@ -73,26 +83,99 @@ class RunConfig:
     enable_dep_gen: bool = False
     enable_scope_stats: bool = False
 
-    def __post_init__(self) -> None:
-        _check_platform(self.platform)
-        run_options(self)
-        if any(values := [getattr(self, name) for name in _WITHOUT_EFFECT]):
-            say_no_effect(dict(zip(_WITHOUT_EFFECT, values, strict=True)))
+    plugin_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)
+    """The options that have no field above, by name. Being a field, it survives `dataclasses.replace`."""
 
 
-_FIELDS = [field.name for field in dataclasses.fields(RunConfig)]
-_WITHOUT_EFFECT = _FIELDS[_FIELDS.index("strategy") :]
+_DEFAULTS = vars(_Fields())
+_NAMES = list(_DEFAULTS)
+_WITHOUT_EFFECT = frozenset(_NAMES[_NAMES.index("strategy") : _NAMES.index("plugin_options")])
+_SIGNATURE = inspect.signature(_Fields.__init__)
 
 
-def say_no_effect(options: dict[str, Any]) -> None:
-    for name, value in options.items():
+class RunConfig(_Fields):
+    """How to compile and run. `docs/running.md` describes each field, and every option of a plugin is one too.
+
+    A value is checked when it is given or assigned.
+    """
+
+    def __init__(self, *args: Any, **given: Any) -> None:
+        if args:
+            _, *positional = _SIGNATURE.bind(self, *args, **{n: given[n] for n in given if n in _DEFAULTS}).arguments
+            given = dict(zip(positional, args, strict=False)) | given
+        vars(self).update(_DEFAULTS, plugin_options={})
+        for name, value in {**given.pop("plugin_options", {}), **given}.items():
+            if name not in _DEFAULTS and name not in options.declared():
+                known = ", ".join(options.declared())
+                raise ArgumentError(f"there is no option {name}=", fix=f"use a field of RunConfig, or one of: {known}")
+            setattr(self, name, value)
+
+    __init__.__signature__ = _SIGNATURE.replace(  # type: ignore[attr-defined]
+        parameters=[*_SIGNATURE.parameters.values(), inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)]
+    )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_of_plugin = name not in _DEFAULTS and name in options.declared()
+        if name == "platform":
+            _check_platform(value)
+        elif name == "backend_type":
+            _chip_of(value)
+        elif name in _WITHOUT_EFFECT:
+            say_no_effect({name: value})
+        elif (is_of_plugin or name in RUN_FIELDS or name in TARGET_FIELDS) and options.is_stated(name, value):
+            options.declared()[name].read(value)
+        if is_of_plugin:  # a new mapping, since a copy of this config shares the old one
+            name, value = "plugin_options", {**self.plugin_options, name: value}
+        super().__setattr__(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        """A plugin's option. Like `check`, it is None unless it was given."""
+        if name.startswith("_") or name in _DEFAULTS or name not in options.declared():
+            raise AttributeError(f"RunConfig has no option {name!r}")
+        return self.plugin_options.get(name)
+
+
+def say_no_effect(given: Mapping[str, Any]) -> None:
+    """Warn of each of upstream's options that asks for something."""
+    for name, value in given.items():
         if value and getattr(value, "name", "") != "Default":
             warn(f"{name}= has no effect here: it steers upstream's compiler or a device's tools")
 
 
 def _check_platform(platform: str) -> None:
-    if platform not in PLATFORMS:
+    if not (isinstance(platform, str) and platform in PLATFORMS):
         raise ConfigError(f"unknown platform {platform!r}", fix=f"use one of: {', '.join(PLATFORMS)}")
+
+
+def _chip_of(backend_type: Any) -> str:
+    """The chip that a `BackendType`, its name or a chip's name stands for, or "" for None."""
+    if backend_type is None:
+        return ""
+    name = str(getattr(backend_type, "name", backend_type))
+    chip = _CHIPS_OF_BACKEND_TYPES.get(name, name)
+    if chip not in CHIPS:
+        choices = ", ".join([*(f"BackendType.{known}" for known in _CHIPS_OF_BACKEND_TYPES), *map(repr, CHIPS)])
+        raise ConfigError(f"unknown backend_type {backend_type!r}", fix=f"use one of: {choices}")
+    return chip
+
+
+def platform_of(config: RunConfig, otherwise: str) -> str:
+    """A `backend_type` moves the default chip's platforms to its own chip. Every other platform beats it."""
+    is_stated = not isinstance(config.platform, Unstated)
+    name = config.platform if is_stated else otherwise
+    if config.backend_type is None:
+        return name
+    _check_platform(name)
+    platform, chip = PLATFORMS[name], CHIPS[_chip_of(config.backend_type)]
+    if platform.chip is chip:
+        return name
+    if platform.chip is not PLATFORMS[DEFAULT_PLATFORM].chip:
+        warn(f"backend_type= has no effect: it names {chip.name}, and the platform is {name}")
+        return name
+    moved = next(p.name for p in PLATFORMS.values() if p.chip is chip and p.is_simulator == platform.is_simulator)
+    if is_stated:
+        warn(f"backend_type= names {chip.name}, so the platform is {moved}, and not {name}")
+    return moved
 
 
 class Settings(NamedTuple):
@@ -101,72 +184,101 @@ class Settings(NamedTuple):
     backend: str
     runtime: str
     platform: str
-    passes: tuple[str, ...]
-    check: bool
+    passes: tuple[Pass, ...]
+    values: Values
 
     @property
     def target(self) -> Target:
         registry = installed()
-        return Target(registry.backends[self.backend], registry.runtimes[self.runtime], self.platform, self.check)
+        backend, runtime = registry.backends[self.backend], registry.runtimes[self.runtime]
+        return Target.of(backend, runtime, self.platform, dict(self.values))
 
+    def pipeline(self) -> list[Pass]:
+        """Every pass that runs, in order."""
+        target = self.target
+        return plan(installed(), {*target.backend.needs(target), *target.runtime.requires}, self.passes)
 
-def checks(config: RunConfig) -> bool:
-    """The checker is also what records a trace."""
-    if config.check is not None or config.trace_dir:
-        return bool(config.check or config.trace_dir)
-    setting = os.environ.get("PYPTO_CHECK", "")
-    if setting and setting.lower() not in ("0", "1", "false", "true"):
-        raise ConfigError(f"PYPTO_CHECK is {setting!r}", fix="set it to 1 or 0")
-    return setting.lower() in ("1", "true")
+    def warnings_of(self, chosen: Values) -> tuple[str, ...]:
+        """Says which of these options have no effect under these settings."""
+        if not chosen:
+            return ()
+        return tuple(options.without_effect(chosen, self.values, self.backend, self.runtime, self.pipeline()))
 
 
 def settings_of(config: RunConfig) -> Settings:
+    """The settings for a new compilation."""
     environment, context = os.environ, PassContext.current()
     return resolve(
         config.backend or environment.get("PYPTO_BACKEND"),
         config.runtime or (context and context.runtime) or environment.get("PYPTO_RUNTIME"),
-        environment.get("PYPTO_PLATFORM") or "a2a3sim" if config.platform is UNSTATED_PLATFORM else config.platform,
-        config.backend_type,
+        platform_of(config, environment.get("PYPTO_PLATFORM") or DEFAULT_PLATFORM),
         environment.get("PYPTO_PASSES", "") if config.passes is None else config.passes,
-        checks(config),
+        options.compilation_values(config),
     )
 
 
-def resolve(backend: str | None, runtime: Any, platform: str, backend_type: Any, passes: Any, check: bool) -> Settings:
+def settings_for_call(config: RunConfig, own: Settings) -> Settings:
+    """The settings for a call of a compiled program. Only what the call's config states can differ from its own."""
+    platform = platform_of(config, own.platform)
+    values = options.compilation_values(config, own.values)
+    if (
+        not (config.backend or config.runtime)
+        and config.passes is None
+        and (platform, values) == (own.platform, own.values)
+    ):
+        return own
+    backend = config.backend or own.backend
+    if not config.backend and CHECK.name in dict(values):
+        backend = _checking_backend(backend)
+    passes = own.passes if config.passes is None else config.passes
+    return resolve(backend, config.runtime or own.runtime, platform, passes, values)
+
+
+def resolve(backend: str | None, runtime: Any, platform: str, passes: Any = (), values: Values = ()) -> Settings:
+    """The settings that these names stand for, whatever the environment says."""
     try:
-        return _resolved(
-            backend, runtime, platform, backend_type, passes if isinstance(passes, str) else tuple(passes), check
-        )
+        passes = (passes,) if isinstance(passes, Pass) else passes if isinstance(passes, str) else tuple(passes)
+        hash((backend, runtime, passes))
     except TypeError:
-        raise ConfigError("backend=, runtime= and passes= take names", fix="`pypto plugins` lists them") from None
+        cause = "backend= and runtime= take a name, and passes= takes a list of names or of Pass objects"
+        raise ConfigError(cause, fix="`pypto plugins` lists the names") from None
+    return _resolved(backend, runtime, platform, passes, values)
 
 
-@functools.cache
-def _resolved(
-    backend: str | None, runtime: Any, platform: str, backend_type: Any, passes: str | tuple[str, ...], check: bool
-) -> Settings:
-    registry = installed()
+@functools.lru_cache(maxsize=256)
+def _resolved(backend: str | None, runtime: Any, platform: str, passes: Any, values: Values) -> Settings:
     _check_platform(platform)
-    if getattr(backend_type, "name", "") == "Ascend950":
-        platform = platform.replace("a2a3", "a5")
+    usable = _usable_backend(backend, check=CHECK.name in dict(values))
+    settings = Settings(usable, _runtime_name(runtime), platform, chosen_passes(passes), values)
+    for message in settings.warnings_of(values):
+        warn(message)
+    return settings
+
+
+def _runtime_name(runtime: Any) -> str:
+    runtimes = installed().runtimes
     wanted = runtime.value if isinstance(runtime, RuntimeKind) else runtime or "tensormap"
-    if wanted not in registry.runtimes:
-        wanted = next((item.name for item in registry.runtimes.values() if item.wire_name == wanted), wanted)
-    names = tuple(name.strip() for name in passes.split(",") if name.strip()) if isinstance(passes, str) else passes
-    return Settings(
-        _usable_backend(backend, check),
-        registry.runtimes[wanted].name,
-        platform,
-        tuple(registry.passes[name].name for name in names),
-        check,
-    )
+    if wanted not in runtimes:
+        wanted = next((item.name for item in runtimes.values() if item.wire_name == wanted), wanted)
+    return runtimes[wanted].name
 
 
-def _usable_backend(name: str | None, check: bool) -> str:
+def _checking_backend(preferred: str) -> str:
+    backends = installed().backends
+    for backend in (backends[preferred], *backends.values()):
+        if backend.can_check and not backend.unavailable():
+            return backend.name
+    raise ConfigError("no backend that works here can check", fix="`pypto plugins` says what is not loaded")
+
+
+def _usable_backend(name: str | None, *, check: bool) -> str:
     backends = installed().backends
     chosen = backends[name or "cpu"]
-    if check:
-        return backends["sim"].name
+    if check and not chosen.can_check:
+        checking = _checking_backend(chosen.name)
+        if name:
+            warn(f"the {name} backend cannot check, so under the checker this is compiled for `{checking}` instead")
+        return checking
     if not (why := chosen.unavailable()):
         return chosen.name
     if name:
@@ -175,25 +287,14 @@ def _usable_backend(name: str | None, check: bool) -> str:
     return backends["sim"].name
 
 
-def _ring(name: str, setting: Ring) -> tuple[int, ...]:
-    sizes = tuple(setting) if isinstance(setting, list | tuple) else (setting or 0,) * RINGS
-    if len(sizes) != RINGS or not all(type(size) is int and 0 <= size < 1 << 62 for size in sizes):
-        raise ConfigError(f"{name} is {setting!r}", fix=f"give a positive integer, or a list of {RINGS}, one per ring")
-    return sizes  # type: ignore[return-value]
+def run_options(config: RunConfig, settings: Settings, *, report: bool) -> RunOptions:
+    """The options of one run. It warns of those that nothing in this run reads."""
+    found, warnings = _run_options(options.run_values(config), settings, report)
+    for message in warnings:
+        warn(message)
+    return found
 
 
-def run_options(config: RunConfig, report: bool = False) -> RunOptions:
-    threads: Any = config.threads or os.environ.get("PYPTO_THREADS") or 0
-    if not (str(threads).isdecimal() and int(threads) <= 1024):
-        raise ConfigError(f"the thread count is {threads!r}", fix="give threads= or PYPTO_THREADS from 1 to 1024")
-    ignored = config.check_ignore or os.environ.get("PYPTO_CHECK_IGNORE", "")
-    trace_dir = config.trace_dir or os.environ.get("PYPTO_TRACE_DIR")
-    return RunOptions(
-        report,
-        _ring("ring_heap", config.ring_heap),
-        _ring("ring_task_window", config.ring_task_window),
-        int(threads),
-        config.device_id,
-        tuple(filter(None, ignored.split(",") if isinstance(ignored, str) else ignored)),
-        os.fspath(trace_dir or ""),
-    )
+@functools.lru_cache(maxsize=256)
+def _run_options(values: Values, settings: Settings, report: bool) -> tuple[RunOptions, tuple[str, ...]]:
+    return RunOptions.of(dict(settings.values + values), report=report), settings.warnings_of(values)

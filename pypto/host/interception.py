@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 
 class Interceptor:
+    """Is told of each compilation and each run. This one changes nothing."""
+
     def compiling(self, program: Program, settings: Settings) -> None:
-        """A program is about to meet the passes."""
+        """A program is about to go through the passes."""
 
     def compiled(self, compiled: CompiledProgram) -> None:
         """A program has been compiled."""

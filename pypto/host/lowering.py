@@ -24,7 +24,7 @@ from pypto_core import (
     values_in,
     warn,
 )
-from pypto_core.passes import plan, run_pipeline
+from pypto_core.passes import run_pipeline
 from pypto_core.plugins import Plugin, installed
 
 from ..ops import control
@@ -72,13 +72,8 @@ def runnable(program: Program) -> Program:
     return attrs.evolve(program, functions={**program.functions, entry.name: entry})
 
 
-def pipeline(settings: Settings) -> list[Pass]:
-    target = settings.target
-    return plan(installed(), {*target.backend.needs(target), *target.runtime.requires}, settings.passes)
-
-
 def lower(program: Program, settings: Settings, after_each: Callable[[Pass, Program], None] | None = None) -> Program:
-    return run_pipeline(installed(), pipeline(settings), program, settings.target, after_each)
+    return run_pipeline(installed(), settings.pipeline(), program, settings.target, after_each)
 
 
 def dumper(directory: Path, program: Program) -> Callable[[Pass, Program], None]:
@@ -118,25 +113,32 @@ def _plugin_digest(plugin: Plugin) -> str:
     return _package_digest(plugin.module.partition(".")[0]) + _digest(plugin.other_files())
 
 
-def cache_key(program: Program, settings: Settings) -> str:
-    """The printed program holds the captured constants and the callees; its places are what errors point at."""
-    registry, target, steps = installed(), settings.target, pipeline(settings)
+def cache_key(program: Program, settings: Settings, lowered: Callable[[], Program] | None = None) -> str:
+    """The printed program holds the captured constants and the callees; its places are what errors point at.
+
+    No digest covers an op or a pass that may come from anywhere, so with one the key holds what the passes make.
+    `lowered` gives that, and must give the build the same.
+    """
+    registry, target, steps = installed(), settings.target, settings.pipeline()
+    outcome = None
+    if _has_foreign_ops(program) or not all(map(registry.has_pass, steps)):
+        outcome = lowered() if lowered else lower(program, settings)
     ops = {op.name for function in program.functions.values() for op in function.body.walk()}
     plugins = {
         registry.backends.origin(settings.backend),
         registry.runtimes.origin(settings.runtime),
         *registry.rule_hooks,
-        *(registry.passes.origin(step.name) for step in steps),
+        *(registry.passes.origin(step.name) for step in steps if registry.has_pass(step)),
         *(registry.ops.origin(name) for name in ops if name in registry.ops),
     }
     parts = (
         program.as_python(),
         places_of(program),
-        tuple(settings),
-        [step.name for step in steps],
+        (settings.backend, settings.runtime, settings.platform, settings.values),
+        [(step.name, step.chosen) for step in steps],
         target.backend.fingerprint(target),
         sorted({*map(_package_digest, _SDK_PACKAGES), *map(_plugin_digest, plugins)}),
-        lower(program, settings).as_python() if _has_foreign_ops(program) else "",
+        (outcome.as_python(), places_of(outcome)) if outcome else "",
     )
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]
 

@@ -26,11 +26,10 @@ from pypto_core import (
     installed,
 )
 from pypto_core.diff import text_diff
-from pypto_core.passes import plan, run_pipeline
+from pypto_core.passes import plan, run_pipeline, title
 from pypto_tasks.regions import address_of
 
 from ..cache import cache_dir
-from ..host import lowering
 from ..host.compiled_program import CompiledProgram
 from ..host.config import Settings
 from ..host.interception import Interceptor
@@ -65,7 +64,8 @@ def _difference(name: str, expected: Array, actual: Array) -> str:
     else:
         a, b = expected.astype(np.float64), actual.astype(np.float64)
         scale = np.abs(a[np.isfinite(a)]).max(initial=0)
-        wrong = ~np.isclose(a, b, rtol=2.0**-7 * (expected.itemsize < 4), atol=TOLERANCE * scale, equal_nan=True)
+        rounding_step = 2.0**-7 if expected.itemsize < 4 else 0
+        wrong = ~np.isclose(a, b, rtol=rounding_step, atol=TOLERANCE * scale, equal_nan=True)
     if not wrong.any():
         return ""
     first = tuple(int(n) for n in np.argwhere(wrong)[0])
@@ -86,7 +86,7 @@ class _Judge:
     """Runs IR from any point of a pipeline on `sim`, after as few of the standard passes as make it runnable."""
 
     def __init__(self, program: Program, settings: Settings, args: Sequence[Any]) -> None:
-        self._target = settings._replace(backend="sim", passes=(), check=False).target
+        self._target = settings._replace(backend="sim", passes=(), values=()).target
         self._finishing = plan(installed(), {*self._target.backend.needs(self._target), *self._target.runtime.requires})
         self._args, self._holding = args, set[str]()
         self.unjudged: list[str] = []
@@ -127,12 +127,11 @@ class _Judge:
 
 
 def _judge_each(program: Program, settings: Settings, fault_of: Callable[[Pass, Program], str]) -> None:
-    for step in lowering.pipeline(settings):
+    for step in settings.pipeline():
         before, program = program, run_pipeline(installed(), [step], program, settings.target)
         if fault := fault_of(step, program):
             diff = text_diff(before, program, f"before {step.name}", f"after {step.name}")
-            culprit = f"pass {step.name} ({installed().passes.origin(step.name)})"
-            raise PluginError(f"{culprit} {fault}", code="blame", related=[(None, diff)])
+            raise PluginError(f"pass {title(installed(), step)} {fault}", code="blame", related=[(None, diff)])
 
 
 def blame_for_ir(program: Program, settings: Settings) -> None:
@@ -149,6 +148,8 @@ def blame_for_results(program: Program, settings: Settings, args: Sequence[Any])
 
 
 class Blamer(Interceptor):
+    """Judges every pass of each program that a script compiles or runs."""
+
     def __init__(self) -> None:
         self.runs = 0
         self.unjudged: dict[str, None] = {}

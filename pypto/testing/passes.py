@@ -12,14 +12,16 @@ from pypto_core.diff import text_diff
 from pypto_core.passes import plan, run_pipeline
 
 from ..host import lowering
+from ..host.chosen_passes import chosen_passes
 from ..host.config import Settings, resolve
 from ..host.signature import Signature
 from ..jit import JITFunction
+from ..ops.chips import DEFAULT_PLATFORM
 from .blame import blame_for_ir, blame_for_results
 
 
-def _settings(runtime: str, backend: str = "sim", passes: Sequence[str] = ()) -> Settings:
-    return resolve(backend, runtime, "a2a3sim", None, passes, False)
+def _settings(runtime: str, backend: str = "sim", passes: Sequence[str | Pass] = ()) -> Settings:
+    return resolve(backend, runtime, DEFAULT_PLATFORM, passes)
 
 
 def _after(steps: Iterable[Pass], program: Program, settings: Settings) -> Program:
@@ -33,23 +35,24 @@ def _with_plain_entry(program: Program) -> Program:
     return Program("Program", {**others, entry.name: entry}, entry.name)
 
 
-def apply_passes(program: Program, *names: str, backend: str = "sim", runtime: str = "tensormap") -> Program:
+def apply_passes(program: Program, *names: str | Pass, backend: str = "sim", runtime: str = "tensormap") -> Program:
     """Run some passes, after those that they require."""
-    return _after(plan(installed(), (), names), program, _settings(runtime, backend))
+    return _after(plan(installed(), (), chosen_passes(names)), program, _settings(runtime, backend))
 
 
-def assert_pass_gives(name: str, before: Program, expected: Program, *, runtime: str = "tensormap") -> None:
+def assert_pass_gives(name: str | Pass, before: Program, expected: Program, *, runtime: str = "tensormap") -> None:
     """`expected` goes through the passes that this one requires, so both can be written as a user would write."""
-    steps, settings = plan(installed(), (), [name]), _settings(runtime)
+    (tested,) = chosen_passes([name])
+    steps, settings = plan(installed(), (), [tested]), _settings(runtime)
     before, expected = _with_plain_entry(before), _with_plain_entry(expected)
     actual = _after(steps, before, settings)
-    expected = _after([step for step in steps if step.name != name], expected, settings)
+    expected = _after([step for step in steps if step.name != tested.name], expected, settings)
     if not structural_equal(actual, expected):
-        raise AssertionError(f"{name} gives other IR:\n{text_diff(expected, actual, 'expected', 'actual')}")
+        raise AssertionError(f"{tested.name} gives other IR:\n{text_diff(expected, actual, 'expected', 'actual')}")
 
 
 def assert_passes_keep_results(
-    program: Program | JITFunction, args: Sequence[Any], *names: str, runtime: str = "tensormap"
+    program: Program | JITFunction, args: Sequence[Any], *names: str | Pass, runtime: str = "tensormap"
 ) -> None:
     """Run copies of the arguments after each pass of a pipeline with these. A `pypto.Error` names the culprit."""
     parsed = lowering.runnable(program if isinstance(program, Program) else program.parse(*args))

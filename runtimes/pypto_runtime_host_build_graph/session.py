@@ -13,6 +13,7 @@ from pypto_tasks.index import RegionIndex
 from pypto_tasks.regions import region_of
 from pypto_tasks.session import BaseSession
 
+from . import GRAPHS_RECORDED, GRAPHS_REPLAYED
 from .recording import Recording, signature
 
 _ALLOCATE, _WRITE, _NEST = messages.UNRECORDABLE
@@ -29,6 +30,8 @@ class _GraphCall:
 
 
 class HostBuildGraphSession(BaseSession):
+    """Collects the tasks of a run, records and replays its Graph calls, and runs all of it in `finish`."""
+
     def __init__(self, options: RunOptions, limits: Mapping[str, int]) -> None:
         super().__init__(options, reclaims=False)
         self._limits = limits
@@ -119,4 +122,5 @@ class HostBuildGraphSession(BaseSession):
             task = self._tasks.pop()
             if task.run:
                 task.run(task)
-        return attrs.evolve(super().finish(), graphs_recorded=len(self._recordings), graphs_replayed=self._replays)
+        report = super().finish().with_section(GRAPHS_RECORDED, len(self._recordings))
+        return report.with_section(GRAPHS_REPLAYED, self._replays)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from pypto.ops import properties
-from pypto_core import RunOptions, Runtime, Session, hookimpl
+from pypto_core import Option, ReportSection, RunOptions, Runtime, Session, hookimpl
+from pypto_tasks.options import OF_BASE_SESSION
 
 PYPTO_API_VERSION = 1
 
@@ -27,3 +29,8 @@ def pypto_runtimes() -> list[Runtime]:
             c_sources=(Path(__file__).with_name("tensormap.c"),),
         )
     ]
+
+
+@hookimpl
+def pypto_options() -> list[Option[Any] | ReportSection[Any]]:
+    return [*OF_BASE_SESSION]

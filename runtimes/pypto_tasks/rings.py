@@ -1,4 +1,4 @@
-"""The chip's budget of heap bytes and task slots, which open scopes hold. `c/rings.c` is the C form."""
+"""The chip's budget of heap bytes and task slots, which open scopes hold. `c/scopes.c` is the C form."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import attrs
 from pypto_core import RunOptions, Span
 
 from . import messages
+from .options import RING_HEAP, RING_TASK_WINDOW, RINGS
 
-RINGS = 4
 ALIGNMENT = 1024
 DEFAULT_LIMITS = {"ring_heap": 256 << 20, "ring_task_window": 16384}
 MACHINE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -18,6 +18,8 @@ MACHINE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 @attrs.define
 class _Holder:
+    """An open scope, and how much of its ring it holds."""
+
     span: Span | None
     ring: int
     held: dict[str, int] = attrs.field(factory=lambda: dict.fromkeys(DEFAULT_LIMITS, 0))
@@ -32,7 +34,7 @@ class Rings:
     def __init__(self, options: RunOptions, *, reclaims: bool) -> None:
         self.heap_peak_bytes = 0
         self._reclaims = reclaims
-        self._chosen = {"ring_heap": options.ring_heap, "ring_task_window": options.ring_task_window}
+        self._chosen = {option.name: options[option] for option in (RING_HEAP, RING_TASK_WINDOW)}
         self._used = {option: [0] * RINGS for option in DEFAULT_LIMITS}
         self._holders = [_Holder(None, 0)]
         self._warned: set[str] = set()

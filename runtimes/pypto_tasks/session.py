@@ -12,12 +12,15 @@ from pypto_core import ArgDirection, Array, Report, RunOptions, Span, Task
 from . import messages
 from .edges import Argument, TaskLog, Writers
 from .index import RegionIndex
+from .options import HEAP_PEAK_BYTES
 from .regions import region_of
 from .rings import Rings
 
 
 @attrs.define
 class _Scope:
+    """An open scope, and the buffers that die with it."""
+
     manual: bool
     buffers: list[Array] = attrs.field(factory=list)
 
@@ -96,4 +99,4 @@ class BaseSession:
         body()
 
     def finish(self) -> Report:
-        return Report(tuple(self._log.records), self.rings.heap_peak_bytes)
+        return Report(tuple(self._log.records)).with_section(HEAP_PEAK_BYTES, self.rings.heap_peak_bytes)

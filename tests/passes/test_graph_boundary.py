@@ -6,8 +6,7 @@ from numpy.testing import assert_array_equal
 
 import pypto
 import pypto.language as pl
-from pypto.host import lowering
-from pypto.host.config import settings_of
+from pypto.host.config import Settings, settings_of
 from pypto.runtime import RunConfig
 from pypto.testing import assert_pass_gives
 from pypto_passes import graph_boundary
@@ -97,12 +96,12 @@ def calling(layer):
 @pytest.fixture
 def without_the_pass(monkeypatch):
     """From then on. The disk key names the passes, so neither build can stand in for the other."""
-    planned = lowering.pipeline
+    planned = Settings.pipeline
 
     def pipeline(settings):
         return [step for step in planned(settings) if step.name != "LegalizeGraphBoundary"]
 
-    return lambda: monkeypatch.setattr(lowering, "pipeline", pipeline)
+    return lambda: monkeypatch.setattr(Settings, "pipeline", pipeline)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ if __name__ == "__main__":
 def start_afresh():
     """Forget what a new process would not know."""
     importlib.invalidate_caches()
-    for cached in (installed, config._resolved, lowering._package_digest):
+    for cached in (installed, config._resolved, config._run_options, lowering._package_digest):
         cached.cache_clear()
 
 

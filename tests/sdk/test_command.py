@@ -130,7 +130,8 @@ def test_compile_asks_which_of_several(command, script, tmp_path):
 def test_plugins(command, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     rows = [" ".join(line.split()) for line in command("plugins").out.splitlines()]
-    assert {"sim pypto-sdk backend: sim", "tensormap pypto-sdk runtime: tensormap"} <= set(rows)
+    assert "sim pypto-sdk backend: sim; option: check, check_ignore, trace_dir" in rows
+    assert "tensormap pypto-sdk runtime: tensormap; option: ring_heap, ring_task_window" in rows
     assert any(row.startswith("the cpu backend cannot work here") for row in rows)
 
 

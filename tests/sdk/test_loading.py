@@ -175,7 +175,7 @@ def test_an_op_may_write_lists_as_a_kernel_does(compute):
     np.testing.assert_array_equal(y, np.roll(x, 8, axis=0))
 
 
-def test_the_unrelated_distribution_is_pointed_out(install, command):
-    assert "unrelated" not in command("plugins").out
+def test_the_vendors_other_distribution_is_pointed_out(install, command):
+    assert "other PyPTO" not in command("plugins").out
     install("pypto")
-    assert "an unrelated distribution named `pypto`" in command("plugins").out
+    assert "`pypto`, the vendor's other PyPTO" in command("plugins").out

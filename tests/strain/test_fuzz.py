@@ -51,7 +51,7 @@ def try_all(attempt, count):
 def loaded(node, random):
     program = Program("P", {node.name: node}, node.name) if isinstance(node, Function) else node
     program.as_python()
-    settings = config.resolve("sim", random.choice(["tensormap", "host-build-graph"]), "a2a3sim", None, (), False)
+    settings = config.resolve("sim", random.choice(["tensormap", "host-build-graph"]), "a2a3sim")
     lowered = lowering.lower(lowering.runnable(program), settings)
     return settings.target.backend.load(None, settings.target, lambda: lowered)
 

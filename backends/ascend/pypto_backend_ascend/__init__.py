@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pypto.ops import properties
-from pypto_core import Backend, ConfigError, Executable, Program, Target, hookimpl
+from pypto_core import Backend, ConfigError, Executable, Option, Program, Target, hookimpl
 from pypto_machine import KERNELS_PLANNED
+from pypto_tasks.options import DEVICE_ID
 
 PYPTO_API_VERSION = 1
 
@@ -45,3 +46,8 @@ class AscendBackend(Backend):
 @hookimpl
 def pypto_backends() -> list[Backend]:
     return [AscendBackend()]
+
+
+@hookimpl
+def pypto_options() -> list[Option[int]]:
+    return [DEVICE_ID]

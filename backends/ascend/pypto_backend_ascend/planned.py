@@ -12,8 +12,9 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Block, Executable, Program, Report, RunOptions, Session, Target, Task
+from pypto_core import Block, Executable, Program, Report, RunOptions, Session, Target, Task, warn
 from pypto_core.plugins import installed
+from pypto_tasks.options import DEVICE_ID
 
 from . import kernels
 from .arguments import checked_tensors
@@ -45,6 +46,8 @@ def planned_executable(program: Program, target: Target, directory: Path) -> Exe
 
     def run(args: Sequence[Any], options: RunOptions) -> Report:
         checked_tensors(params, args)
+        if options[DEVICE_ID]:
+            warn("device_id= has no effect on planned addresses: no device takes part")
         return interpret(args, options)
 
     return run

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from pathlib import PurePath
 
-from pypto.findings import KINDS, Finding
-from pypto_core import ConfigError, Span
+from pypto.findings import Finding
+from pypto_core import Span
 
 
 def region_text(box: Sequence[slice]) -> str:
@@ -25,13 +25,9 @@ def _silenced_in_source(finding: Finding) -> bool:
 
 
 class Log:
+    """Collects findings, and leaves out repeats and those that the rules in `ignore` silence."""
+
     def __init__(self, ignore: Sequence[str]) -> None:
-        for rule in ignore:
-            if rule.strip().partition(":")[0] not in KINDS:
-                raise ConfigError(
-                    f"the checker cannot ignore {rule!r}",
-                    fix=f"write KIND, KIND:TENSOR or KIND:FILE:LINE, where KIND is one of: {', '.join(KINDS)}",
-                )
         self.findings: list[Finding] = []
         self._ignore = ignore
         self._seen: set[Hashable] = set()

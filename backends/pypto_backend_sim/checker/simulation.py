@@ -31,6 +31,7 @@ from pypto_core import (
 )
 
 from ..machine import Host, Kernel, KernelSemantics, Meaning, OrchestrationSemantics, Simulation, plain_meaning
+from ..options import CHECK_IGNORE, TRACE_DIR
 from ..strands import Strand
 from . import taint
 from .log import Log
@@ -215,15 +216,13 @@ class CheckedSimulation(Simulation):
 
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
         with self._one_run_at_a_time:
-            log = Log(options.check_ignore)
-            self.watch, self.runs = (
-                Watch(log, self.program.entry, args, self._written),
-                [] if options.trace_dir else None,
-            )
+            log, trace_dir = Log(options[CHECK_IGNORE]), options[TRACE_DIR]
+            self.watch = Watch(log, self.program.entry, args, self._written)
+            self.runs = [] if trace_dir else None
             try:
                 report = self._checked_run(args, options)
                 if self.runs is not None:
-                    write_trace(Path(options.trace_dir), self.program, self.runs, log.findings, self.watch.races.racing)
+                    write_trace(Path(trace_dir), self.program, self.runs, log.findings, self.watch.races.racing)
             finally:
                 del self.watch  # it holds the user's arrays, and shadows as large
         if log.findings or report is None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto_core import Aliases, Function, Op, Program, Span, Target, UnsupportedError, Value
+from pypto_core import Aliases, ConfigError, Function, Op, Program, Span, Target, UnsupportedError, Value
 
 from .statements import called
 
@@ -14,6 +14,9 @@ from .statements import called
 TASK_TENSORS, TASK_SCALARS = 32, 16
 ENTRY_TENSORS, ENTRY_SCALARS = 256, 128
 KERNELS = 1024
+
+RUNTIMES = ("tensormap_and_ringbuffer", "host_build_graph")
+"""The wire names of the runtimes that the vendor has."""
 
 
 def orchestrates_on_host(target: Target) -> bool:
@@ -26,6 +29,11 @@ def is_access(op: Op) -> bool:
 
 
 def check_limits(program: Program, target: Target) -> None:
+    if target.runtime.wire_name not in RUNTIMES:
+        raise ConfigError(
+            f"the runtime {target.runtime.name!r} does not exist on Ascend, which has only the vendor's own",
+            fix='use runtime="tensormap" or "host-build-graph", or a backend that runs on the CPU',
+        )
     entry = program.entry
     _check_counts(entry, entry.span, ENTRY_TENSORS, ENTRY_SCALARS, "an entry function")
     for function in program.functions.values():
