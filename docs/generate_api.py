@@ -58,9 +58,12 @@ def _class(name: str, kind: type) -> list[str]:
     if issubclass(kind, enum.Enum):
         return [f"{name}: {', '.join(kind.__members__)}"]
     is_record = attrs.has(kind) or dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
-    members = {member: item for member, item in vars(kind).items() if member not in _INTERNAL.get(name, ())}
+    private_bases = [base for base in kind.__bases__ if base.__name__.startswith("_")]
+    defined = {member: item for owner in (*private_bases, kind) for member, item in vars(owner).items()}
+    members = {member: item for member, item in defined.items() if member not in _INTERNAL.get(name, ())}
     is_built = is_record or ("__init__" in members and not getattr(kind, "_is_protocol", False))
     bases = [base.__name__ for base in kind.__bases__ if _is_ours(base) or issubclass(base, Exception)]
+    bases = [base for base in bases if not base.startswith("_")]
     head = f"{name}{_parameters(kind) if is_built else ''}{''.join(f' < {base}' for base in bases)}"
     fields = {*(inspect.signature(kind).parameters if is_record else ()), *getattr(kind, "_fields", ())}
     own = {

@@ -24,7 +24,7 @@ from .findings import CHECK, CheckError, Finding
 from .host.compiled_program import CompiledProgram, compile
 from .host.config import RunConfig, settings_of
 from .host.interception import Interceptor, intercepted
-from .host.options import declared, run_values
+from .host.options import declared
 from .jit import JITFunction
 from .ops.chips import PLATFORMS
 
@@ -45,9 +45,7 @@ def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str
     path = Path(options.file)
     if not path.is_file():
         raise ConfigError(f"there is no file {path}", fix="name a Python script")
-    # A wrong option is refused before the script does anything.
-    settings_of(RunConfig())
-    run_values(RunConfig())
+    settings_of(RunConfig())  # a wrong option is refused before the script does anything
     sys.argv = [options.file, *options.arguments]
     sys.path.insert(0, str(path.resolve().parent))
     return runpy.run_path(options.file, run_name=run_name)

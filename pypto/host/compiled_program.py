@@ -20,7 +20,7 @@ from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
 from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
 from .interception import ACTIVE
-from .options import run_values
+from .options import Choices
 from .signature import Signature
 
 DEFAULT_CONFIG = RunConfig()
@@ -60,7 +60,7 @@ class CompiledProgram:
 
     def with_config(self, config: RunConfig) -> CompiledProgram:
         """The same build for another caller, whose calls must not inherit the first one's run options."""
-        if run_values(config) == run_values(self._config):
+        if Choices(config).of_run() == Choices(self._config).of_run():
             return self
         twin = copy.copy(self)
         twin._config = _for_calls(config)
@@ -169,36 +169,37 @@ class CompiledProgram:
 
     def __call__(self, *args: Any, config: RunConfig | None = None) -> Any:
         try:
-            compiled, config = self._for_call(config)
-            return compiled.call(args, config)
+            compiled, config, choices = self._for_call(config)
+            return compiled.call(args, config, choices)
         except Error as error:
             raise trimmed(error) from error.__cause__
 
     def run(self, *args: Any, config: RunConfig | None = None) -> Report:
         """As a call, but returns what happened."""
         try:
-            compiled, config = self._for_call(config)
+            compiled, config, choices = self._for_call(config)
             full = args if len(args) == len(self._signature.params) else self._signature.completed(args)
-            return compiled._execute(full, config, report=True)
+            return compiled._execute(full, config, choices, report=True)
         except Error as error:
             raise trimmed(error) from error.__cause__
 
-    def call(self, args: Sequence[Any], config: RunConfig) -> Any:
+    def call(self, args: Sequence[Any], config: RunConfig, choices: Choices) -> Any:
         """Run this very build, with the run options of a config."""
         if len(args) == len(self._signature.params):
-            self._execute(args, config, report=False)
+            self._execute(args, config, choices, report=False)
             return None
         full = self._signature.completed(args)
-        self._execute(full, config, report=False)
+        self._execute(full, config, choices, report=False)
         if config.codegen_only:
             return None
         outputs = tuple(full[n] for n in self._signature.outputs)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def _for_call(self, given: RunConfig | None) -> tuple[CompiledProgram, RunConfig]:
-        """This program as a call's config wants it, and the config that the call runs with."""
+    def _for_call(self, given: RunConfig | None) -> tuple[CompiledProgram, RunConfig, Choices]:
+        """This program as a call's config wants it, and the config that the call runs with, and its choices."""
         config = self._config if given is None else checked_config(given)
-        settings = settings_for_call(config, self.settings)
+        choices = Choices(config)
+        settings = settings_for_call(config, choices, self.settings)
         compiled = self
         if settings != self.settings:
             if settings not in self._variants:
@@ -206,13 +207,13 @@ class CompiledProgram:
             compiled = self._variants[settings]
         if given is not None:
             compiled.write_outputs(config)
-        return compiled, config
+        return compiled, config, choices
 
-    def _execute(self, args: Sequence[Any], config: RunConfig, report: bool) -> Report:
+    def _execute(self, args: Sequence[Any], config: RunConfig, choices: Choices, report: bool) -> Report:
         bound, stand_ins = self._signature.bind(args)
         if config.codegen_only:
             return Report()
-        options = run_options(config, self.settings, report=report)
+        options = run_options(choices, self.settings, report=report)
         try:
             if ACTIVE:
                 return ACTIVE[-1].run(self, lambda: self._executable(bound, options), bound)

@@ -19,7 +19,8 @@ from ..ops.chips import CHIPS, DEFAULT_PLATFORM, PLATFORMS
 from ..passes import PassContext, RuntimeKind
 from . import options
 from .chosen_passes import chosen_passes
-from .options import Unstated, Values
+from .environment import variables
+from .options import Choices, Unstated, Values
 from .tensors import ArgumentError
 
 _CHIPS_OF_BACKEND_TYPES = {"Ascend910B": "a2a3", "Ascend950": "a5"}
@@ -205,27 +206,24 @@ class Settings(NamedTuple):
         return tuple(options.without_effect(chosen, self.values, self.backend, self.runtime, self.pipeline()))
 
 
-def settings_of(config: RunConfig) -> Settings:
-    """The settings for a new compilation."""
-    environment, context = os.environ, PassContext.current()
+def settings_of(config: RunConfig, choices: Choices | None = None) -> Settings:
+    """The settings for a new compilation. A caller that has the config's `choices` saves reading them again."""
+    environment, context = variables(), PassContext.current()
     return resolve(
         config.backend or environment.get("PYPTO_BACKEND"),
         config.runtime or (context and context.runtime) or environment.get("PYPTO_RUNTIME"),
         platform_of(config, environment.get("PYPTO_PLATFORM") or DEFAULT_PLATFORM),
         environment.get("PYPTO_PASSES", "") if config.passes is None else config.passes,
-        options.compilation_values(config),
+        (choices or Choices(config)).of_compilation(),
     )
 
 
-def settings_for_call(config: RunConfig, own: Settings) -> Settings:
+def settings_for_call(config: RunConfig, choices: Choices, own: Settings) -> Settings:
     """The settings for a call of a compiled program. Only what the call's config states can differ from its own."""
     platform = platform_of(config, own.platform)
-    values = options.compilation_values(config, own.values)
-    if (
-        not (config.backend or config.runtime)
-        and config.passes is None
-        and (platform, values) == (own.platform, own.values)
-    ):
+    values = choices.of_compilation(own.values)
+    keeps_plugins = config.backend in (None, own.backend) and config.runtime in (None, own.runtime)
+    if keeps_plugins and config.passes is None and platform == own.platform and values == own.values:
         return own
     backend = config.backend or own.backend
     if not config.backend and CHECK.name in dict(values):
@@ -287,9 +285,9 @@ def _usable_backend(name: str | None, *, check: bool) -> str:
     return backends["sim"].name
 
 
-def run_options(config: RunConfig, settings: Settings, *, report: bool) -> RunOptions:
+def run_options(choices: Choices, settings: Settings, *, report: bool) -> RunOptions:
     """The options of one run. It warns of those that nothing in this run reads."""
-    found, warnings = _run_options(options.run_values(config), settings, report)
+    found, warnings = _run_options(choices.of_run(), settings, report)
     for message in warnings:
         warn(message)
     return found

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import functools
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pypto_core import Option, Pass
-from pypto_core.compatibility import RUN_FIELDS, UNSTATED_IF_EMPTY
+from pypto_core.compatibility import RUN_FIELDS, TARGET_FIELDS, UNSTATED_IF_EMPTY
 from pypto_core.plugins import Plugin, Registry, installed
 from pypto_tasks.options import DEVICE_ID
 
 from ..findings import CHECK
+from .environment import variables
 
 if TYPE_CHECKING:
     from .config import RunConfig
 
 Values = tuple[tuple[str, Any], ...]
 """Options that differ from their defaults, by name. It is a tuple so that it can be part of a key."""
+
+_RELEASED_FIELDS = RUN_FIELDS | TARGET_FIELDS
 
 
 class Unstated:
@@ -31,18 +33,19 @@ class _Declared:
     def __init__(self, registry: Registry) -> None:
         # RunConfig has device_id even where no installed plugin declares it.
         self.by_name: dict[str, Option[Any]] = {DEVICE_ID.name: DEVICE_ID, **registry.options}
-        self.variables = {name: option.variable for name, option in self.by_name.items()}
         self.of_compilation = [option for option in self.by_name.values() if option.shapes_compilation]
         self.of_run = [option for option in self.by_name.values() if not option.shapes_compilation]
         self.implying = [(option, option.implies) for option in self.by_name.values() if option.implies]
+        self._by_variable = {option.variable: option for option in self.by_name.values()}
 
-    def value(self, config: RunConfig, option: Option[Any]) -> Any:
-        given = _argument(config, option)
-        if given is not None:
-            return option.read(given)
-        variable = self.variables[option.name]
-        text = os.environ.get(variable)
-        return option.read(text, variable) if text else option.default
+    def in_environment(self, overridden: Container[str]) -> dict[str, Any]:
+        """The options that the environment states, by name. One that is overridden is not even read."""
+        found = {}
+        for variable, text in variables().items():
+            option = self._by_variable.get(variable)
+            if option and text and option.name not in overridden:
+                found[option.name] = _read_scalar(option, text, variable)
+        return found
 
 
 _declared_in = functools.lru_cache(maxsize=1)(_Declared)
@@ -60,34 +63,51 @@ def is_stated(name: str, given: Any) -> bool:
     return bool(given) if name in UNSTATED_IF_EMPTY else True
 
 
-def _argument(config: RunConfig, option: Option[Any]) -> Any:
-    given = getattr(config, option.name, None)
-    return given if given is None or is_stated(option.name, given) else None
+def _arguments(config: RunConfig, options: _Declared) -> dict[str, Any]:
+    """The options that a config states, by name."""
+    given = {name: getattr(config, name) for name in _RELEASED_FIELDS}
+    given.update(config.plugin_options)
+    return {
+        name: _read(options.by_name[name], value)
+        for name, value in given.items()
+        if value is not None and is_stated(name, value)
+    }
 
 
-def compilation_values(config: RunConfig, compiled_with: Values = ()) -> Values:
-    """The options that shape compilation. Those that a program was compiled with yield only to an argument."""
-    options, values = _declared_in(installed()), dict(compiled_with)
-    for option in options.of_compilation:
-        if option.name not in values or _argument(config, option) is not None:
-            values[option.name] = options.value(config, option)
-    for option, switch in options.implying:
-        is_chosen = values.get(option.name) if option.shapes_compilation else options.value(config, option)
-        # A variable cannot turn on what an argument turns off.
-        if is_chosen not in (None, option.default) and (_argument(config, option) or _argument(config, switch) is None):
-            values[switch.name] = True
-    return tuple((o.name, values[o.name]) for o in options.of_compilation if values[o.name] != o.default)
+def _read(option: Option[Any], given: Any) -> Any:
+    return _read_scalar(option, given) if type(given) in (bool, int, str) else option.read(given)
 
 
-def run_values(config: RunConfig) -> Values:
-    """The options that do not shape compilation."""
-    options = _declared_in(installed())
-    values = []
-    for option in options.of_run:
-        value = options.value(config, option)
-        if value != option.default:
-            values.append((option.name, value))
-    return tuple(values)
+_read_scalar = functools.lru_cache(maxsize=256, typed=True)(Option.read)
+
+
+class Choices:
+    """What one config and the environment choose at this moment."""
+
+    def __init__(self, config: RunConfig) -> None:
+        self._options = _declared_in(installed())
+        self._arguments = _arguments(config, self._options)
+        self._chosen = self._options.in_environment(self._arguments) | self._arguments
+
+    def of_compilation(self, compiled_with: Values = ()) -> Values:
+        """The options that shape compilation. Those that a program was compiled with yield only to an argument."""
+        if not self._chosen:
+            return compiled_with
+        values = self._chosen | dict(compiled_with) | self._arguments
+        for option, switch in self._options.implying:
+            # A variable cannot turn on what an argument turns off.
+            may_turn_on = option.name in self._arguments or switch.name not in self._arguments
+            if may_turn_on and values.get(option.name, option.default) != option.default:
+                values[switch.name] = True
+        return _beyond_defaults(self._options.of_compilation, values)
+
+    def of_run(self) -> Values:
+        """The options that do not shape compilation."""
+        return _beyond_defaults(self._options.of_run, self._chosen) if self._chosen else ()
+
+
+def _beyond_defaults(options: list[Option[Any]], values: Mapping[str, Any]) -> Values:
+    return tuple([(o.name, values[o.name]) for o in options if o.name in values and values[o.name] != o.default])
 
 
 def without_effect(chosen: Values, switches: Values, backend: str, runtime: str, pipeline: list[Pass]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from pypto_core import Error, FunctionType, ParamDirection, Program, ProgramErro
 from ..host import lowering
 from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config
 from ..host.config import RunConfig, Settings, settings_of
+from ..host.options import Choices
 from ..host.tensors import ArgumentError
 from ..language.annotations import RUNTIME
 from ..language.parser.assembly import Assembly
@@ -78,13 +79,14 @@ class JITFunction:
         """Compile if need be, and run. Tensors are updated in place; `Out`s that are left out are returned."""
         try:
             config = DEFAULT_CONFIG if config is None else checked_config(config)
-            settings = settings_of(config)
+            choices = Choices(config)
+            settings = settings_of(config, choices)
             call = None if keywords else _outline(args)
             if known := self._recent.get((call, settings)):
                 key, compiled, captures = known
                 if self._cache.get(key) is compiled and captures.unchanged():
                     compiled.write_outputs(config)
-                    return compiled.call(args, config)
+                    return compiled.call(args, config, choices)
             return self._first_call(args, keywords, config, settings, call)
         except Error as error:
             raise trimmed(error) from error.__cause__
@@ -106,7 +108,7 @@ class JITFunction:
             if len(self._recent) >= _MAX_REMEMBERED_CALLS:
                 self._recent.clear()
             self._recent[call, settings] = key, compiled, self._captures[key]
-        return compiled.call(given, config)
+        return compiled.call(given, config, Choices(config))
 
     @user_facing
     def compile(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:

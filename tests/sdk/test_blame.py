@@ -34,7 +34,7 @@ def arguments():
         ),
         (
             ON_MAP + "return [primitives.convert(self.keep(op)[0], DataType.FP16, 'rint')]",
-            "breaks the IR",
+            "broke the IR",
             "pl.op.convert",
         ),
         (ON_MAP + "return [Value(op.result.type, 'ghost')]", "broke the IR: `ghost` is used where", "ghost"),
