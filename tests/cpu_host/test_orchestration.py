@@ -5,6 +5,8 @@ import pytest
 
 import pypto
 import pypto.language as pl
+from pypto.ops import primitives
+from pypto_core import Pass, Rewriter, Stage
 
 
 def test_a_loop_follows_a_value_that_tasks_produce(run):
@@ -210,3 +212,57 @@ class Long:
     y = np.zeros(40, np.float32)
     run(program, np.ones(20, np.float32), y)
     assert y.reshape(20, 2).tolist() == [[0, 2 - 0.5**n] for n in range(20)]
+
+
+def test_an_old_version_of_an_array_stays_as_it_was(run):
+    @pl.jit
+    def versions(y: pl.Out[pl.Tensor]):
+        squares = pl.array.create(4, pl.INT32)
+        for i in pl.range(4):
+            squares[i] = i * i
+        before = pl.op.move(squares)
+        squares[3] = -1
+        for i in pl.range(4):
+            pl.write(y, [0, i], before[i])
+            pl.write(y, [1, i], squares[i])
+        return y
+
+    y = np.full((2, 4), 7, np.int32)
+    run(versions, y)
+    assert y.tolist() == [[0, 1, 4, 9], [0, 1, 4, -1]]
+
+
+def test_a_late_pass_may_copy_an_array_and_take_a_part_of_it(run):
+    class ReadOneFurther(Rewriter):
+        def rewrite(self, op):
+            if op.definition is not primitives.get:
+                return self.keep(op)
+            tail = primitives.window(primitives.move(op["source"]), (1,), (4,))
+            return [primitives.get(tail, op["indices"])]
+
+    @pl.jit
+    def shifted(y: pl.Out[pl.Tensor]):
+        squares = pl.array.create(4, pl.INT32)
+        for i in pl.range(4):
+            squares[i] = i * i
+        for i in pl.range(4):
+            pl.write(y, [i], squares[i])
+        return y
+
+    y = np.full(4, 7, np.int32)
+    run(shifted, y, passes=[Pass("Further", lambda program, target: ReadOneFurther().program(program), Stage.TARGET)])
+    assert y.tolist() == [1, 4, 9, 0]
+
+
+def test_a_requirement_stops_orchestration(run, rejected):
+    @pl.jit
+    def guarded(n: pl.Tensor, y: pl.Out[pl.Tensor]):
+        pl.op.require(pl.read(n, [0]) < 5, "n is too large")  # <- here
+        pl.write(y, [0], 1)
+        return y
+
+    y = np.zeros(1, np.int32)
+    run(guarded, np.int32([4]), y)
+    assert y[0] == 1
+    with rejected("n is too large"):
+        run(guarded, np.int32([5]), y)

@@ -2,7 +2,7 @@ import numpy as np
 
 from pypto.ops import control
 from pypto.ops import primitives as p
-from pypto_core import DataType
+from pypto_core import DYNAMIC, DataType, TensorLayout
 
 from .harness import case, loop, with_scalars, zeros
 
@@ -63,3 +63,17 @@ def test_footprints_hold_every_write_for_random_offsets(native, rng):
         assert 0 <= low <= high <= 200
         assert ((low <= written) & (written < high)).all(), run.label
     assert sum(run.footprints[0] != [(0, 200)] for run in runs) > len(runs) / 2
+
+
+def test_a_retyped_view_keeps_its_box_and_an_unbound_one_is_empty(native):
+    def body(a, extents, start):
+        mark(p.retype(p.subview(a, (start, 10), (8, 6)), (DYNAMIC, DYNAMIC), TensorLayout.ND, False), 1, 2)
+        unbound = p.no_tensor((3, 5), FP32, TensorLayout.ND, False)
+        for axis in range(2):
+            p.put(extents, (axis,), p.extent_of(unbound, axis))
+
+    (run,) = native([case("", body, zeros(FP32, (30, 40)), np.full(2, 7, np.int64), 6)])
+    run.assert_same()
+    assert run.footprints[0] == [(7, 9), (12, 16)]
+    assert np.argwhere(run.got[0])[[0, -1]].tolist() == [[7, 12], [8, 15]]
+    assert run.got[1].tolist() == [0, 0]
