@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from pypto_core import (
     Function,
     Launch,
     Op,
+    OpDef,
     Primitive,
     Program,
     Report,
@@ -33,7 +35,7 @@ from pypto_core import (
     Value,
 )
 
-from .strands import Meeting, Strand
+from .strands import Scheduler, Strand
 from .translate import WAITS, Translation, failing_span
 
 Meaning = Callable[..., Any]
@@ -60,72 +62,96 @@ def _is_tensor(arg: object) -> bool:
 
 
 def plain_meaning(op: Op) -> Meaning:
+    """A primitive's rule on `sim` is its own NumPy form."""
     meaning = op.definition.meaning if isinstance(op.definition, Primitive) else None
     if meaning is None:
-        raise UnsupportedError(f"pl.{op.name} has no NumPy meaning", op.span, fix="define one with its `means`")
+        cause = f"the sim backend cannot run pl.{op.name}: it has no NumPy meaning"
+        raise UnsupportedError(cause, op.span, fix="define one with its `means`", code="no-rule")
     return lambda context, *args: meaning(op, *args)
 
 
+def arguments_named(op: Op, *names: str) -> Callable[[Sequence[Any]], Any]:
+    """Picks some arguments from all those that a meaning is called with: a tuple of them, or the only one."""
+    return operator.itemgetter(*map(list(op.args).index, names))
+
+
+OF_THE_STRAND: dict[OpDef[..., Any], Meaning] = {
+    prim.block_idx: operator.attrgetter("block"),
+    prim.block_num: operator.attrgetter("blocks"),
+    prim.member_idx: operator.attrgetter("member"),
+}
+
+
 class KernelSemantics:
-    OF_THE_STRAND = {prim.block_idx: "block", prim.block_num: "blocks", prim.member_idx: "member"}  # noqa: RUF012
+    """What the ops of a kernel mean. Their context is a `Strand`."""
 
     def meaning(self, op: Op) -> Meaning:
-        if field := self.OF_THE_STRAND.get(op.definition):  # type: ignore[call-overload]
-            return lambda strand: getattr(strand, field)
-        return plain_meaning(op)
+        return OF_THE_STRAND.get(op.definition) or plain_meaning(op)
 
     def watches(self, op: Op) -> bool:
         return False
 
 
 class Kernel:
+    """A translated kernel, which runs the tasks that launch it."""
+
     def __init__(self, function: Function, semantics: KernelSemantics) -> None:
         self.function = function
         self._call = Translation(function, semantics).call
         self._members = function.attributes.get("members", 1)
-        self._meets = any(op.definition in WAITS for op in function.body.walk())
-        self._kinds = [param.is_tensor for param in function.params]
+        self._waits = any(op.definition in WAITS for op in function.body.walk())
+        self._is_tensor = [param.is_tensor for param in function.params]
 
     def strand(self, task: Task, block: int, member: int) -> Strand:
         return Strand(block, task.blocks, member)
 
     def run(self, task: Task) -> None:
         tensors, scalars = iter(task.tensors), iter(task.scalars)
-        args = [next(tensors if is_tensor else scalars) for is_tensor in self._kinds]
+        args = [next(tensors if is_tensor else scalars) for is_tensor in self._is_tensor]
         strands = (self.strand(task, block, n) for block in range(task.blocks) for n in range(self._members))
         with np.errstate(all="ignore"):  # the setting is per thread, and a runtime may call this from any
-            if self._meets:
-                Meeting(self.function.name, {strand: self._call(strand, *args) for strand in strands}).run()
+            if self._waits:
+                Scheduler(self.function.name, {strand: self._call(strand, *args) for strand in strands}).run()
             else:
                 for strand in strands:
                     self._call(strand, *args)
 
 
 class OrchestrationSemantics:
+    """What the ops of orchestration mean. Their context is a `Host`."""
+
     def __init__(self, simulation: Simulation, function: Function) -> None:
         self._simulation, self._function = simulation, function
+        self._rules: dict[OpDef[..., Any], Callable[[Op], Meaning]] = {
+            control.call: self._call,
+            control.scope: _open_scope,
+            control.join: _join,
+            prim.allocate: lambda op: functools.partial(_allocate, op),
+            prim.get: self._element_access,
+            prim.put: self._element_access,
+        }
 
     def watches(self, op: Op) -> bool:
         return False
 
     def meaning(self, op: Op) -> Meaning:
-        kind = op.definition
-        if kind is control.call:
-            callee = self._simulation.program.functions[op["callee"]]
-            return self._launch(op, callee) if callee.func_type.is_kernel else self._graph_call(op, callee)
-        if kind is control.scope:
-            return lambda host, mode: host.session.open_scope(op.span, manual=mode is ScopeMode.MANUAL)
-        if kind is control.join:
-            launch = Launch("task_dummy", op.span, (), ())
-            return lambda host, deps: host.session.submit(Task(launch, None, deps=_task_ids(deps)))
-        if kind is prim.allocate:
-            return functools.partial(_allocate, op)
-        if kind in (prim.get, prim.put) and op.tensors:
-            return functools.partial(_access, op, self.on_data(op))
+        if op.definition in self._rules:
+            return self._rules[op.definition](op)
+        if op.effects.reads or op.effects.writes:  # it would not wait for the tasks that use the same memory
+            cause = f"pl.{op.name} reads or writes a tensor, which orchestration can do only one element at a time"
+            raise UnsupportedError(cause, op.span, fix="move it into a kernel")
         return self.on_data(op)
 
     def on_data(self, op: Op) -> Meaning:
+        """The meaning of an op that computes, and needs nothing of the runtime."""
         return plain_meaning(op)
+
+    def _element_access(self, op: Op) -> Meaning:
+        return functools.partial(_access, op, self.on_data(op)) if op.tensors else self.on_data(op)
+
+    def _call(self, op: Op) -> Meaning:
+        callee = self._simulation.program.functions[op["callee"]]
+        return self._launch(op, callee) if callee.func_type.is_kernel else self._graph_call(op, callee)
 
     def _launch(self, op: Op, callee: Function) -> Meaning:
         kernel = self._simulation.kernel(callee)
@@ -133,13 +159,13 @@ class OrchestrationSemantics:
         scalars = [n for n, arg in enumerate(op["args"]) if not _is_tensor(arg)]
         launch = control.launch_of(op, self._function)
         self._simulation.launch_ops[id(launch)] = op
+        pick = arguments_named(op, "args", "core_num", "deps")
 
-        def submit(host: Host, _callee: str, args: Any, _named: bool, blocks: int | None, deps: Any, *_: Any) -> int:
-            count = 1 if blocks is None else max(blocks, 0)
-            task = Task(
-                launch, kernel.run, [args[n] for n in tensors], [args[n] for n in scalars], count, _task_ids(deps)
-            )
-            return host.session.submit(task)
+        def submit(host: Host, *arguments: Any) -> int:
+            args, core_num, deps = pick(arguments)
+            blocks = 1 if core_num is None else max(core_num, 0)
+            views, numbers = [args[n] for n in tensors], [args[n] for n in scalars]
+            return host.session.submit(Task(launch, kernel.run, views, numbers, blocks, _task_ids(deps)))
 
         return submit
 
@@ -147,15 +173,26 @@ class OrchestrationSemantics:
         if op.results:
             raise UnsupportedError(f"a replay of `{callee.name}` could not compute its results", op.span)
         body = self._simulation.orchestration(callee)
-        kinds = [param.is_tensor for param in callee.params]
-        writes = [n in op.effects.writes for n in range(sum(kinds))]
+        tensors = [n for n, param in enumerate(callee.params) if param.is_tensor]
+        scalars = [n for n, param in enumerate(callee.params) if not param.is_tensor]
+        writes = [n in op.effects.writes for n in range(len(tensors))]
+        pick = arguments_named(op, "args")
 
-        def call(host: Host, _callee: str, args: Any, *_: Any) -> None:
-            tensors, scalars = ([a for a, kind in zip(args, kinds, strict=True) if kind is w] for w in (True, False))
-            key = callee.name
-            host.session.call_graph(key, tensors, writes, scalars, lambda: body(host, *args), op.span)
+        def call(host: Host, *arguments: Any) -> None:
+            args = pick(arguments)
+            views, numbers = [args[n] for n in tensors], [args[n] for n in scalars]
+            host.session.call_graph(callee.name, views, writes, numbers, lambda: body(host, *args), op.span)
 
         return call
+
+
+def _open_scope(op: Op) -> Meaning:
+    return lambda host, *_: host.session.open_scope(op.span, manual=op["mode"] is ScopeMode.MANUAL)
+
+
+def _join(op: Op) -> Meaning:
+    launch = Launch("task_dummy", op.span, (), ())
+    return lambda host, deps: host.session.submit(Task(launch, None, deps=_task_ids(deps)))
 
 
 def _allocate(op: Op, host: Host, shape: tuple[int, ...], dtype: Any, manual_dep: bool, init: float | None) -> Array:
@@ -175,6 +212,8 @@ def _access(op: Op, meaning: Meaning, host: Host, tensor: Array, place: tuple[in
 
 
 class Simulation:
+    """The executable of `sim`: a program whose functions are translated once, when it is loaded."""
+
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
         self.launch_ops: dict[int, Op] = {}

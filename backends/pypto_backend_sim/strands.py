@@ -34,6 +34,8 @@ class Strand:
 
 @attrs.define
 class _Pipe:
+    """The slots between two members of a block. A slot is occupied from its push until it is freed."""
+
     tiles: deque[tuple[Any, Any]] = attrs.field(factory=deque)
     occupied: int = 0
     freed: deque[Any] = attrs.field(factory=deque)
@@ -43,7 +45,9 @@ class _Pipe:
 _BLOCKED = object()
 
 
-class Meeting:
+class Scheduler:
+    """Runs strands that wait for each other at barriers and pipes, and finds the wait that can never end."""
+
     def __init__(self, kernel: str, strands: dict[Strand, Generator[Waiting, Any, None]]) -> None:
         self._kernel, self._strands = kernel, strands
         self._waiting: dict[Strand, Waiting] = {}

@@ -11,22 +11,23 @@ from typing import Any, Protocol
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.primitives.arithmetic import works_in_floats, wrap
-from pypto_core import Block, Function, Op, Span, Value
+from pypto.ops.scalar_functions import SCALAR_FUNCTIONS
+from pypto_core import Block, DataType, Function, Op, OpDef, Span, UnsupportedError, Value
 
 WAITS = (prim.barrier, prim.pipe_push, prim.pipe_pop, prim.pipe_free)
 """The ops that a kernel yields to its scheduler. A kernel that has one becomes a generator."""
 
-_INFIX = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "and": "&", "or": "|", "xor": "^"}
-_MAY_OVERFLOW = {"add": "+", "sub": "-", "mul": "*"}
-_IF_POSITIVE = {"floordiv": "//", "mod": "%"}
+_INT64_MIN, _INT64_END = -1 << 63, 1 << 63
 
 
 class Semantics(Protocol):
+    """What the ops of a function mean: in a kernel or in orchestration, watched or not."""
+
     def meaning(self, op: Op) -> Callable[..., Any]:
         """What to call for an op, with the context and then the op's arguments."""
 
     def watches(self, op: Op) -> bool:
-        """Whether `meaning` must see an op that could be inlined. For a construct it gets the arguments first."""
+        """Whether `meaning` must see an op that could be inlined. It sees a loop or a branch before that runs."""
 
 
 def _steps(start: int, stop: int, step: int) -> range:
@@ -46,6 +47,15 @@ class Translation:
         self._depth = 0
         self._names: dict[Value, str] = {}
         self._globals: dict[str, Any] = {"wrap": wrap, "steps": _steps, "TRANSLATION": self}
+        self._rules: dict[OpDef[..., Any], Callable[[Op], None]] = {
+            control.for_: self._for,
+            control.while_: self._while,
+            control.cond: self._cond,
+            control.if_: self._if,
+            control.scope: self._scope,
+            prim.scalar: self._scalar,
+            **dict.fromkeys(WAITS, self._wait),
+        }
         self._line(f"def run(context, {self._list(function.params)}):")
         self._block(function.body, ())
         exec(compile("\n".join(self._lines), "<pypto sim>", "exec"), self._globals)
@@ -86,72 +96,92 @@ class Translation:
     def _ops(self, block: Block) -> None:
         for op in block.ops:
             self._span = op.span
-            kind = op.definition
-            if (op.regions or kind is control.cond) and kind is not control.scope and self._semantics.watches(op):
-                self._line(self._call(op))
-            if kind is control.cond:
-                self._line(f"if not {self._text(op['condition'])}: break")
-            elif kind is control.if_:
-                for header, region in zip((f"if {self._text(op['condition'])}:", "else:"), op.regions, strict=True):
-                    self._line(header)
-                    self._block(region, op.results)
-            elif kind in (control.for_, control.while_):
-                self._loop(op)
-            elif kind is control.scope:
-                self._line(self._call(op))
-                self._ops(op.regions[0])
-                self._assign(op.results, op.regions[0].results)
-                self._line("context.close_scope()")
-            elif kind is prim.scalar and not works_in_floats(op["fn"], op["args"]):
-                (self._watched_integer if self._semantics.watches(op) else self._integer)(op)
-            else:
-                text = (
-                    f"yield {self._text(op)}, {self._text(tuple(op.args.values()))}"
-                    if kind in WAITS
-                    else self._call(op)
-                )
-                targets = ", ".join(map(self._text, op.results))
-                self._line(f"{targets} = {text}" if targets else text)
+            self._rules.get(op.definition, self._by_meaning)(op)
 
     def _call(self, op: Op) -> str:
         return f"{self._text(self._semantics.meaning(op))}(context, {self._list(list(op.args.values()))})"
 
-    def _loop(self, op: Op) -> None:
-        (region,) = op.regions
-        carries = region.params[op.definition is control.for_ :]
-        self._assign(carries, op["init_values"])
-        if op.definition is control.while_:
-            self._line("while True:")
-        else:
-            steps = f"steps({self._list([op['start'], op['stop'], op['step']])})"
-            if op["kind"] in ("lanes", "parallel"):
-                steps = f"context.side_by_side({self._text(op)}, {steps})"
-            self._line(f"for {self._text(region.params[0])} in {steps}:")
-        self._block(region, carries)
-        self._assign(op.results, carries)
+    def _define_results(self, op: Op, text: str) -> None:
+        targets = ", ".join(map(self._text, op.results))
+        self._line(f"{targets} = {text}" if targets else text)
 
-    def _watched_integer(self, op: Op) -> None:
-        """Plain integers carry nothing to watch."""
-        self._line(f"if {' is '.join(f'type({self._text(value)})' for value in op.operands)} is int:")
-        self._depth += 1
-        self._integer(op)
-        self._depth -= 1
-        self._line(f"else: {self._text(op.result)} = {self._call(op)}")
+    def _by_meaning(self, op: Op) -> None:
+        if op.regions or op.definition.ends_loop:
+            cause = f"the sim backend has no rule for the control flow of pl.{op.name}"
+            raise UnsupportedError(cause, op.span, fix="let a pass turn it into loops and branches", code="no-rule")
+        self._define_results(op, self._call(op))
+
+    def _wait(self, op: Op) -> None:
+        self._define_results(op, f"yield {self._text(op)}, {self._text(tuple(op.args.values()))}")
+
+    def _show_to_watcher(self, op: Op) -> None:
+        if self._semantics.watches(op):
+            self._line(self._call(op))
+
+    def _cond(self, op: Op) -> None:
+        self._show_to_watcher(op)
+        self._line(f"if not {self._text(op['condition'])}: break")
+
+    def _if(self, op: Op) -> None:
+        then, otherwise = op.regions
+        self._show_to_watcher(op)
+        self._line(f"if {self._text(op['condition'])}:")
+        self._block(then, op.results)
+        self._line("else:")
+        self._block(otherwise, op.results)
+
+    def _scope(self, op: Op) -> None:
+        (body,) = op.regions
+        self._line(self._call(op))
+        self._ops(body)
+        self._assign(op.results, body.results)
+        self._line("context.close_scope()")
+
+    def _for(self, op: Op) -> None:
+        steps = f"steps({self._list([op['start'], op['stop'], op['step']])})"
+        if op["kind"] in ("lanes", "parallel"):
+            steps = f"context.side_by_side({self._text(op)}, {steps})"
+        (index,) = op.index_params
+        self._show_to_watcher(op)
+        self._loop(op, f"for {self._text(index)} in {steps}:")
+
+    def _while(self, op: Op) -> None:
+        self._loop(op, "while True:")
+
+    def _loop(self, op: Op, header: str) -> None:
+        (body,) = op.regions
+        params = [carry.param for carry in op.carries]
+        self._assign(params, op.initial_values)
+        self._line(header)
+        self._block(body, params)
+        self._assign(op.results, params)
+
+    def _scalar(self, op: Op) -> None:
+        if works_in_floats(op["fn"], op["args"]):
+            self._by_meaning(op)
+        elif self._semantics.watches(op):
+            # Plain integers carry nothing to watch.
+            types = " is ".join(f"type({self._text(value)})" for value in op.operands)
+            self._line(f"if {types} is int:")
+            self._depth += 1
+            self._integer(op)
+            self._depth -= 1
+            self._line(f"else: {self._text(op.result)} = {self._call(op)}")
+        else:
+            self._integer(op)
 
     def _integer(self, op: Op) -> None:
-        fn, result, args = op["fn"], self._text(op.result), [self._text(arg) for arg in op["args"]]
-        if fn in _INFIX:
-            self._line(f"{result} = {f' {_INFIX[fn]} '.join(args)}")
-        elif fn in _MAY_OVERFLOW:
-            self._line(f"{result} = {f' {_MAY_OVERFLOW[fn]} '.join(args)}")
-            self._line(f"if not {-1 << 63} <= {result} < {1 << 63}: {result} = wrap({result})")
-        elif fn in _IF_POSITIVE:
-            quick = f" {_IF_POSITIVE[fn]} ".join(args)
-            self._line(f"{result} = {quick} if {args[0]} >= 0 < {args[1]} else {self._call(op)}")
-        elif fn in ("min", "max"):
-            self._line(f"{result} = +{fn}({', '.join(args)})")
+        """The op's meaning with its decisions made beforehand, since index arithmetic is most of what a loop does."""
+        function, result = SCALAR_FUNCTIONS[op["fn"]], self._text(op.result)
+        assert function.on_integers is not None
+        if function.symbol:
+            self._line(f"{result} = " + f" {function.symbol} ".join(map(self._text, op["args"])))
+        elif op.result.dtype is DataType.BOOL:
+            self._by_meaning(op)
         else:
-            self._line(f"{result} = {self._call(op)}")
+            # The plus makes an int of a bool.
+            self._line(f"{result} = +{self._text(function.on_integers.evaluate)}({self._list(op['args'])})")
+            self._line(f"if not {_INT64_MIN} <= {result} < {_INT64_END}: {result} = wrap({result})")
 
 
 def failing_span(error: BaseException) -> Span | None:

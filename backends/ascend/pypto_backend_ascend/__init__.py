@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pypto.ops import properties
-from pypto_core import Backend, ConfigError, Executable, Option, Program, Target, hookimpl
+from pypto_core import Backend, ConfigError, Executable, Option, Program, Rule, Target, hookimpl
 from pypto_machine import KERNELS_PLANNED
 from pypto_tasks.options import DEVICE_ID
 
@@ -51,3 +51,12 @@ def pypto_backends() -> list[Backend]:
 @hookimpl
 def pypto_options() -> list[Option[int]]:
     return [DEVICE_ID]
+
+
+@hookimpl
+def pypto_rules(backend: str) -> list[Rule]:
+    if backend != AscendBackend.name:
+        return []
+    from .orchestration import statements, tasks
+
+    return [*statements.RULES, *tasks.RULES]

@@ -14,7 +14,7 @@ from pypto_core import Error, Function, Program, RunError, Span, Target, Unsuppo
 
 from . import kernels
 from .orchestration import limits, spelling
-from .orchestration.functions import ENTRY_SYMBOL, FIRST_CHECK, Orchestration, Placement, needs_fill_kernel
+from .orchestration.unit import ENTRY_SYMBOL, FIRST_CHECK, Orchestration, Placement, needs_fill_kernel
 
 FORMAT_VERSION = 1
 MANIFEST = "ascend.json"
@@ -27,6 +27,8 @@ _BF16_GUARD = "#if defined(__CPU_SIM) && !defined(PTO_CPU_SIM_ENABLE_BF16)\n#def
 
 @attrs.frozen
 class Param:
+    """One parameter of the entry."""
+
     name: str
     dtype: str
     """The name of a `DataType`."""
@@ -46,6 +48,8 @@ class Kernel:
 
 @attrs.frozen
 class Manifest:
+    """What `ascend.json` holds: all that a run needs besides the sources."""
+
     params: list[Param]
     kernels: list[Kernel]
     checks: list[dict[str, Any]]
@@ -87,8 +91,8 @@ def _write(path: Path, text: str) -> None:
 
 def _placement(function: Function, ids: dict[str, int]) -> Placement:
     cube, vector = ids.get("aic", -1), ids.get("aiv", -1)
-    meets = any(op.definition is prim.barrier for op in function.body.walk())
-    return Placement(cube, vector, vector if len(ids) == 2 else -1, meets)
+    has_barrier = any(op.definition is prim.barrier for op in function.body.walk())
+    return Placement(cube, vector, vector if len(ids) == 2 else -1, has_barrier)
 
 
 def write(program: Program, target: Target, directory: Path) -> None:

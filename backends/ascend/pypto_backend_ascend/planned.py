@@ -22,6 +22,8 @@ from .artifact import Manifest
 
 
 class _PlannedSession:
+    """A session in which each task runs its kernel's machine code, in place of the empty body that `sim` has."""
+
     def __init__(self, session: Session, kernel: Callable[[str], Callable[[Task], None]]) -> None:
         self._session, self._kernel = session, kernel
 

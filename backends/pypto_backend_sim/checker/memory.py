@@ -23,6 +23,8 @@ UNTOUCHED = 255
 
 
 class Origin(NamedTuple):
+    """A place where garbage comes from."""
+
     name: str
     span: Span | None
     note: str
@@ -51,6 +53,8 @@ class Origins:
 
 @attrs.define(eq=False)
 class Buffer:
+    """One allocation, or the arguments that share a stretch of memory."""
+
     name: str
     start: int
     size: int

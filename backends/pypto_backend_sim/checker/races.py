@@ -18,11 +18,13 @@ _MANY_WRITERS = 32
 
 
 class Access(NamedTuple):
+    """One read or write of a box: who made it, and when by that strand's clock."""
+
     strand: WatchedStrand
     time: int
     lane: tuple[object, int] | None
     op: Op
-    deed: str
+    mode: str
     view: Region
     box: tuple[slice, ...]
 
@@ -39,6 +41,8 @@ class History:
 
 
 class RaceFinder:
+    """Compares each new access with the earlier ones to its buffer."""
+
     def __init__(self, log: Log) -> None:
         self.order = TaskOrder()
         self.racing: set[tuple[Op | None, Op | None]] = set()
@@ -46,16 +50,16 @@ class RaceFinder:
         self._log = log
 
     def access(self, history: History, name: str, region: Region, new: Access) -> None:
-        own = history.indexes.get(new.deed) or history.indexes.setdefault(new.deed, RegionIndex())
-        for deed in () if self._reads_settled_data(history, new) else _CONFLICTS[new.deed]:
-            if (index := history.indexes.get(deed)) is None:
+        own = history.indexes.get(new.mode) or history.indexes.setdefault(new.mode, RegionIndex())
+        for mode in () if self._reads_settled_data(history, new) else _CONFLICTS[new.mode]:
+            if (index := history.indexes.get(mode)) is None:
                 continue
             for other in index.overlapping(region):
                 for old in index[other]:
                     if not self._is_ordered(old, new) and not self._log.has("race", name, old.op.span, new.op.span):
                         self._report(name, old, new)
                 # Whoever races with what this write replaces, races with this write too.
-                if new.deed is WRITE and (other == region or region.covers(other)):
+                if new.mode is WRITE and (other == region or region.covers(other)):
                     index.remove(other)
         own.add(region, ())
         alike = own[region]
@@ -69,7 +73,7 @@ class RaceFinder:
         task, writers = new.strand.task, history.writers
         if len(writers) >= _MANY_WRITERS:
             return False
-        if new.deed is not READ:
+        if new.mode is not READ:
             writers.add(task)
         if task in writers:
             return False
@@ -89,7 +93,7 @@ class RaceFinder:
         if old.view == new.view and len(old.box) == len(box):
             box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(old.box, box, strict=True))
         region = region_text(box)
-        notes = tuple((access.op.span, f"{_actor(access, old, new)} {access.deed} it here") for access in (old, new))
+        notes = tuple((access.op.span, f"{_actor(access, old, new)} {access.mode} it here") for access in (old, new))
         message = f"a race on `{name}`{region}: nothing orders these two accesses on the chip"
         if self._log.add(Finding("race", message, notes, _fix(old, new), name, region)):
             self.racing.add((old.strand.launch, new.strand.launch))
@@ -124,7 +128,7 @@ def _fix(old: Access, new: Access) -> str:
             f"the launches at {second.span} are not independent: give each its own elements, use pl.range for "
             "pl.parallel, or keep the last TaskId in a variable and add deps=[that]"
         )
-    why = " (the chip does not hold a write back behind earlier reads)" if old.deed is READ else ""
+    why = " (the chip does not hold a write back behind earlier reads)" if old.mode is READ else ""
     if first["named"] and first.results[-1].name:
         return f"add deps=[{first.results[-1].name}] to the launch at {second.span}{why}"
     return f"name the task at {first.span} with `as tid`, and add deps=[tid] to the launch at {second.span}{why}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from pypto_core import (
     Array,
     Function,
     Op,
+    OpDef,
+    Operand,
     Program,
     Report,
     RunError,
@@ -30,18 +32,52 @@ from pypto_core import (
     values_in,
 )
 
-from ..machine import Host, Kernel, KernelSemantics, Meaning, OrchestrationSemantics, Simulation, plain_meaning
+from ..machine import (
+    OF_THE_STRAND,
+    Host,
+    Kernel,
+    KernelSemantics,
+    Meaning,
+    OrchestrationSemantics,
+    Simulation,
+    plain_meaning,
+)
 from ..options import CHECK_IGNORE, TRACE_DIR
 from ..strands import Strand
 from . import taint
+from .by_effects import run_by_effects
 from .log import Log
 from .memory import Origin
 from .order import WatchedStrand
 from .page import TaskRun, write_trace
 from .watch import Watch
 
-_ON_TENSORS = {getattr(prim, name): name for name in ("load", "store", "accumulate", "get", "put", "take", "scatter")}
-_STEERING = {control.for_: ("start", "stop", "step"), control.if_: ("condition",), control.cond: ("condition",)}
+_ON_TENSORS: dict[OpDef[..., Any], Meaning] = {
+    prim.load: Watch.load,
+    prim.store: Watch.store,
+    prim.accumulate: Watch.accumulate,
+    prim.get: Watch.get,
+    prim.put: Watch.put,
+    prim.take: Watch.take,
+    prim.scatter: Watch.scatter,
+}
+"""The ops of which the checker knows the very elements that they touch. It knows others by their effects."""
+
+
+def _flows(op: Op, program: Program) -> Iterable[tuple[Sequence[Operand], Value]]:
+    """Each value that an op defines or passes on, after all that it may be made from."""
+    if op.definition is control.call:
+        params = program.functions[op["callee"]].params
+        return [([arg], param) for arg, param in zip(op["args"], params, strict=True)]
+    if op.regions:
+        return [(sources, value) for value, sources in op.feeds.items()]
+    return [(op.operands, result) for result in op.results]
+
+
+def _reads_data(op: Op) -> bool:
+    if op.regions or op.definition is control.call:
+        return False
+    return bool(op.effects.reads) or any(value.is_tile for value in op.operands)
 
 
 def _from_memory(program: Program) -> set[Value]:
@@ -50,24 +86,12 @@ def _from_memory(program: Program) -> set[Value]:
     pending: list[Value] = []
     for function in program.functions.values():
         for op in function.body.walk():
-            pending += op.results if op.definition is prim.get else ()
-            if op.definition is control.call:
-                flows = [
-                    ([arg], [p]) for arg, p in zip(op["args"], program.functions[op["callee"]].params, strict=True)
-                ]
-            elif op.regions:
-                inits = op.args.get("init_values", ())
-                carries = op.regions[0].params[-len(inits) :] if inits else ()
-                flows = [
-                    ([*inits[n : n + 1], *(region.results[n] for region in op.regions)], [result, *carries[n : n + 1]])
-                    for n, result in enumerate(op.results)
-                ]
-            else:
-                flows = [(op.operands, list(op.results))]
-            for sources, targets in flows:
-                for source in sources:
-                    if isinstance(source, Value) and source.is_scalar:
-                        users.setdefault(source, []).extend(target for target in targets if target.is_scalar)
+            if _reads_data(op):
+                pending += [result for result in op.results if result.is_scalar]
+            for sources, target in _flows(op, program):
+                for source in values_in(tuple(sources)):
+                    if source.is_scalar and target.is_scalar:
+                        users.setdefault(source, []).append(target)
     found: set[Value] = set()
     while pending:
         if (value := pending.pop()) not in found:
@@ -83,19 +107,20 @@ class _Watcher:
         self._checked = simulation
 
     def watches(self, op: Op) -> bool:
-        steering = _STEERING.get(op.definition)
-        args = [op[name] for name in steering] if steering else op.operands if not op.regions else ()
-        return any(isinstance(arg, Value) and arg in self._checked.from_memory for arg in args)
+        return any(value in self._checked.from_memory for value in values_in(tuple(op.steering.values())))
 
     def on_data(self, op: Op) -> Meaning:
         checked = self._checked
-        if steering := _STEERING.get(op.definition):
-            use = "a loop's bound" if op.definition is control.for_ else "a condition"
-            return lambda context, *args: checked.watch.garbage_in(op, args[: len(steering)], use)
+        if op.is_loop or op.definition.runs_once or op.definition.ends_loop:
+            use = "a loop's bound" if op.is_loop else "a condition"
+            steering = [n for n, name in enumerate(op.args) if name in op.steering]
+            return lambda context, *args: checked.watch.garbage_in(op, tuple(args[n] for n in steering), use)
         if op.definition in _ON_TENSORS and op.tensors:
-            method = getattr(Watch, _ON_TENSORS[op.definition])
+            method = _ON_TENSORS[op.definition]
             return lambda context, *args: method(checked.watch, context, op, *args)
         meaning = plain_meaning(op)
+        if op.effects.reads or op.effects.writes:
+            return lambda context, *args: run_by_effects(checked.watch, context, op, meaning, args)
         if op.definition is prim.empty:
             origin = Origin(op.result.name or "a tile", op.span, "it is created here, or left unbound on this path")
             return lambda context, *args: taint.Tainted(
@@ -121,20 +146,23 @@ class _Watcher:
             for n in addresses:
                 checked.watch.garbage_in(op, args[n], "an address")
             result = meaning(context, *taint.plain(args))
-            if len(op.results) != 1 or op.result.is_tensor:
+            if all(value.is_tensor for value in op.results):
                 return result
-            origins = rule.origins(op, *args)
-            return taint.scalar(result, int(origins)) if op.result.is_scalar else taint.tile(result, origins)
+            return taint.results(op, result, rule.origins(op, *args))
 
         return follow
 
 
 class _InKernel(_Watcher, KernelSemantics):
+    """The watched meanings of a kernel's ops."""
+
     def meaning(self, op: Op) -> Meaning:
-        return super().meaning(op) if op.definition in self.OF_THE_STRAND else self.on_data(op)
+        return super().meaning(op) if op.definition in OF_THE_STRAND else self.on_data(op)
 
 
 class _InOrchestration(_Watcher, OrchestrationSemantics):
+    """The watched meanings of orchestration's ops."""
+
     def __init__(self, simulation: CheckedSimulation, function: Function) -> None:
         _Watcher.__init__(self, simulation)
         OrchestrationSemantics.__init__(self, simulation, function)
@@ -154,6 +182,8 @@ class _InOrchestration(_Watcher, OrchestrationSemantics):
 
 
 class _WatchedKernel(Kernel):
+    """A kernel whose tasks take their place in the order that races are judged by."""
+
     def __init__(self, simulation: CheckedSimulation, function: Function) -> None:
         super().__init__(function, _InKernel(simulation))
         self._checked = simulation
@@ -199,6 +229,8 @@ def _fatal(error: RunError) -> Finding | None:
 
 
 class CheckedSimulation(Simulation):
+    """The executable of `sim` under `check`. A run with findings raises a `CheckError`."""
+
     watch: Watch
     runs: list[TaskRun] | None
 

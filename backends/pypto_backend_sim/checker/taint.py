@@ -11,7 +11,7 @@ import numpy as np
 from pypto.ops import primitives as prim
 from pypto.ops.primitives.bounds import corner
 from pypto.ops.primitives.tiles import padded
-from pypto_core import Array, Op
+from pypto_core import Array, Op, Value
 
 
 class Tainted:
@@ -31,10 +31,14 @@ class Tainted:
 
 
 class TaintedInt(int):
+    """An integer that is garbage."""
+
     origin: int
 
 
 class TaintedFloat(float):
+    """A float that is garbage."""
+
     origin: int
 
 
@@ -64,9 +68,24 @@ def plain(arg: Any) -> Any:
     kind = type(arg)
     if kind is tuple:
         return tuple(map(plain, arg))
-    return (
-        arg.data if kind is Tainted else int(arg) if kind is TaintedInt else float(arg) if kind is TaintedFloat else arg
-    )
+    if kind is Tainted:
+        return arg.data
+    if kind is TaintedInt:
+        return int(arg)
+    return float(arg) if kind is TaintedFloat else arg
+
+
+def results(op: Op, outcome: Any, origins: Array) -> Any:
+    """What a meaning returned, with this garbage in each of the op's tiles and scalars."""
+    if len(op.results) == 1:
+        return _spoiled(op.result, outcome, origins)
+    return tuple(_spoiled(value, item, origins) for value, item in zip(op.results, outcome or (), strict=True))
+
+
+def _spoiled(value: Value, item: Any, origins: Array) -> Any:
+    if value.is_tensor:
+        return item
+    return scalar(item, int(origins)) if value.is_scalar else tile(item, origins)
 
 
 def origins_of(arg: Any) -> Array:
@@ -121,39 +140,47 @@ def _scattered(op: Op, target: Any, indices: Any, source: Any, extent: Any) -> A
     return _moved(op, target, indices, origins_of(source), extent)
 
 
+def any_origin(arg: Any) -> int:
+    """The origin of some garbage in an argument, or in a tuple of them, or 0 if there is none."""
+    if type(arg) is tuple:
+        return max(map(any_origin, arg), default=0)
+    return int(origins_of(arg).max(initial=0)) if type(arg) in TAINTED else 0
+
+
 def _anywhere(op: Op, *args: Any) -> Array:
-    items = (item for arg in args for item in (arg if type(arg) is tuple else (arg,)))
-    return np.asarray(max(origins_of(item).max(initial=0) for item in items if type(item) in TAINTED))
+    return np.asarray(any_origin(args), np.uint8)
 
 
-class Rule(NamedTuple):
+class Propagation(NamedTuple):
+    """How one op hands garbage from its operands to its result."""
+
     origins: Callable[..., Array]
     addresses: tuple[str, ...] = ()
     """The parameters in which garbage is a finding."""
 
 
-_EVERYWHERE = Rule(_anywhere)
-_ELEMENTWISE = Rule(lambda op, x, *_: origins_of(x))
+_EVERYWHERE = Propagation(_anywhere)
+_ELEMENTWISE = Propagation(lambda op, x, *_: origins_of(x))
 
-_RULES: dict[Any, Rule] = {
-    prim.map_: Rule(lambda op, fn, args: _any_of(args)),
+_RULES: dict[Any, Propagation] = {
+    prim.map_: Propagation(lambda op, fn, args: _any_of(args)),
     prim.convert: _ELEMENTWISE,
     prim.fill: _ELEMENTWISE,
-    prim.select: Rule(_selected),
-    prim.reduce: Rule(_reduced, ("count",)),
-    prim.contract: Rule(_contracted, ("extent",)),
-    prim.argsort: Rule(lambda op, x: origins_of(x).max(axis=-1, keepdims=True)),
-    prim.bitcast: Rule(_recast),
-    prim.window: Rule(_moved, ("offsets",)),
-    prim.take: Rule(_taken, ("extent",)),
-    prim.scatter: Rule(_scattered, ("extent",)),
-    prim.get: Rule(lambda op, source, place: origins_of(source)[plain(place)], ("indices",)),
-    prim.subview: Rule(_EVERYWHERE.origins, ("offsets", "shape", "extent")),
-    prim.view_shape: Rule(_EVERYWHERE.origins, ("shape",)),
-    **dict.fromkeys((prim.move, prim.broadcast, prim.reshape, prim.permute), Rule(_moved)),
+    prim.select: Propagation(_selected),
+    prim.reduce: Propagation(_reduced, ("count",)),
+    prim.contract: Propagation(_contracted, ("extent",)),
+    prim.argsort: Propagation(lambda op, x: origins_of(x).max(axis=-1, keepdims=True)),
+    prim.bitcast: Propagation(_recast),
+    prim.window: Propagation(_moved, ("offsets",)),
+    prim.take: Propagation(_taken, ("extent",)),
+    prim.scatter: Propagation(_scattered, ("extent",)),
+    prim.get: Propagation(lambda op, source, place: origins_of(source)[plain(place)], ("indices",)),
+    prim.subview: Propagation(_EVERYWHERE.origins, ("offsets", "shape", "extent")),
+    prim.view_shape: Propagation(_EVERYWHERE.origins, ("shape",)),
+    **dict.fromkeys((prim.move, prim.broadcast, prim.reshape, prim.permute), Propagation(_moved)),
 }
 
 
-def rule_for(op: Op) -> Rule:
+def rule_for(op: Op) -> Propagation:
     """Of a scalar op, or a plugin's primitive, nothing is known: any garbage spoils all of its result."""
     return _RULES.get(op.definition, _EVERYWHERE)

@@ -29,6 +29,8 @@ def _bounding_box(found: Array) -> Box:
 
 
 class Watch:
+    """Carries out the accesses of one run, and notes races, garbage and boxes that leave their tensor."""
+
     def __init__(self, log: Log, entry: Function, args: Sequence[Any], written: set[Value]) -> None:
         self.log, self.memory, self.origins, self.races = log, Memory(), Origins(), RaceFinder(log)
         self._entry = entry
@@ -95,10 +97,10 @@ class Watch:
                 return tuple(slice(part.start, min(part.stop, size)) for part, size in zip(wanted, shape, strict=True))
         return wanted
 
-    def touch(self, context: Any, op: Op, deed: str, view: View, box: Box) -> None:
+    def touch(self, context: Any, op: Op, mode: str, view: View, box: Box) -> None:
         """Orchestration's own accesses are not judged: the runtime holds them back itself."""
         if view.buffer.can_change and type(context) is WatchedStrand:
-            access = Access(context, context.time, context.lane, op, deed, view.region, box)
+            access = Access(context, context.time, context.lane, op, mode, view.region, box)
             self.races.access(view.buffer.history, view.buffer.name, view.region_at(box), access)
 
     def load(self, context: Any, op: Op, tensor: Array, offsets: Any, shape: Numbers, extent: Any, _: Any) -> Any:
@@ -120,24 +122,26 @@ class Watch:
         return taint.tile(padded(part, shape), whole)
 
     def store(
-        self, context: Any, op: Op, tile: Any, tensor: Array, offsets: Any, extent: Any, deed: str = WRITE
+        self, context: Any, op: Op, tile: Any, tensor: Array, offsets: Any, extent: Any, mode: str = WRITE
     ) -> None:
         box = self.clipped(op, op["tensor"].name, tensor.shape, offsets, extent)
         if box is None:
             return
         view, place = self.memory.view(tensor), tensor[box]
-        self.touch(context, op, deed, view, box)
+        self.touch(context, op, mode, view, box)
         part = bounds.corner(place.shape)
         origins = tile.origins[part] if type(tile) is taint.Tainted else None
-        if deed is ATOMIC:
+        if mode is ATOMIC:
             place += taint.plain(tile)[part]
             before = view.garbage(box)
-            origins = before if origins is None else origins if before is None else np.maximum(before, origins)
+            if before is not None:
+                origins = before if origins is None else np.maximum(before, origins)
         else:
             place[...] = taint.plain(tile)[part]
-        self._written(op, view, box, box, origins)
+        self.written(op, view, box, box, origins)
 
-    def _written(self, op: Op, view: View, place: Any, box: Box, origins: Array | None) -> None:
+    def written(self, op: Op, view: View, place: Any, box: Box, origins: Array | None) -> None:
+        """Note what the elements at a NumPy index, which lie in `box`, hold now."""
         if origins is not None and not np.count_nonzero(origins):
             origins = None
         view.mark(place, origins)
@@ -145,7 +149,7 @@ class Watch:
             view.buffer.garbage_stores.setdefault(op, {})[view.region_at(box)] = view, box
 
     def accumulate(self, context: Any, op: Op, *args: Any) -> None:
-        self.store(context, op, *args, deed=ATOMIC)  # type: ignore[misc]
+        self.store(context, op, *args, mode=ATOMIC)  # type: ignore[misc]
 
     def insert(self, context: Any, op: Op, target: Any, source: Any, offsets: Any, extent: Any) -> Any:
         box = self.clipped(op, op["target"].name, target.shape, offsets, extent)
@@ -174,9 +178,9 @@ class Watch:
         assert box is not None
         self.touch(context, op, WRITE, view, box)
         op.definition.meaning(op, tensor, taint.plain(place), taint.plain(value))  # type: ignore[attr-defined]
-        self._written(op, view, box, box, taint.origins_of(value) if type(value) in taint.TAINTED else None)
+        self.written(op, view, box, box, taint.origins_of(value) if type(value) in taint.TAINTED else None)
 
-    def _indexed(self, context: Any, op: Op, role: str, deed: str, tensor: Array, indices: Any, extent: Any) -> Any:
+    def _indexed(self, context: Any, op: Op, role: str, mode: str, tensor: Array, indices: Any, extent: Any) -> Any:
         """The elements that a gather or scatter really touches, logged as runs along the last axis."""
         self.garbage_in(op, extent, "an address")
         extent = taint.plain(extent)
@@ -191,7 +195,7 @@ class Watch:
             starts = np.flatnonzero((np.diff(flat, prepend=-2) != 1) | (flat % tensor.shape[-1] == 0))
             for first, count in zip(flat[starts].tolist(), np.diff(starts, append=flat.size).tolist(), strict=True):
                 *row, column = map(int, np.unravel_index(first, tensor.shape))
-                self.touch(context, op, deed, view, (*(slice(n, n + 1) for n in row), slice(column, column + count)))
+                self.touch(context, op, mode, view, (*(slice(n, n + 1) for n in row), slice(column, column + count)))
         return view, found
 
     def take(self, context: Any, op: Op, tensor: Array, indices: Any, extent: Any) -> Any:
@@ -206,7 +210,7 @@ class Watch:
         if view:
             op.definition.meaning(op, tensor, *taint.plain((indices, source, extent)))  # type: ignore[attr-defined]
             box = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in found)
-            self._written(op, view, found, box, taint.origins_of(source)[bounds.corner(taint.plain(extent))])
+            self.written(op, view, found, box, taint.origins_of(source)[bounds.corner(taint.plain(extent))])
 
     def finish(self) -> None:
         """Garbage counts if it is still in an output at the end."""

@@ -8,8 +8,6 @@ from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto_core import Aliases, ConfigError, Function, Op, Program, Span, Target, UnsupportedError, Value
 
-from .statements import called
-
 # From simpler's arg_direction.h and runtime.h.
 TASK_TENSORS, TASK_SCALARS = 32, 16
 ENTRY_TENSORS, ENTRY_SCALARS = 256, 128
@@ -17,6 +15,10 @@ KERNELS = 1024
 
 RUNTIMES = ("tensormap_and_ringbuffer", "host_build_graph")
 """The wire names of the runtimes that the vendor has."""
+
+
+def called(value: Value) -> str:
+    return f"`{value.name}`" if value.name else "the operand"
 
 
 def orchestrates_on_host(target: Target) -> bool:

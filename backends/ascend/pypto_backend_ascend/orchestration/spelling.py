@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from pypto_core import DataType, Span, UnsupportedError
+from pypto_core import DataType, Span, UnsupportedError, Value
 
 _WIRE_DTYPES = {
     DataType.FP32: "FLOAT32",
@@ -32,6 +32,24 @@ def wire_dtype(dtype: DataType) -> str:
     if dtype not in _WIRE_DTYPES:
         raise UnsupportedError(f"the ascend backend has no {dtype} tensors", fix="use a dtype of 8 bits or more")
     return _WIRE_DTYPES[dtype]
+
+
+def dtype_constant(dtype: DataType) -> str:
+    return f"DataType::{wire_dtype(dtype)}"
+
+
+def element_type(dtype: DataType) -> str:
+    return "float" if dtype.is_float else "int64_t"
+
+
+def type_name(value: Value) -> str:
+    if value.is_tensor:
+        return "ChipTensor"
+    if not value.is_tile:
+        return element_type(value.dtype)
+    if len(value.shape) != 1:
+        raise UnsupportedError("orchestration can hold only arrays of one axis", fix="keep this data in a tensor")
+    return f"std::vector<{element_type(value.dtype)}>"
 
 
 def identifier(name: str, number: int) -> str:
@@ -75,7 +93,7 @@ def _float_format(dtype: DataType) -> str:
 def _integer_type(dtype: DataType) -> str:
     if dtype.bits < 8:
         raise UnsupportedError(f"orchestration on Ascend cannot hold a {dtype} scalar", fix="use INT8, or a kernel")
-    return f"{'u' * (dtype.kind == 'uint')}int{dtype.bits}_t"
+    return f"uint{dtype.bits}_t" if dtype.kind == "uint" else f"int{dtype.bits}_t"
 
 
 def cast(text: str, source: DataType, target: DataType) -> str:

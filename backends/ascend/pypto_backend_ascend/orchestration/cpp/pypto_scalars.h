@@ -31,34 +31,21 @@ inline void fail(Check check, const std::string &detail = "") {
   if (!rt_is_fatal()) rt_report_fatal(check, "pypto check %d: %s", check, detail.c_str());
 }
 
-inline int64_t add(int64_t a, int64_t b) { return uint64_t(a) + uint64_t(b); }
-inline int64_t sub(int64_t a, int64_t b) { return uint64_t(a) - uint64_t(b); }
-inline int64_t mul(int64_t a, int64_t b) { return uint64_t(a) * uint64_t(b); }
-inline int64_t neg(int64_t a) { return sub(0, a); }
-inline int64_t abs(int64_t a) { return a < 0 ? neg(a) : a; }
 inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
-inline int64_t shl(int64_t a, int64_t b) { return uint64_t(b) < 64 ? uint64_t(a) << b : 0; }
-inline int64_t shr(int64_t a, int64_t b) { return a >> (uint64_t(b) < 64 ? b : 63); }
 
-inline int64_t floordiv(int64_t a, int64_t b, Check nonzero) {
-  if (b == 0) return fail(nonzero), 0;
-  return b == -1 ? neg(a) : a / b;
-}
-inline int64_t mod(int64_t a, int64_t b, Check nonzero) { return sub(a, mul(floordiv(a, b, nonzero), b)); }
+inline int64_t index_at(int64_t start, int64_t step, uint64_t trip) { return uint64_t(start) + trip * uint64_t(step); }
 
 inline uint64_t trips(int64_t start, int64_t stop, int64_t step) {
   if (step > 0) return start < stop ? (uint64_t(stop) - uint64_t(start) - 1) / uint64_t(step) + 1 : 0;
   return step < 0 && start > stop ? (uint64_t(start) - uint64_t(stop) - 1) / -uint64_t(step) + 1 : 0;
 }
 
-// The volatile keeps a compiler from fusing this with an addition, which would round once instead of twice.
-inline float float_mul(float a, float b) {
-  volatile float product = a * b;
-  return product;
+// The volatile keeps a compiler from fusing a product with an addition, which would round once instead of twice.
+inline float rounded(float x) {
+  volatile float kept = x;
+  return kept;
 }
-inline float float_min(float a, float b) { return a < b || std::isnan(a) ? a : b; }
-inline float float_max(float a, float b) { return a > b || std::isnan(a) ? a : b; }
 
 template <typename Integer> Integer saturated(float x) {
   using Limits = std::numeric_limits<Integer>;
