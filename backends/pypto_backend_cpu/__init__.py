@@ -13,6 +13,8 @@ PYPTO_API_VERSION = 1
 
 
 class CpuBackend(Backend):
+    """It imports its compiler only when a program is not in the cache, so that a cached start is fast."""
+
     name = "cpu"
     requires = (
         properties.INLINED,

@@ -21,10 +21,14 @@ Show = CFUNCTYPE(c_int, py_object, c_int, c_void_p, POINTER(c_int64))
 
 
 class Host(ctypes.Structure):
+    """The callbacks through which C hands events and printed values to Python."""
+
     _fields_ = (("deliver", Deliver), ("show", Show))
 
 
 class PreparedCall(ctypes.Structure):
+    """All of a call that stays the same from one run to the next."""
+
     _fields_ = (
         ("program", c_void_p),
         ("runtime", c_void_p),
@@ -43,6 +47,8 @@ class PreparedCall(ctypes.Structure):
 
 
 class Tensor(ctypes.Structure):
+    """`pt_tensor`: a strided view."""
+
     _fields_ = (
         ("data", c_void_p),
         ("shape", c_int64 * MAX_RANK),
@@ -54,10 +60,14 @@ class Tensor(ctypes.Structure):
 
 
 class Scalar(ctypes.Union):
+    """`pt_scalar`: an integer or an FP32 number."""
+
     _fields_ = (("i", c_int64), ("f", c_float))
 
 
 class Launch(ctypes.Structure):
+    """`pt_launch`: what is fixed about one launch in the program."""
+
     _fields_ = (
         ("kernel", c_void_p),
         ("site", c_int),
@@ -71,6 +81,8 @@ class Launch(ctypes.Structure):
 
 
 class Task(ctypes.Structure):
+    """`pt_task`: a launch with its arguments."""
+
     _fields_ = (
         ("launch", POINTER(Launch)),
         ("tensors", POINTER(Tensor)),
@@ -83,6 +95,8 @@ class Task(ctypes.Structure):
 
 
 class Graph(ctypes.Structure):
+    """`pt_graph`: what is fixed about one call of a Graph function."""
+
     _fields_ = (
         ("body", c_void_p),
         ("site", c_int),
@@ -104,4 +118,6 @@ RUNTIME_METHODS = {
 
 
 class Runtime(ctypes.Structure):
+    """`pt_runtime`: the methods that orchestration calls."""
+
     _fields_ = (*RUNTIME_METHODS.items(), ("streams", c_int), ("state_bytes", c_int64))

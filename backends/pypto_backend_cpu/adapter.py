@@ -25,6 +25,8 @@ class _StoppedError(Exception):
 
 @attrs.frozen
 class AdaptedProgram:
+    """A loaded program under a runtime that has only a Python form."""
+
     program: NativeProgram
     runtime: Runtime
 

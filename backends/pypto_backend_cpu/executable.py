@@ -83,7 +83,16 @@ def _address(library: ctypes.CDLL, symbol: str) -> int:
     return ctypes.addressof(ctypes.c_char.in_dll(library, symbol))
 
 
+def _kind(dtype: DataType, is_tensor: bool) -> int:
+    """How C is to read a parameter: as a tensor with elements of this many bytes, or as a kind of scalar."""
+    if is_tensor:
+        return dtype.numpy.itemsize
+    return abi.REAL if dtype.is_float else abi.INTEGER
+
+
 class NativeProgram:
+    """A loaded program under a runtime that has a C form. A run is one call into C."""
+
     always_share = False
     """Order and share out even the lightest tasks, which tests and measurements of the scheduler need."""
 
@@ -94,10 +103,7 @@ class NativeProgram:
         self._program = program
         self._vtable = _address(library, "pt_this_runtime") if runtime.c_sources else 0
         self._call = library.pt_call
-        kinds = [
-            DataType[dtype].numpy.itemsize if is_tensor else abi.REAL if DataType[dtype].is_float else abi.INTEGER
-            for dtype, is_tensor in found.parameters
-        ]
+        kinds = [_kind(DataType[dtype], is_tensor) for dtype, is_tensor in found.parameters]
         self._kinds = (ctypes.c_int64 * len(kinds))(*kinds)
         self._pack = struct.Struct("".join("d" if kind == abi.REAL else "q" for kind in kinds)).pack
         self._scalar_places = [place for place, kind in enumerate(kinds) if kind < 0]

@@ -34,6 +34,8 @@ class Site:
 
 @attrs.frozen
 class Manifest:
+    """The contents of `cpu.json`."""
+
     cpu: str
     runtime: str
     """The wire name."""

@@ -38,6 +38,8 @@ class CompilerError(Error, RuntimeError):
 
 @attrs.frozen
 class Compiler:
+    """A C compiler that has been found."""
+
     command: tuple[str, ...]
     own_flags: tuple[str, ...]
     """Those in $CC. They come after ours, so they win."""
