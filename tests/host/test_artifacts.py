@@ -50,7 +50,7 @@ def test_execute_compiled_takes_ctypes_scalars(backend, tmp_path):
     y = np.zeros((1, 8), np.float32)
     three_halves = ctypes.c_uint16(0x3E00)
     directory = ir.compile(Pick, tmp_path, backend=backend).output_dir
-    with pytest.warns(pypto.PyptoWarning, match="device_id= .* has no effect"):
+    with pytest.warns(pypto.PyptoWarning, match="device_id=.* has no effect"):
         execute_compiled(directory, [X, ctypes.c_int64(3), three_halves, y], platform="a2a3sim", device_id=11)
     assert_array_equal(y, X[3:] * 1.5)
 

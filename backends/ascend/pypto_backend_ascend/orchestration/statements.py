@@ -94,10 +94,6 @@ def element_of_array(out: Writer, op: Op) -> str:
     return _on_array(out, "element", op["source"], *op["indices"])
 
 
-def _window(out: Writer, op: Op) -> str:
-    return _on_array(out, "window", op["x"], *op["offsets"], *op["shape"])
-
-
 def _insert(out: Writer, op: Op) -> str:
     return _on_array(out, "inserted", op["target"], op["source"], *op["offsets"], *op["extent"])
 
@@ -157,7 +153,6 @@ RULES = [
     OrchestrationRule(prim.scalar_cast, lambda out, op: out.cast(op["x"], op["dtype"])),
     OrchestrationRule(prim.fill, _fill),
     OrchestrationRule(prim.move, lambda out, op: out.text(op["x"])),
-    OrchestrationRule(prim.window, _window),
     OrchestrationRule(prim.insert, _insert),
     OrchestrationRule(prim.no_tensor, _no_tensor),
     OrchestrationRule(prim.retype, lambda out, op: out.text(op["tensor"])),

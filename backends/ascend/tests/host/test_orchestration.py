@@ -198,3 +198,51 @@ def test_names_and_comments_stay_text(build):
 def test_a_run_without_launches_has_a_task_to_end_it(stand_in):
     out = np.zeros(1, np.int32)
     assert [task["name"] for task in stand_in(awkward, out + 6, out)(out + 6, out).tasks] == ["join"]
+
+
+def test_an_assertion_stops_the_run_at_its_line(build):
+    @pl.jit
+    def guarded(cells: pl.InOut[pl.Tensor]):
+        assert pl.read(cells, [0]) > 0, "100% positive"
+        pl.write(cells, [1], 7)
+
+    cells = np.array([1, 0], np.int32)
+    run = build(guarded, cells)
+    run(cells)
+    assert cells.tolist() == [1, 7]
+    with pytest.raises(pypto.Error, match=r"(?s)assertion failed: 100% positive.*assert pl.read"):
+        run(np.zeros(2, np.int32))
+
+
+def test_scalars_and_arrays_are_printed(stand_in, capfd):
+    @pl.jit
+    def talkative(x: pl.Tensor):
+        squares = pl.array.create(4, pl.INT64)
+        for n in pl.range(4):
+            squares[n] = n * n
+        pl.print('"half" %d', pl.read(x, [0]))
+        pl.print("squares", squares)
+
+    x = np.array([0.5], np.float32)
+    stand_in(talkative, x)(x)
+    assert capfd.readouterr().out == '"half" %d: 0.5\nsquares: 0 1 4 9\n'
+
+
+def test_a_variable_holds_views_of_other_shapes_or_none_yet(build):
+    @pl.jit
+    def chosen(x: pl.Tensor, cells: pl.InOut[pl.Tensor]):
+        if pl.read(cells, [0]) > 0:
+            view = x[1:3, :]
+        else:
+            view = x[0:3, :]
+        pl.write(cells, [1], pl.read(view, [0, 1]) + pl.tensor.dim(view, 0))
+        for n in pl.range(pl.read(cells, [0])):
+            last = pl.slice(x, [n + 1, 4], [0, 0])
+        pl.write(cells, [2], pl.tensor.dim(last, 0))
+
+    x, cells = np.arange(0, 160, 10, dtype=np.int64).reshape(4, 4), np.zeros(3, np.int64)
+    run = build(chosen, x, cells)
+    for count, expected in ((3, [50 + 2, 3]), (0, [10 + 3, 0])):
+        cells[0] = count
+        run(x, cells)
+        assert cells[1:].tolist() == expected

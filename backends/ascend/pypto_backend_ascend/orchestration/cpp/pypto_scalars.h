@@ -92,12 +92,6 @@ template <typename T> T element(const std::vector<T> &array, int64_t at, Check i
   return holds(array, at, 1, inside) ? array[at] : T();
 }
 
-template <typename T> std::vector<T> window(const std::vector<T> &array, int64_t start, int64_t size, Check inside) {
-  std::vector<T> part(size);
-  if (holds(array, start, 1, inside)) std::copy_n(&array[start], min(size, array.size() - start), part.begin());
-  return part;
-}
-
 template <typename T>
 std::vector<T> inserted(std::vector<T> array, const std::vector<T> &part, int64_t start, int64_t count, Check inside) {
   if (count > 0 && holds(array, start, count, inside)) std::copy_n(part.begin(), count, &array[start]);
