@@ -29,8 +29,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     from pypto_core.plugins import installed
 
     registry, option = installed(), metafunc.config.getoption
-    usable = [name for name, backend in registry.backends.items() if backend.runs_on_host and not backend.unavailable()]
-    backends = ["sim"] if option("--pypto-check") else option("--pypto-backend") or usable
+    is_checked = option("--pypto-check")
+    backends = option("--pypto-backend") or [
+        name
+        for name, backend in registry.backends.items()
+        if backend.runs_on_host and (backend.can_check or not is_checked) and not backend.unavailable()
+    ]
     pairs = [(backend, runtime) for backend in backends for runtime in option("--pypto-runtime") or registry.runtimes]
     metafunc.parametrize("pypto_config", pairs, ids="-".join, indirect=True)
 

@@ -38,7 +38,7 @@ def reset_for_testing() -> None:
 
 
 def configure_log(level: object = None, **_: object) -> None:
-    """There is no device log."""
+    """There is no device log, so whatever is asked for has no effect."""
     say_no_effect({"log_level": level, **_})
 
 

@@ -235,7 +235,10 @@ def settings_for_call(config: RunConfig, choices: Choices, own: Settings) -> Set
 def resolve(backend: str | None, runtime: Any, platform: str, passes: Any = (), values: Values = ()) -> Settings:
     """The settings that these names stand for, whatever the environment says."""
     try:
-        passes = (passes,) if isinstance(passes, Pass) else passes if isinstance(passes, str) else tuple(passes)
+        if isinstance(passes, Pass):
+            passes = (passes,)
+        elif not isinstance(passes, str):
+            passes = tuple(passes)
         hash((backend, runtime, passes))
     except TypeError:
         cause = "backend= and runtime= take a name, and passes= takes a list of names or of Pass objects"

@@ -23,7 +23,9 @@ def reads_as(declared: DataType, actual: DataType | None) -> bool:
 
 
 def _plain(number: Any) -> int | float:
-    return number if type(number) is bool else int(number) if isinstance(number, numbers.Integral) else float(number)
+    if type(number) is bool:
+        return number
+    return int(number) if isinstance(number, numbers.Integral) else float(number)
 
 
 def number_for(name: str, dtype: DataType | None, item: Any) -> int | float:
@@ -51,6 +53,8 @@ def number_for(name: str, dtype: DataType | None, item: Any) -> int | float:
 
 
 class Signature:
+    """An entry's parameters, against which the arguments of each call are checked."""
+
     def __init__(self, entry: Function) -> None:
         self.entry = entry
         self.params = entry.params

@@ -19,8 +19,8 @@ static int exceeds(pt_run *run, int which, pt_int count, int site) {
   return count > limit && pt_refuse(run, PT_GRAPH_LIMIT, site, (pt_int[]){which, limit}, 2);
 }
 
-static int is_unrecordable(pt_run *run, pt_int deed, int site) {
-  return ((state *)run->state)->in_graph && pt_refuse(run, PT_UNRECORDABLE, site, &deed, 1);
+static int is_unrecordable(pt_run *run, pt_int action, int site) {
+  return ((state *)run->state)->in_graph && pt_refuse(run, PT_UNRECORDABLE, site, &action, 1);
 }
 
 static int allocate(pt_run *run, pt_tensor *tensor, int site, int flags) {

@@ -4,9 +4,9 @@
 
 #define UNTIED INT64_MIN
 
-/* A boundary tensor and a frozen byte offset into it. An empty view has the home -1. */
+/* A boundary tensor and a frozen byte offset into it. An empty view has the container -1. */
 typedef struct {
-  pt_int home, offset;
+  pt_int container, offset;
 } binding;
 
 /* Replays patch `task` in place, one after another. */
@@ -88,16 +88,16 @@ static binding bind(pt_recording *recording, const pt_tensor *view) {
   if (is_empty(view)) return found;
   for (int n = 0; n < recording->graph->tensor_count; n++)
     if (view->data == boundary[n].data && same_layout(view, &boundary[n])) return (binding){n, 0};
-  pt_region region, home;
-  int homes = 0;
+  pt_region region, container;
+  int containers = 0;
   pt_region_of(&region, view, NULL);
   for (int n = 0; n < recording->graph->tensor_count; n++) {
-    pt_region_of(&home, &boundary[n], NULL);
-    if (pt_common_bytes(&home, &region) != pt_region_size(&region)) continue;
+    pt_region_of(&container, &boundary[n], NULL);
+    if (pt_common_bytes(&container, &region) != pt_region_size(&region)) continue;
     found = (binding){n, view->data - boundary[n].data};
-    homes++;
+    containers++;
   }
-  if (homes != 1) recording->replayable = 0;
+  if (containers != 1) recording->replayable = 0;
   return found;
 }
 
@@ -109,7 +109,7 @@ void pt_record(pt_run *run, pt_recording *recording, const pt_task *task) {
   step->bindings = pt_take(&run->arena, task->launch->tensor_count * sizeof(binding));
   for (int n = 0; n < task->launch->tensor_count; n++) {
     step->bindings[n] = bind(recording, &task->tensors[n]);
-    if (step->bindings[n].home < 0) ((pt_tensor *)step->task.tensors)[n].buffer = NULL;
+    if (step->bindings[n].container < 0) ((pt_tensor *)step->task.tensors)[n].buffer = NULL;
   }
 }
 
@@ -120,9 +120,9 @@ static const pt_task *patched(pt_item *item, pt_int number) {
   pt_tensor *tensors = (pt_tensor *)step->task.tensors;
   for (int n = 0; n < launch->tensor_count; n++) {
     binding bound = step->bindings[n];
-    if (bound.home < 0) continue;
-    tensors[n].data = call->addresses[bound.home].data + bound.offset;
-    tensors[n].buffer = call->addresses[bound.home].buffer;
+    if (bound.container < 0) continue;
+    tensors[n].data = call->addresses[bound.container].data + bound.offset;
+    tensors[n].buffer = call->addresses[bound.container].buffer;
   }
   for (int n = 0; launch->scalar_sources && n < launch->scalar_count; n++)
     if (launch->scalar_sources[n] >= 0) ((pt_scalar *)step->task.scalars)[n] = call->scalars[launch->scalar_sources[n]];

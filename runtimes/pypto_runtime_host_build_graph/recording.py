@@ -40,6 +40,8 @@ def _rebased(view: Array, binding: Binding, tensors: Sequence[Array]) -> Array:
 
 
 class Recording:
+    """The tasks of one Graph call, with each view tied to the boundary tensor that it lies in."""
+
     def __init__(self, boundary: Sequence[Array], first_id: int) -> None:
         self.replayable = True
         """False once a task's view could belong to either of two boundary tensors."""
@@ -57,11 +59,11 @@ class Recording:
         if (place := self._places.get(_identity(view))) is not None:
             return place, 0
         region = region_of(view)
-        homes = [n for n, tensor in enumerate(self._boundary) if region_of(tensor).covers(region)]
-        if len(homes) != 1:
+        containers = [n for n, tensor in enumerate(self._boundary) if region_of(tensor).covers(region)]
+        if len(containers) != 1:
             self.replayable = False
             return None
-        return homes[0], address_of(view) - address_of(self._boundary[homes[0]])
+        return containers[0], address_of(view) - address_of(self._boundary[containers[0]])
 
     def replay(
         self, tensors: Sequence[Array], scalars: Sequence[int | float], first_id: int

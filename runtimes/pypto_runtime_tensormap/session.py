@@ -7,6 +7,8 @@ from pypto_tasks.session import BaseSession
 
 
 class TensormapSession(BaseSession):
+    """Runs each task as soon as it is submitted, and takes memory back as scopes close."""
+
     def __init__(self, options: RunOptions) -> None:
         super().__init__(options, reclaims=True)
 

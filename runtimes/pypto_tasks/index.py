@@ -30,6 +30,8 @@ def _width(run: int, axes: Axes, modulus: int) -> int:
 
 
 class _Grid:
+    """Regions of like shape and size, filed in cells by where they start."""
+
     def __init__(self, moduli: Numbers, shifts: Numbers) -> None:
         self.coordinates = tuple(zip(moduli, shifts, strict=True))
         self.cells: dict[Numbers, set[Region]] = {}

@@ -44,9 +44,9 @@ def ring_is_full(
 
 
 def too_early(name: str, span: Span | None, task_span: Span | None, *, write: bool) -> RunError:
-    deed, task_deed = ("writes", "uses") if write else ("reads", "writes")
+    action, task_action = ("writes", "uses") if write else ("reads", "writes")
     return RunError(
-        f"orchestration {deed} {_called(name)} after submitting a task that {task_deed} it, "
+        f"orchestration {action} {_called(name)} after submitting a task that {task_action} it, "
         "but under host-build-graph no task runs until orchestration has ended",
         span,
         fix='move this access into a kernel, or use runtime="tensormap"',
@@ -75,9 +75,9 @@ def graph_limit(which: str, limit: int, span: Span | None) -> RunError:
 UNRECORDABLE = ("allocate a tensor", "write a tensor's element", "call another Graph function")
 
 
-def unrecordable(deed: str, span: Span | None) -> RunError:
+def unrecordable(action: str, span: Span | None) -> RunError:
     return RunError(
-        f"a Graph function cannot {deed}: a replay would not repeat that",
+        f"a Graph function cannot {action}: a replay would not repeat that",
         span,
         fix="move this line to the caller",
         code="graph",

@@ -44,6 +44,8 @@ def address_of(view: Array) -> int:
 
 
 class _Window:
+    """Lets NumPy see a stretch of memory, and keeps its owner alive."""
+
     def __init__(self, interface: dict[str, object], owner: object) -> None:
         self.__array_interface__ = interface
         self.owner = owner

@@ -26,7 +26,7 @@ class Kernel(ctypes.Structure):
         ("footprint", ctypes.c_void_p),
         ("scratch_bytes", ctypes.c_int64),
         ("members", ctypes.c_int),
-        ("meets", ctypes.c_int),
+        ("waits", ctypes.c_int),
     )
 
 

@@ -23,6 +23,8 @@ _ROWS = 24
 
 
 class TaskRun(NamedTuple):
+    """One task as it ran, for the timeline."""
+
     id: int
     launch: Op
     blocks: int
@@ -32,6 +34,8 @@ class TaskRun(NamedTuple):
 
 
 class _Slot(NamedTuple):
+    """Where a task is drawn on the timeline."""
+
     start: int
     length: int
     row: int

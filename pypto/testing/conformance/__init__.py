@@ -16,6 +16,8 @@ PASSED, REFUSED, FAILED = "passed", "refused", "FAILED"
 
 
 class Outcome(NamedTuple):
+    """How one case went on one backend and runtime."""
+
     title: str
     verdict: str
     detail: str = ""

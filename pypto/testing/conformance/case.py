@@ -17,6 +17,8 @@ from ...host.config import RunConfig
 
 @attrs.frozen
 class Runner:
+    """Runs a case's programs on the backend and the runtime under test."""
+
     backend: str
     runtime: str
 
@@ -34,6 +36,8 @@ Check = Callable[[Runner], None]
 
 @attrs.frozen
 class Case:
+    """One check of the suite."""
+
     check: Check
     concerns_runtimes: bool
     may_refuse: tuple[type[Error], ...]

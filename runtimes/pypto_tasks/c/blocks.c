@@ -12,21 +12,21 @@ int pt_fit_scratch(pt_run *run, pt_scratch *scratch, pt_int size) {
   return 1;
 }
 
-static void run_gang(pt_run *run, const pt_task *task, pt_int first, pt_int count) {
-  pt_gang *gang = pt_gang_new(run, task, first, count);
-  if (!gang) return;
-  do pt_gang_advance(gang, 0, count);
-  while (pt_gang_passes_barrier(gang));
-  pt_gang_free(gang);
+static void run_together(pt_run *run, const pt_task *task, pt_int first, pt_int count) {
+  pt_strand_set *set = pt_strand_set_new(run, task, first, count);
+  if (!set) return;
+  do pt_strand_set_advance(set, 0, count);
+  while (pt_strand_set_passes_barrier(set));
+  pt_strand_set_free(set);
 }
 
 void pt_run_blocks(pt_run *run, const pt_task *task, pt_int first, pt_int count, int thread) {
   const pt_kernel *kernel = task->launch->kernel;
   pt_scratch *scratch = &run->scratch[thread];
-  if (kernel->meets) {
+  if (kernel->waits) {
     pt_int together = task->launch->has_barrier ? count : 1;
     for (pt_int block = first; block < first + count && !*run->stop; block += together)
-      run_gang(run, task, block, together);
+      run_together(run, task, block, together);
     return;
   }
   if (kernel->scratch_bytes > scratch->size && !pt_fit_scratch(run, scratch, kernel->scratch_bytes)) return;

@@ -65,7 +65,7 @@ typedef struct {
   void (*footprint)(const pt_tensor *, const pt_scalar *, pt_int blocks, pt_box *);
   pt_int scratch_bytes;
   int members;
-  int meets; /* it uses a barrier or a pipe */
+  int waits; /* it uses a barrier or a pipe */
 } pt_kernel;
 
 #endif

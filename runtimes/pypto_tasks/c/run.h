@@ -20,7 +20,7 @@ enum {
   PT_RING_FULL,        /* the resource, how much is needed, the limit, the holder's site, whether the user chose it */
   PT_TOO_EARLY,        /* whether it is a write, the task's site */
   PT_GRAPH_LIMIT,      /* which, the limit */
-  PT_UNRECORDABLE,     /* the deed */
+  PT_UNRECORDABLE,     /* the action */
   PT_DEADLOCK,         /* per waiter: its site, block and member, where it waits, the pipe or the absent block, the
                           absent member, whether that one has ended */
   PT_PIPE_MISUSED,     /* the pipe, the bytes pushed and the bytes popped; or only the pipe, for a stray free */

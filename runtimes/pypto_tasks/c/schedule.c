@@ -19,7 +19,7 @@ static int complete(pt_schedule *schedule, pt_node *node) {
 static void finish_blocks(pt_schedule *schedule, pt_node *node, pt_int count) {
   if ((node->blocks_left -= count)) return;
   int released = 2;
-  if (node->gang && pt_gang_passes_barrier(node->gang)) {
+  if (node->strand_set && pt_strand_set_passes_barrier(node->strand_set)) {
     node->blocks_left = node->task.blocks;
     node->next_block = 0;
     set_ready(schedule, node - schedule->nodes);
@@ -50,8 +50,8 @@ static int run_something(pt_schedule *schedule, int thread, pt_int *busy) {
       pt_node *node = &schedule->nodes[number];
       if (node->task.launch) {
         pt_int start = pt_nanoseconds();
-        if (node->gang)
-          pt_gang_advance(node->gang, first, count);
+        if (node->strand_set)
+          pt_strand_set_advance(node->strand_set, first, count);
         else
           pt_run_blocks(schedule->run, &node->task, first, count, thread);
         *busy += pt_nanoseconds() - start;
@@ -82,7 +82,7 @@ void pt_run_schedule(pt_schedule *schedule) {
   for (int number = 0; number < schedule->node_count; number++) {
     pt_node *node = &schedule->nodes[number];
     if (node->task.launch && node->task.launch->has_barrier)
-      node->gang = pt_gang_new(schedule->run, &node->task, 0, node->task.blocks);
+      node->strand_set = pt_strand_set_new(schedule->run, &node->task, 0, node->task.blocks);
     if (!node->awaits) set_ready(schedule, number);
   }
   schedule->threads = schedule->is_chain ? 1 : pt_thread_count(schedule->run);
@@ -93,5 +93,5 @@ void pt_run_schedule(pt_schedule *schedule) {
     help(&schedule->job, 0);
   }
   for (int number = 0; number < schedule->task_count; number++)
-    if (schedule->nodes[number].gang) pt_gang_free(schedule->nodes[number].gang);
+    if (schedule->nodes[number].strand_set) pt_strand_set_free(schedule->nodes[number].strand_set);
 }

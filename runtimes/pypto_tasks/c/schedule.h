@@ -24,7 +24,7 @@ typedef struct {
   atomic_int awaits;
   int last_follower;
   pt_link *followers;
-  pt_gang *gang;
+  pt_strand_set *strand_set;
   _Alignas(64) pt_task task;
 } pt_node;
 

@@ -19,13 +19,15 @@ void pt_fiber_yield(pt_fiber *);
 void pt_fiber_free(pt_run *, pt_fiber *);
 void pt_trim_fibers(pt_run *, int keep);
 
-/* gangs.c. A gang is the strands of some blocks that may wait for each other. It runs in rounds: every block
+/* waiting.c. A strand set is the strands of some blocks that may wait for each other. It runs in rounds: every block
    advances, on any thread, until its strands have ended or are stuck, and then a barrier may open. */
-typedef struct pt_gang pt_gang;
-pt_gang *pt_gang_new(pt_run *, const pt_task *, pt_int first, pt_int count); /* null, having failed the run */
-void pt_gang_advance(pt_gang *, pt_int first, pt_int count);
-int pt_gang_passes_barrier(pt_gang *); /* 0 when all have ended, or the run has stopped, as it does on a deadlock */
-void pt_gang_free(pt_gang *);
+typedef struct pt_strand_set pt_strand_set;
+/* Null, having failed the run, if it cannot be made. */
+pt_strand_set *pt_strand_set_new(pt_run *, const pt_task *, pt_int first, pt_int count);
+void pt_strand_set_advance(pt_strand_set *, pt_int first, pt_int count);
+/* 0 when all have ended, or the run has stopped, as it does on a deadlock. */
+int pt_strand_set_passes_barrier(pt_strand_set *);
+void pt_strand_set_free(pt_strand_set *);
 
 int pt_barrier(pt_strand *, int site, unsigned member_mask);
 int pt_push(pt_strand *, int site, int pipe, int depth, const void *dense_tile, pt_int bytes);

@@ -75,8 +75,10 @@ def literal(number: int | float) -> str:
         return "INT64_MIN" if signed == -(1 << 63) else str(signed)
     with np.errstate(over="ignore"):
         single = np.float32(number)
-    if not math.isfinite(single):
-        return "NAN" if math.isnan(single) else "INFINITY" if single > 0 else "-INFINITY"
+    if math.isnan(single):
+        return "NAN"
+    if math.isinf(single):
+        return "INFINITY" if single > 0 else "-INFINITY"
     return f"{single!s}f"
 
 

@@ -14,6 +14,7 @@ from pypto.ops.scalar_functions import SCALAR_FUNCTIONS, ScalarForm, ScalarFunct
 from pypto.rules.ascend_orchestration import OrchestrationRule
 from pypto.runtime import RunConfig
 from pypto_backend_ascend import artifact
+from pypto_backend_ascend.orchestration import tasks
 from pypto_core import DataType, ScalarType, Target, Value, composite, installed, primitive
 from pypto_core.plugins import Plugin
 
@@ -72,3 +73,17 @@ def test_a_runtime_that_the_vendor_lacks_is_refused(tmp_path):
     with pytest.raises(pypto.Error, match="the runtime 'waves' does not exist on Ascend"):
         artifact.write(program, Target(installed().backends["ascend"], runtime), tmp_path)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_launch_option_that_orchestration_does_not_know_says_so(monkeypatch, tmp_path):
+    @pl.jit
+    def entry(x: pl.InOut[pl.Tensor]):
+        with pl.at(level=pl.Level.CORE_GROUP, allow_early_resolve=True):
+            x[:] = pl.neg(x)
+
+    program = entry.lower(np.zeros((8, 8), np.float32), config=RunConfig(backend="ascend"))
+    target = Target(installed().backends["ascend"], installed().runtimes["tensormap"])
+    artifact.write(program, target, tmp_path)
+    monkeypatch.setattr(tasks, "_KNOWN_OPTIONS", ("deps",))
+    with pytest.warns(pypto.PyptoWarning, match="allow_early_resolve= has no effect on ascend"):
+        artifact.write(program, target, tmp_path)

@@ -20,7 +20,7 @@ typedef struct queue {
 
 typedef struct member {
   pt_core core;
-  pt_gang *gang;
+  pt_strand_set *set;
   struct member *leader; /* member 0 of its block */
   queue *pipes;          /* the leader's are the block's */
   int state, site, depth;
@@ -30,46 +30,46 @@ typedef struct member {
   const pt_int *shown_extent;
 } member;
 
-struct pt_gang {
+struct pt_strand_set {
   pt_run *run;
   const pt_task *task;
   pt_int members, count; /* per block, and in all */
   member strands[];
 };
 
-pt_gang *pt_gang_new(pt_run *run, const pt_task *task, pt_int first, pt_int count) {
+pt_strand_set *pt_strand_set_new(pt_run *run, const pt_task *task, pt_int first, pt_int count) {
   pt_int members = task->launch->kernel->members;
   if (count > MAX_STRANDS / members) {
     pt_fail(run, PT_TOO_MANY_STRANDS, task->launch->site, (pt_int[]){count, MAX_STRANDS / members}, 2);
     return NULL;
   }
-  pt_gang *gang = calloc(1, sizeof *gang + count * members * sizeof(member));
-  if (!gang) {
+  pt_strand_set *set = calloc(1, sizeof *set + count * members * sizeof(member));
+  if (!set) {
     pt_fail(run, PT_OUT_OF_MEMORY, -1, NULL, 0);
     return NULL;
   }
-  *gang = (pt_gang){run, task, members, count * members};
-  for (pt_int n = 0; n < gang->count; n++) {
+  *set = (pt_strand_set){run, task, members, count * members};
+  for (pt_int n = 0; n < set->count; n++) {
     pt_strand strand = {first + n / members, task->blocks, n % members, NULL, &pt_standard_services, run->stop};
-    gang->strands[n] = (member){.core = {strand, run, NULL}, .gang = gang, .leader = &gang->strands[n - n % members]};
+    set->strands[n] = (member){.core = {strand, run, NULL}, .set = set, .leader = &set->strands[n - n % members]};
   }
-  return gang;
+  return set;
 }
 
-void pt_gang_free(pt_gang *gang) {
-  for (member *self = gang->strands; self < gang->strands + gang->count; self++) {
-    if (self->core.fiber) pt_fiber_free(gang->run, self->core.fiber);
+void pt_strand_set_free(pt_strand_set *set) {
+  for (member *self = set->strands; self < set->strands + set->count; self++) {
+    if (self->core.fiber) pt_fiber_free(set->run, self->core.fiber);
     for (queue *pipe; (pipe = self->pipes); free(pipe)) {
       self->pipes = pipe->next;
       for (message *tile; (tile = pipe->oldest); free(tile)) pipe->oldest = tile->next;
     }
   }
-  free(gang);
+  free(set);
 }
 
 static void run_kernel(void *opaque) {
   member *self = opaque;
-  const pt_task *task = self->gang->task;
+  const pt_task *task = self->set->task;
   task->launch->kernel->run(task->tensors, task->scalars, &self->core.strand);
 }
 
@@ -77,7 +77,7 @@ static int start(member *self) {
   pt_run *run = self->core.run;
   if (!(self->core.fiber = pt_fiber_new(run, run_kernel, self))) return !pt_fail(run, PT_OUT_OF_MEMORY, -1, NULL, 0);
   pt_scratch *scratch = pt_fiber_scratch(self->core.fiber);
-  if (!pt_fit_scratch(run, scratch, self->gang->task->launch->kernel->scratch_bytes)) return 0;
+  if (!pt_fit_scratch(run, scratch, self->set->task->launch->kernel->scratch_bytes)) return 0;
   self->core.strand.scratch = scratch->data;
   return 1;
 }
@@ -100,27 +100,27 @@ static void resume(member *self) {
   self->state = ENDED;
 }
 
-void pt_gang_advance(pt_gang *gang, pt_int first, pt_int count) {
-  for (member *leader = gang->strands + first * gang->members; count--; leader += gang->members)
+void pt_strand_set_advance(pt_strand_set *set, pt_int first, pt_int count) {
+  for (member *leader = set->strands + first * set->members; count--; leader += set->members)
     for (int moved = 1; moved;) {
       moved = 0;
-      for (member *self = leader; self < leader + gang->members && !*gang->run->stop; self++)
+      for (member *self = leader; self < leader + set->members && !*set->run->stop; self++)
         if (can_run(self)) resume(self), moved = 1;
     }
 }
 
 /* A strand that this barrier needs and that is not at it, or null. */
-static const member *absent_from(const pt_gang *gang, unsigned mask) {
-  for (const member *self = gang->strands; self < gang->strands + gang->count; self++)
+static const member *absent_from(const pt_strand_set *set, unsigned mask) {
+  for (const member *self = set->strands; self < set->strands + set->count; self++)
     if (mask >> self->core.strand.member & 1 && (self->state != PT_AT_BARRIER || self->mask != mask)) return self;
   return NULL;
 }
 
-static void report_deadlock(const pt_gang *gang) {
+static void report_deadlock(const pt_strand_set *set) {
   pt_int numbers[WAITERS_NAMED][NUMBERS_PER_WAITER], named = 0;
-  for (const member *self = gang->strands; self < gang->strands + gang->count && named < WAITERS_NAMED; self++) {
+  for (const member *self = set->strands; self < set->strands + set->count && named < WAITERS_NAMED; self++) {
     if (self->state == ENDED) continue;
-    const member *absent = self->state == PT_AT_BARRIER ? absent_from(gang, self->mask) : NULL;
+    const member *absent = self->state == PT_AT_BARRIER ? absent_from(set, self->mask) : NULL;
     pt_int waiter[] = {self->site,
                        self->core.strand.block,
                        self->core.strand.member,
@@ -130,25 +130,25 @@ static void report_deadlock(const pt_gang *gang) {
                        absent && absent->state == ENDED};
     memcpy(numbers[named++], waiter, sizeof waiter);
   }
-  if (named) pt_fail(gang->run, PT_DEADLOCK, gang->task->launch->site, numbers[0], named * NUMBERS_PER_WAITER);
+  if (named) pt_fail(set->run, PT_DEADLOCK, set->task->launch->site, numbers[0], named * NUMBERS_PER_WAITER);
 }
 
-int pt_gang_passes_barrier(pt_gang *gang) {
-  if (*gang->run->stop) return 0;
-  member *end = gang->strands + gang->count;
+int pt_strand_set_passes_barrier(pt_strand_set *set) {
+  if (*set->run->stop) return 0;
+  member *end = set->strands + set->count;
   unsigned refused = 0;
-  for (member *waiter = gang->strands; waiter < end; waiter++) {
+  for (member *waiter = set->strands; waiter < end; waiter++) {
     unsigned mask = waiter->mask;
     if (waiter->state != PT_AT_BARRIER || (mask && mask == refused)) continue;
-    if (absent_from(gang, mask)) {
+    if (absent_from(set, mask)) {
       refused = mask;
       continue;
     }
-    for (member *self = gang->strands; self < end; self++)
+    for (member *self = set->strands; self < end; self++)
       if (self->state == PT_AT_BARRIER && self->mask == mask) self->state = RUNNABLE;
     return 1;
   }
-  report_deadlock(gang);
+  report_deadlock(set);
   return 0;
 }
 
