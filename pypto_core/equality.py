@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .errors import ProgramError
-from .nodes import Block, Function, Program, Value
+from .nodes import Block, EmbeddedIR, Function, Program, Value
 
 Node = Program | Function
 
@@ -48,6 +48,8 @@ def _facts(function: Function) -> Iterator[tuple[Any, Any]]:
     def spell(arg: Any) -> Any:
         if isinstance(arg, Value):
             return f"%{numbers.get(arg)}"
+        if isinstance(arg, EmbeddedIR):
+            return repr(arg.as_text())
         # repr tells 1, 1.0 and True apart, and 0.0 from -0.0, and makes NaN equal to itself.
         return tuple(map(spell, arg)) if isinstance(arg, tuple) else repr(arg)
 

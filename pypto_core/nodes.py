@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import enum
 import functools
 from collections.abc import Iterable, Iterator, Mapping
@@ -232,6 +233,17 @@ class ParamDirection(enum.Enum):
 def as_python(node: object) -> str:
     """Print a function or a program. The language registers how: its syntax is the only text form."""
     raise TypeError(f"cannot print {type(node).__name__}: import pypto.language first")
+
+
+class EmbeddedIR(abc.ABC):
+    """A function's attribute that is IR of another kind, such as machine code.
+
+    It is printed and compared as its text. Parsing gives that text, which whoever owns the attribute reads.
+    """
+
+    @abc.abstractmethod
+    def as_text(self) -> str:
+        """Its text form."""
 
 
 @attrs.frozen(eq=False)

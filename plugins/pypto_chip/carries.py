@@ -8,19 +8,18 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Operand, UnsupportedError, Value
-from pypto_machine.code import Assign, Begin, Buffer, Tile
+from pypto_core import Liveness, Operand, UnsupportedError, Value
+from pypto_machine.code import Assign, Begin, Buffer, TileRef
 from pypto_machine.scalars import Expr, Facts, Var, facts
 
 from . import copies, cube
-from .cube import Matrix
-from .homes import pair
+from .cube import Matrix, pair
 from .strided import Strided
 from .tensors import View
 from .tiles import Tiles
-from .writer import Draft
+from .writer import Fragment
 
-Held = Strided | Matrix | Tile
+Held = Strided | Matrix | TileRef
 
 
 def _buffer_of(held: Held) -> Buffer:
@@ -35,22 +34,26 @@ def _moved(held: Held, buffer: Buffer) -> Held:
 
 @attrs.define
 class Carries:
+    """A slot for each result of a loop or a branch that is needed: a variable, a buffer, or a view's variables."""
+
     _tiles: Tiles
     _values: Sequence[Value]
     """The results of the loop or the branch."""
+    _liveness: Liveness
     _slots: dict[int, Held | Var | View] = attrs.field(factory=dict)
     _assigned: dict[Var, list[Facts]] = attrs.field(factory=dict)
 
     def take(self, operands: Sequence[Operand]) -> None:
         """Assign all at once: each goes to a temporary first, since it may be a view of what another replaces."""
         out = self._tiles.out
-        assignments: Draft = []
+        assignments: Fragment = []
         for n, (value, operand) in enumerate(zip(self._values, operands, strict=True)):
+            if not self._liveness.is_needed(value):
+                continue
             out.name = value.name
             if value.is_scalar:
-                assignments += self._assign(
-                    [self._slots.setdefault(n, Var(value.name, value.dtype.is_float))], [self._tiles.scalar(operand)]
-                )
+                variable = self._slots.setdefault(n, Var(value.name, value.dtype.is_float))
+                assignments += self._assign([variable], [self._tiles.scalar(operand)])
             elif value.is_tensor:
                 assignments += self._take_view(n, operand)
             else:
@@ -58,18 +61,17 @@ class Carries:
                 held = self._copy(operand, value)
                 buffer = _buffer_of(held)
                 slot = self._slots.setdefault(n, _moved(held, attrs.evolve(buffer, name=value.name)))
-                assert isinstance(slot, Strided | Matrix | Tile)
+                assert isinstance(slot, Strided | Matrix | TileRef)
                 assignments.append(Begin(_buffer_of(slot), buffer, out.span))
-        out.draft += assignments
+        out.fragment += assignments
 
     def _assign(self, variables: Sequence[Any], values: Sequence[Expr]) -> list[Assign]:
         assignments = []
         for variable, value in zip(variables, values, strict=True):
             self._assigned.setdefault(variable, []).append(facts(value))
             if len(self._values) > 1 and not isinstance(value, int | float):
-                self._tiles.out.draft.append(
-                    Assign(temporary := Var(f"next_{variable.name}", variable.is_float), value)
-                )
+                temporary = Var(f"next_{variable.name}", variable.is_float)
+                self._tiles.out.fragment.append(Assign(temporary, value))
                 value = temporary
             assignments.append(Assign(variable, value))
         return assignments
@@ -87,25 +89,28 @@ class Carries:
         return self._assign((slot.offset, *slot.extents, *slot.strides), (view.offset, *view.extents, *view.strides))
 
     def _copy(self, operand: Value, value: Value) -> Held:
-        home, shape = self._tiles.homes.of(value), pair(value.shape)
-        if home == "Acc" and shape:
-            return self._tiles.accumulator(operand, cube.padded(shape, self._tiles.homes.operand_dtype(value)), value)
-        if home == "Mat":
+        space, shape = self._tiles.spaces.of(value), pair(value.shape)
+        if space == "Acc" and shape:
+            return self._tiles.accumulator(operand, cube.padded(shape, self._tiles.spaces.operand_dtype(value)), value)
+        if space == "Mat":
             return self._tiles.updatable_matrix(operand, value)
         return copies.duplicate(self._tiles.out, self._tiles.vector(operand))
 
-    def stand_for(self, values: Sequence[Value], block: Draft, *, merged: bool = False) -> None:
-        """`merged` says that no assignment depends on an earlier one, so what all of them know is known."""
-        for variable, known in self._assigned.items() if merged else ():
+    def merge_facts(self) -> None:
+        """After a branch, where no assignment depends on an earlier one, what all of them know is known."""
+        for variable, known in self._assigned.items():
             lows, highs, divisors = zip(*known, strict=True)
             variable.facts = Facts(min(lows), max(highs), math.gcd(*divisors))
+
+    def stand_for(self, values: Sequence[Value], block: Fragment) -> None:
+        """Let the slots be these values, which `block` defines."""
         tiles = self._tiles
         tables: dict[type, dict[Value, Any]] = {
             Var: tiles.scalars,
             View: tiles.views,
             Strided: tiles.vectors,
             Matrix: tiles.matrices,
-            Tile: tiles.totals,
+            TileRef: tiles.products,
         }
         for n, slot in self._slots.items():
             tables[type(slot)][values[n]] = slot

@@ -10,7 +10,8 @@ import attrs
 
 from pypto.ops.chips import FRACTAL
 from pypto_core import DataType, Shape
-from pypto_machine.code import Tile
+from pypto_machine.code import TileRef
+from pypto_machine.isa.table import GATHER_PATTERNS
 from pypto_machine.scalars import Expr, Var, add, calc, dot, is_multiple, mul, positive
 from pypto_machine.units import per_block, round_up
 
@@ -19,26 +20,32 @@ from .strided import Strided
 from .writer import Writer
 
 WORDS = {2: DataType.INT16, 4: DataType.INT32}
-_PATTERNS = {(2, 0): "P0101", (2, 1): "P1010", (4, 0): "P0001", (4, 1): "P0010", (4, 2): "P0100", (4, 3): "P1000"}
 
 
 class _Axis(NamedTuple):
+    """An axis of a copy: its size, how much of it is copied, and its strides in the target and the source."""
+
     size: int
     used: Expr
     to: int
     of: int
 
 
-def everything(view: Strided) -> Tile:
+def everything(view: Strided) -> TileRef:
     """All of a view's buffer as one row, for the scalar unit to index."""
     count = view.buffer.size // view.dtype.get_byte()
-    return Tile(view.buffer, view.dtype, 1, count, (1, count))
+    return TileRef(view.buffer, view.dtype, 1, count, (1, count))
 
 
 def element(out: Writer, view: Strided, indices: Sequence[Expr]) -> Var:
     value = Var(out.name or "element", view.dtype.is_float)
     out.emit("get", value, everything(view), add(view.offset, dot(indices, view.strides)))
     return value
+
+
+def is_zero_bits(value: object) -> bool:
+    """Whether it is the number 0, and not -0.0."""
+    return isinstance(value, int | float) and value == 0 and math.copysign(1, value) > 0
 
 
 def filled(out: Writer, value: Expr, shape: Shape, dtype: DataType) -> Strided:
@@ -50,9 +57,9 @@ def filled(out: Writer, value: Expr, shape: Shape, dtype: DataType) -> Strided:
 def fill(out: Writer, view: Strided, value: Expr) -> None:
     """Fill a buffer, its padding too."""
     whole = everything(view)
-    if value == 0 and str(value)[0] != "-" and view.dtype.get_byte() not in WORDS:
+    if is_zero_bits(value) and view.dtype.get_byte() not in WORDS:
         words = view.buffer.size // 2
-        whole, value = Tile(view.buffer, DataType.INT16, 1, words, (1, words)), 0
+        whole, value = TileRef(view.buffer, DataType.INT16, 1, words, (1, words)), 0
     out.emit("TEXPANDS", whole, calc(whole.dtype.name, value))
 
 
@@ -62,13 +69,13 @@ def compact(out: Writer, view: Strided) -> Strided:
 
 
 def duplicate(out: Writer, view: Strided) -> Strided:
-    """A copy that may be changed. The planner drops it if the original is dead."""
+    """A copy that may be changed. `sharing` drops it if the original is dead."""
     if view.is_whole:
         return strided.new(out, view.shape, view.dtype, copy_of=view.buffer)
     return compact(out, view)
 
 
-def operand(out: Writer, view: Strided) -> Tile:
+def operand(out: Writer, view: Strided) -> TileRef:
     return view.operand() or compact(out, view).tile
 
 
@@ -110,7 +117,7 @@ def copy(out: Writer, target: Strided, source: Strided, extent: Sequence[Expr], 
             out.emit("copy_elements", everything(target), everything(source), rows.used, cols.used, *steps)
 
 
-def _as_words(tile: Tile) -> Tile:
+def _as_words(tile: TileRef) -> TileRef:
     """The same bytes as integers that can be added, to the end of the last word."""
     size, (rows, cols) = tile.dtype.get_byte(), tile.valid
     if size in WORDS:
@@ -148,7 +155,7 @@ def _by_vector(out: Writer, target: Strided, source: Strided, rows: Expr, cols: 
     return True
 
 
-def _by_pattern(out: Writer, to: Tile, source: Strided) -> bool:
+def _by_pattern(out: Writer, to: TileRef, source: Strided) -> bool:
     (height, width), (pitch, step) = source.shape, source.strides
     if step not in (2, 4) or not isinstance(source.offset, int) or source.dtype.get_byte() not in WORDS:
         return False
@@ -156,5 +163,5 @@ def _by_pattern(out: Writer, to: Tile, source: Strided) -> bool:
     around = Strided(source.buffer, source.dtype, (height, width * step), (pitch, 1), source.offset - phase).as_tile()
     if around is None or to.cols != width:
         return False
-    out.emit("TGATHER", to, around, mode=_PATTERNS[step, phase])
+    out.emit("TGATHER", to, around, mode=GATHER_PATTERNS[step, phase])
     return True

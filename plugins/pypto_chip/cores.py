@@ -1,26 +1,27 @@
-"""The split of one run of code into what the cube and the vector lanes each run."""
+"""SplitCores: one run of machine code becomes what the cube and the vector lanes each run."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import attrs
 
+from pypto.ops.chips import Chip
 from pypto_core import UnsupportedError
 from pypto_machine.code import (
     SLOTS,
     Assign,
     Begin,
+    BlockBarrier,
     Code,
     Core,
-    Drain,
+    GlobalRef,
     If,
     Instruction,
     Kernel,
     Loop,
-    Meet,
-    Region,
+    PipeBarrier,
     Signal,
     Statement,
     While,
@@ -35,11 +36,19 @@ from pypto_machine.scalars import Var, mul
 from .transfers import handshake
 
 CORES: tuple[Core, ...] = get_args(Core)
-_Access = tuple[Core, int, bool]
-"""A core, the memory that it touches, and whether it writes."""
+_CORE_OF_PIPE = {"V": "aiv", "M": "aic"}
 
 
-def split(kernel: Kernel, code: Code) -> Kernel:
+class _Access(NamedTuple):
+    """A core's use of global memory."""
+
+    core: Core
+    memory: int
+    writes: bool
+
+
+def run(kernel: Kernel, chip: Chip) -> Kernel:
+    code, kernel = kernel.body, attrs.evolve(kernel, body=())
     used = {instruction.core for instruction in instructions(code)}
     if "aic" not in used:
         return attrs.evolve(kernel, vector=_part(kernel, code, "aiv", 1))
@@ -48,36 +57,48 @@ def split(kernel: Kernel, code: Code) -> Kernel:
     code = _Fences(kernel).block(code, set())
     senders = sorted({statement.sender for statement in walk(code) if isinstance(statement, Signal)})
     # The receiver starts by freeing every slot, and the sender ends by taking them back, so no signal is left over.
-    opening = (handshake(sender)[-1] for sender in senders for _ in range(SLOTS))
-    closing = (handshake(sender)[0] for sender in senders for _ in range(SLOTS))
+    opening = (handshake(sender).free for sender in senders for _ in range(SLOTS))
+    closing = (handshake(sender).await_free for sender in senders for _ in range(SLOTS))
     code = (*opening, *code, *closing)
     spare = _sliced(code, lambda statement: isinstance(statement, Signal) and statement.core == "aiv")
     kernel = attrs.evolve(kernel, cube=_part(kernel, code, "aic", 2), vector=_part(kernel, code, "aiv", 2), spare=spare)
-    written = {kernel.tensors[i.target.tensor].memory for i in instructions(code) if isinstance(i.target, Region)}
-    for instruction in instructions((*kernel.cube, *spare)):
-        if instruction.name == "get":
+    _check_steering(kernel)
+    return kernel
+
+
+def _check_steering(kernel: Kernel) -> None:
+    """Each core computes the scalars that it needs for itself, and not every core can reach every number."""
+    for instruction in instructions((*kernel.cube, *kernel.spare)):
+        if instruction.core == "aiv":
             cause = "this number comes from a tile in the vector unit, and it steers a matrix product"
             raise UnsupportedError(cause, instruction.span, fix="write it to a tensor in an earlier kernel")
-    for instruction in instructions(spare):
+    written = kernel.written_memories()
+    for instruction in instructions(kernel.spare):
         (source,) = instruction.sources
-        if isinstance(source, Region) and kernel.tensors[source.tensor].memory in written:
+        if isinstance(source, GlobalRef) and kernel.tensors[source.tensor].memory in written:
             cause = (
                 "this number steers the traffic between the cube and the vector unit, and the kernel writes its tensor"
             )
             raise UnsupportedError(cause, instruction.span, fix="read it from a tensor that the kernel leaves alone")
-    return kernel
+
+
+def _cores_of(instruction: Instruction) -> tuple[Core, ...]:
+    """Those that may run it in a mixed kernel."""
+    return CORES if instruction.opcode.on_both_cores else (instruction.core or "aiv",)
 
 
 def _part(kernel: Kernel, code: Code, core: Core, working_cores: int) -> Code:
     def is_own(statement: Statement) -> bool:
-        if isinstance(statement, Instruction) and not isinstance(statement.target, Var):
-            return statement.core == core or (statement.core is None and (core == "aiv" or working_cores == 1))
-        return isinstance(statement, Meet | Drain) or (isinstance(statement, Signal) and statement.core == core)
+        if isinstance(statement, Instruction):
+            return working_cores == 1 or core in _cores_of(statement)
+        if isinstance(statement, PipeBarrier):
+            return _CORE_OF_PIPE.get(statement.pipe, core) == core
+        return isinstance(statement, BlockBarrier) or (isinstance(statement, Signal) and statement.core == core)
 
     def counted(block: Code) -> Iterable[Statement]:
         for statement in block:
-            if isinstance(statement, Meet):
-                yield Meet(statement.tensor, mul(kernel.blocks, working_cores))
+            if isinstance(statement, BlockBarrier):
+                yield BlockBarrier(statement.tensor, mul(kernel.blocks, working_cores))
             else:
                 yield with_bodies(statement, counted)
 
@@ -103,10 +124,15 @@ def _sliced(code: Code, is_own: Callable[[Statement], bool]) -> Code:
                 statements.append(statement)
         return tuple(reversed(statements))
 
-    while True:
-        count, result = len(needed), kept(code)
+    while True:  # until no more scalars are needed
+        count = len(needed)
+        result = kept(code)
         if len(needed) == count:
             return result
+
+
+def _is_hazard(first: _Access, second: _Access) -> bool:
+    return first.core != second.core and first.memory == second.memory and (first.writes or second.writes)
 
 
 class _Fences:
@@ -119,9 +145,9 @@ class _Fences:
         found: set[_Access] = set()
         for instruction in instructions(code):
             for item in (instruction.target, *instruction.sources):
-                if isinstance(item, Region) and (memory := self._kernel.tensors[item.tensor].memory) is not None:
-                    cores = CORES if instruction.name == "read" else (instruction.core or "aiv",)
-                    found.update((core, memory, item is instruction.target) for core in cores)
+                if isinstance(item, GlobalRef) and (memory := self._kernel.tensors[item.tensor].memory) is not None:
+                    writes = item is instruction.target
+                    found.update(_Access(core, memory, writes) for core in _cores_of(instruction))
         return found
 
     def block(self, code: Code, pending: set[_Access]) -> Code:
@@ -130,14 +156,14 @@ class _Fences:
         for statement in code:
             own = self._accesses((statement,))
             for sender in CORES:
-                earlier = {(memory, writes) for core, memory, writes in pending if core == sender}
-                if any(c != sender and ((m, True) in earlier or (w and (m, False) in earlier)) for c, m, w in own):
-                    first, *rest = handshake(sender)
-                    fenced += [first, Drain("ALL"), *rest]
-                    pending -= {access for access in pending if access[0] == sender}
+                earlier = {access for access in pending if access.core == sender}
+                if any(_is_hazard(first, second) for first in earlier for second in own):
+                    await_free, *rest = handshake(sender)
+                    fenced += [await_free, PipeBarrier("ALL"), *rest]
+                    pending -= earlier
             repeated = own if isinstance(statement, Loop | While) else set()
             fenced.append(with_bodies(statement, lambda body: self.block(body, set(repeated))))  # noqa: B023
             pending |= own
-            if isinstance(statement, Meet):
+            if isinstance(statement, BlockBarrier):
                 pending.clear()
         return tuple(fenced)

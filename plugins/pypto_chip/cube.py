@@ -7,18 +7,30 @@ from collections.abc import Callable, Iterator
 import attrs
 
 from pypto.ops.chips import FRACTAL, Chip
-from pypto_core import DataType
-from pypto_machine.code import Buffer, Tile
-from pypto_machine.isa import MAX_MATMUL_EXTENT
+from pypto_core import DataType, UnsupportedError
+from pypto_machine.code import Buffer, TileRef
+from pypto_machine.isa.limits import MAX_MATMUL_EXTENT
 from pypto_machine.scalars import Expr, add, calc, clamp, facts, is_multiple, positive
 from pypto_machine.units import per_block, round_up
 
 from .tensors import Box
-from .writer import Writer
+from .writer import Writer, no_instruction
 
 Pair = tuple[int, int]
 Place = tuple[Expr, Expr]
+NARROW_FLOATS = (DataType.FP16, DataType.BF16)
+"""What the way out of Acc can round FP32 to."""
 _ACC_BYTES = 4
+
+
+def pair(shape: tuple[int, ...]) -> Pair | None:
+    """A shape as rows and columns, if all else is unit axes."""
+    *leading, rows, cols = (1, *shape)
+    return (rows, cols) if set(leading) <= {1} else None
+
+
+def stays_in_mat() -> UnsupportedError:
+    return no_instruction("reading a tile in Mat from the vector unit", "create it in pl.MemorySpace.Vec")
 
 
 def unit_of(dtype: DataType) -> int:
@@ -34,7 +46,7 @@ def padded(shape: Pair, dtype: DataType) -> Pair:
 class Matrix:
     """The part of a Mat tile from `corner` on."""
 
-    tile: Tile
+    tile: TileRef
     corner: Place = (0, 0)
 
     @property
@@ -58,7 +70,7 @@ def is_window(whole: tuple[int, ...], offsets: Place, shape: Pair, dtype: DataTy
 def new_matrix(out: Writer, shape: Pair, dtype: DataType) -> Matrix:
     rows, cols = padded(shape, dtype)
     buffer = out.buffer("Mat", rows * cols * dtype.get_byte())
-    return Matrix(Tile(buffer, dtype, rows, cols, (rows, cols), "NZ"))
+    return Matrix(TileRef(buffer, dtype, rows, cols, (rows, cols), "NZ"))
 
 
 def copy_of(out: Writer, matrix: Matrix) -> Matrix:
@@ -68,7 +80,7 @@ def copy_of(out: Writer, matrix: Matrix) -> Matrix:
 
 def clear(out: Writer, matrix: Matrix) -> None:
     cols = matrix.tile.buffer.size // (2 * FRACTAL)
-    out.emit("TEXPANDS", Tile(matrix.tile.buffer, DataType.INT16, FRACTAL, cols, (FRACTAL, cols), "NZ"), 0)
+    out.emit("TEXPANDS", TileRef(matrix.tile.buffer, DataType.INT16, FRACTAL, cols, (FRACTAL, cols), "NZ"), 0)
 
 
 def is_loadable(box: Box) -> bool:
@@ -128,17 +140,17 @@ def fits_acc(chip: Chip, shape: Pair, dtype: DataType) -> bool:
     return rows * cols * _ACC_BYTES <= chip.capacity["Acc"] and operand_bytes <= chip.capacity["Left"]
 
 
-def new_accumulator(out: Writer, shape: Pair, dtype: DataType, copy_of: Buffer | None = None) -> Tile:
+def new_accumulator(out: Writer, shape: Pair, dtype: DataType, copy_of: Buffer | None = None) -> TileRef:
     """`shape` is padded already."""
     buffer = out.buffer("Acc", shape[0] * shape[1] * _ACC_BYTES, copy_of=copy_of)
-    return Tile(buffer, dtype, *shape, shape, "NZ")
+    return TileRef(buffer, dtype, *shape, shape, "NZ")
 
 
-def total_dtype(operand: DataType) -> DataType:
+def accumulator_dtype(operand: DataType) -> DataType:
     return DataType.FP32 if operand.is_float else DataType.INT32
 
 
-def zero(out: Writer, acc: Tile) -> None:
+def zero(out: Writer, acc: TileRef) -> None:
     """Nothing but a product can write Acc, so this multiplies zeros."""
     dtype = DataType.FP16 if acc.dtype.is_float else DataType.INT8
     depth = unit_of(dtype)
@@ -152,7 +164,7 @@ def _sizes(total: int, unit: int) -> Iterator[int]:
     return (n for n in range(total, 0, -unit) if total % n == 0 and n <= MAX_MATMUL_EXTENT)
 
 
-def _step(chip: Chip, acc: Tile, term: Term) -> int:
+def _step(chip: Chip, acc: TileRef, term: Term) -> int:
     """All of the depth if that fits. Otherwise as much as leaves room for the next step's operands."""
     unit = unit_of(term.dtype)
     depth, per_step = round_up(term.depth, unit), max(acc.rows, acc.cols) * term.dtype.get_byte()
@@ -161,7 +173,7 @@ def _step(chip: Chip, acc: Tile, term: Term) -> int:
     return next((n for n in _sizes(depth, unit) if 2 * n * per_step <= chip.capacity["Left"]), unit)
 
 
-def _extract(out: Writer, space: str, operand: Matrix | Box, corner: Place, shape: Pair, valid: Place) -> Tile:
+def _extract(out: Writer, space: str, operand: Matrix | Box, corner: Place, shape: Pair, valid: Place) -> TileRef:
     if isinstance(operand, Box):
         piece = operand.window(corner, shape)
         matrix = load(out, piece)
@@ -169,12 +181,12 @@ def _extract(out: Writer, space: str, operand: Matrix | Box, corner: Place, shap
         matrix = operand.shifted(corner)
     dtype = matrix.tile.dtype
     buffer = out.buffer(space, shape[0] * shape[1] * dtype.get_byte(), role=space.lower())
-    tile = Tile(buffer, dtype, *shape, valid, "NZ" if space == "Left" else "ZN")
+    tile = TileRef(buffer, dtype, *shape, valid, "NZ" if space == "Left" else "ZN")
     out.emit("TEXTRACT", tile, matrix.tile, *matrix.corner)
     return tile
 
 
-def multiply(out: Writer, acc: Tile, term: Term, corner: Place, *, adds: bool) -> None:
+def multiply(out: Writer, acc: TileRef, term: Term, corner: Place, *, adds: bool) -> None:
     """Put the block of a product at `corner` into `acc`, or add it."""
     step = _step(out.chip, acc, term)
     if not adds and positive(term.count) != 1:
@@ -199,13 +211,15 @@ class Product:
     shape: Pair
 
 
-def extent_of(total: Tile | Product) -> Pair:
+def extent_of(product: TileRef | Product) -> Pair:
     """The rows and columns that its blocks cover."""
-    return (total.rows, total.cols) if isinstance(total, Tile) else padded(total.shape, total.terms[0].dtype)
+    if isinstance(product, TileRef):
+        return (product.rows, product.cols)
+    return padded(product.shape, product.terms[0].dtype)
 
 
-def each_block(out: Writer, source: Tile | Product, use: Callable[[Tile, Place], None]) -> None:
-    if isinstance(source, Tile):
+def each_block(out: Writer, source: TileRef | Product, use: Callable[[TileRef, Place], None]) -> None:
+    if isinstance(source, TileRef):
         use(source, (0, 0))
         return
     dtype = max((term.dtype for term in source.terms), key=DataType.get_byte)
@@ -214,16 +228,16 @@ def each_block(out: Writer, source: Tile | Product, use: Callable[[Tile, Place],
     # The most products for each element that is moved into Left and Right.
     block = max((b for b in blocks if fits_acc(out.chip, b, dtype)), key=lambda b: b[0] * b[1] / (b[0] + b[1]))
     with out.loop("m", rows, block[0]) as m, out.loop("n", cols, block[1]) as n:
-        acc = new_accumulator(out, block, total_dtype(dtype))
+        acc = new_accumulator(out, block, accumulator_dtype(dtype))
         for number, term in enumerate(source.terms):
             multiply(out, acc, term, (m, n), adds=number > 0)
         use(acc, (m, n))
 
 
-def store(out: Writer, source: Tile | Product, box: Box, mode: str = "") -> None:
+def store(out: Writer, source: TileRef | Product, box: Box, mode: str = "") -> None:
     """The box has two axes and dense rows. A narrower dtype rounds to even."""
 
-    def store_block(acc: Tile, corner: Place) -> None:
+    def store_block(acc: TileRef, corner: Place) -> None:
         view = box.view.part(corner, (acc.rows, acc.cols))
         rows, cols = (out.let(name, n) for name, n in zip(("rows", "cols"), view.extents, strict=True))
         out.emit("TSTORE", attrs.evolve(view.element((0, 0)), pitch=view.strides[0]), acc.cut(rows, cols), mode=mode)
@@ -231,6 +245,6 @@ def store(out: Writer, source: Tile | Product, box: Box, mode: str = "") -> None
     each_block(out, source, store_block)
 
 
-def insert(out: Writer, matrix: Matrix, source: Tile | Product, place: Place) -> None:
+def insert(out: Writer, matrix: Matrix, source: TileRef | Product, place: Place) -> None:
     """Narrow a product into Mat."""
     each_block(out, source, lambda acc, corner: out.emit("TINSERT", matrix.tile, acc, *map(add, place, corner)))

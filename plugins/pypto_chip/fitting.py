@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import attrs
+
 from pypto.ops.chips import Chip
 from pypto_core import Function, ProgramError, UnsupportedError
-from pypto_machine.code import Code, Kernel
 
-from . import cores, planner
+from . import addresses, expansions
 from .lowering import Lowered, Lowering, Strategy
 from .parameters import Knowledge
-from .pipelining import Staging, most_stages
-from .planner import Usage
+from .sharing import NoCopy, Sharing, Usage
 
 _STRATEGIES = (
     Strategy(),
-    Strategy(frugal=True),
-    Strategy(frugal=True, spaces=frozenset({"Mat"})),
-    Strategy(frugal=True, spaces=frozenset()),
+    Strategy(rematerializes=True),
+    Strategy(rematerializes=True, spaces=frozenset({"Mat"})),
+    Strategy(rematerializes=True, spaces=frozenset()),
 )
 _LISTED_TILES = 12
 
@@ -31,55 +31,57 @@ class CapacityError(ProgramError):
 
 
 class Attempt(NamedTuple):
+    """One way to lower a kernel, with its buffers merged, and what it needs of each memory space."""
+
     lowered: Lowered
-    code: Code
     usage: list[Usage]
-
-    @property
-    def excess(self) -> float:
-        return max((usage.peak / usage.capacity for usage in self.usage), default=0)
+    fits: bool
 
 
-def attempts(function: Function, known: Sequence[Knowledge], chip: Chip) -> Iterator[Attempt]:
+def _fullness(usage: Usage) -> float:
+    return usage.peak / usage.capacity
+
+
+def fullness(attempt: Attempt) -> float:
+    """The share that it needs of its fullest memory space."""
+    return max(map(_fullness, attempt.usage), default=0)
+
+
+def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip) -> Iterator[Attempt]:
     """At least one."""
     failure = None
     for strategy in _STRATEGIES:
         try:
-            lowered = Lowering(function, known, chip, strategy).run()
-            sharing = planner.Sharing(lowered.body)
-            yield Attempt(lowered, sharing.code(), sharing.usage(chip))
-        except planner.NoCopy:
+            kernel, workspace_bytes = Lowering(function, known, chip, strategy).run()
+            sharing = Sharing(kernel.body)
+            code, usage = sharing.code(), sharing.usage(chip)
+        except NoCopy:
             continue
         except UnsupportedError as error:
             failure = failure or error
             if strategy is _STRATEGIES[-1]:
                 raise failure from None
+            continue
+        fits = all(space.peak <= space.capacity for space in usage) and addresses.has_room(code, chip)
+        yield Attempt(Lowered(attrs.evolve(kernel, body=code), workspace_bytes), usage, fits)
 
 
-def fit(function: Function, known: Sequence[Knowledge], chip: Chip) -> tuple[Kernel, int]:
-    """The planned kernel, and the bytes of workspace that each of its blocks needs."""
+def best_attempt(function: Function, known: Sequence[Knowledge], chip: Chip) -> Attempt:
+    """The first that fits, or else the one that comes nearest."""
     failed = []
-    for attempt in attempts(function, known, chip):
-        if attempt.excess <= 1 and (code := _placed(attempt.code, chip)) is not None:
-            return cores.split(attempt.lowered.kernel, code), attempt.lowered.workspace_bytes
+    for attempt in _attempts(expansions.expanded(function), known, chip):
+        if attempt.fits:
+            return attempt
         failed.append(attempt)
-    best = min(failed, key=lambda attempt: attempt.excess)
-    raise _overflow(function, max(best.usage, key=lambda usage: usage.peak / usage.capacity), chip)
+    return min(failed, key=fullness)
 
 
-def _placed(code: Code, chip: Chip) -> Code | None:
-    """With as many stages in each space as it has room for."""
-    stages = most_stages(code)
-    depths = {space: stages if space in ("Vec", "Mat") else min(stages, 2) for space in chip.capacity}
-    while True:
-        staging = Staging(code, depths)
-        taken = planner.place(staging.code, chip, staging.apart)
-        full = [space for space, size in taken.items() if size > chip.capacity[space]]
-        if not full:
-            return staging.code
-        if any(depths[space] == 1 for space in full):
-            return None
-        depths.update({space: (depths[space] + 1) // 2 for space in full})
+def fit(function: Function, known: Sequence[Knowledge], chip: Chip) -> Lowered:
+    """Machine code whose buffers fit the chip."""
+    best = best_attempt(function, known, chip)
+    if not best.fits:
+        raise _overflow(function, max(best.usage, key=_fullness), chip)
+    return best.lowered
 
 
 def _overflow(function: Function, usage: Usage, chip: Chip) -> CapacityError:
@@ -94,6 +96,8 @@ def _overflow(function: Function, usage: Usage, chip: Chip) -> CapacityError:
     ]
     if rest:
         notes.append((None, f"{len(rest)} smaller tiles hold {sum(tile.size for tile in rest):,} bytes"))
+    if function.attributes.get("split"):
+        notes.append((None, "pl.split does not halve them here: one vector lane holds whole tiles"))
     return CapacityError(
         cause, usage.span or function.span, related=notes, fix="loop over smaller tiles, or keep fewer at once"
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from pypto_machine.code import Begin, Buffer, Code, If, Instruction, Loop, Statement, Tile, While, walk, with_bodies
+from pypto_machine.code import Begin, Buffer, Code, If, Instruction, Loop, Statement, TileRef, While, walk, with_bodies
 
 
 def buffers_of(statement: Statement) -> list[Buffer]:
@@ -20,8 +20,8 @@ def members(bits: int) -> Iterator[int]:
         bits ^= lowest
 
 
-class Liveness:
-    """A write is never taken to be whole: only `Begin` ends what a buffer held."""
+class BufferLiveness:
+    """The liveness of machine code. A write is never taken to be whole: only `Begin` ends what a buffer held."""
 
     def __init__(self, code: Code) -> None:
         self.buffers = list(dict.fromkeys(buffer for statement in walk(code) for buffer in buffers_of(statement)))
@@ -34,7 +34,7 @@ class Liveness:
         return sum({1 << self.number[buffer] for buffer in buffers})
 
     def is_dead(self, statement: Statement) -> bool:
-        if isinstance(statement, Instruction) and isinstance(statement.target, Tile):
+        if isinstance(statement, Instruction) and isinstance(statement.target, TileRef):
             return not self.after[statement] >> self.number[statement.target.buffer] & 1
         return isinstance(statement, Begin) and not self.after[statement] >> self.number[statement.buffer] & 1
 
@@ -57,7 +57,10 @@ class Liveness:
         if isinstance(statement, Loop | While):
             test = statement.test if isinstance(statement, While) else ()
             head = self.before.get(statement, 0) | self._through(test, live)
-            while (wider := head | self._through(test, live | self._through(statement.body, head))) != head:
+            while True:  # until another iteration adds nothing
+                wider = head | self._through(test, live | self._through(statement.body, head))
+                if wider == head:
+                    break
                 head = wider
             return head
         return live | self.bits(buffers_of(statement))

@@ -1,4 +1,4 @@
-"""The rules for BOOL tiles. A choice compares on the spot where it can, and the planner drops the mask it passed over.
+"""BOOL tiles. A choice compares on the spot where it can, and `sharing` drops the mask that it passed over.
 
 A mask that is kept holds one byte, 0 or 1, for each element.
 """
@@ -10,11 +10,10 @@ from typing import Any
 
 import attrs
 
-from pypto.ops import primitives as prim
-from pypto.ops.scalar_functions import COMPARISONS
-from pypto_core import DataType, Op, Value
+from pypto_core import DataType, Value
 
 from . import vector
+from .selection import rule_of
 from .strided import Strided
 from .tiles import Tiles
 
@@ -30,16 +29,11 @@ def _widened(tiles: Tiles, arg: Any) -> vector.Input:
     return vector.convert(tiles.out, numbers, _WIDE, "none")
 
 
-def _test(mask: Value) -> tuple[str, Sequence[Any]] | None:
-    """The comparison that makes a mask."""
-    op = mask.producer
-    if op and op.definition is prim.map_ and op["fn"] in COMPARISONS:
-        return op["fn"], op["args"]
-    return ("ne", (op["x"], 0)) if op and op.definition is prim.convert else None
-
-
 def chosen(tiles: Tiles, mask: Value, choices: Sequence[Any], shape: tuple[int, ...], dtype: DataType) -> Strided:
-    fn, compared = _test(mask) or ("ne", (mask, 0))
+    """The first choice where the mask holds, and the second elsewhere."""
+    op = mask.producer
+    comparison = rule_of(op).comparison(op) if op else None
+    fn, compared = comparison or ("ne", (mask, 0))
     operands = [_widened(tiles, arg) for arg in compared]
     if dtype.bits > 8 or dtype.is_float:
         return vector.select(tiles.out, fn, operands, [tiles.input(arg) for arg in choices], shape, dtype)
@@ -48,15 +42,17 @@ def chosen(tiles: Tiles, mask: Value, choices: Sequence[Any], shape: tuple[int, 
     return attrs.evolve(vector.convert(tiles.out, wide, narrow, "none"), dtype=dtype)
 
 
-def kept(tiles: Tiles, op: Op) -> Strided:
-    """The result of a comparison, of a logical function, or of a conversion to BOOL."""
-    out, mask = tiles.out, op.result
-    if _test(mask):
-        return chosen(tiles, mask, (1, 0), mask.shape, mask.dtype)
-    args = [_widened(tiles, arg) for arg in op["args"]]
-    if op["fn"] in ("and", "or"):
-        wide = vector.elementwise(out, "min" if op["fn"] == "and" else "max", args, mask.shape, _WIDE)
+def kept(tiles: Tiles, mask: Value) -> Strided:
+    """The result of a comparison, as a tile."""
+    return chosen(tiles, mask, (1, 0), mask.shape, mask.dtype)
+
+
+def combined(tiles: Tiles, fn: str, masks: Sequence[Any], shape: tuple[int, ...]) -> Strided:
+    """A logical function of masks."""
+    out, args = tiles.out, [_widened(tiles, mask) for mask in masks]
+    if fn in ("and", "or"):
+        wide = vector.elementwise(out, "min" if fn == "and" else "max", args, shape, _WIDE)
     else:
-        difference = vector.elementwise(out, "sub", [*args, 1][:2], mask.shape, _WIDE)
-        wide = vector.elementwise(out, "abs", [difference], mask.shape, _WIDE)
+        difference = vector.elementwise(out, "sub", args if fn == "xor" else [*args, 1], shape, _WIDE)
+        wide = vector.elementwise(out, "abs", [difference], shape, _WIDE)
     return attrs.evolve(vector.convert(out, wide, DataType.UINT8, "none"), dtype=DataType.BOOL)

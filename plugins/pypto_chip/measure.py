@@ -13,7 +13,7 @@ from pypto.ops.chips import CHIPS, Chip
 from pypto_core import Error, Function, Program, ProgramError, PyptoWarning, Target, warn
 
 from . import fitting, parameters
-from .planner import Usage
+from .sharing import Usage
 
 ATTRIBUTE = "memory"
 
@@ -27,28 +27,19 @@ def _plain(usage: Usage) -> tuple[Any, ...]:
     return usage.space, usage.capacity, usage.peak, timeline, tiles
 
 
-def _leanest(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chip) -> fitting.Attempt | None:
-    """The first attempt that fits, or else the one that comes nearest."""
-    best = None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
-        for attempt in fitting.attempts(kernel, known, chip):
-            best = min(best or attempt, attempt, key=lambda item: item.excess)
-            if best.excess <= 1:
-                break
-    return best
-
-
 def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chip) -> Function:
     try:
-        best = _leanest(kernel, known, chip)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
+            best = fitting.best_attempt(kernel, known, chip)
     except Error:
         return kernel
     except Exception as failure:  # the checker's other findings do not depend on this lowering
         warn(f"the on-chip memory of `{kernel.name}` could not be measured ({failure!r}); report this", kernel.span)
         return kernel
-    # Both lanes of a split kernel hold half of each tile, and this lowering uses one lane.
-    if best is None or (kernel.attributes.get("split") and 1 < best.excess <= 2):
+    # Under pl.split, upstream's compiler gives each lane half of each tile. So the kernel may be right on a chip,
+    # though this lowering, which uses one lane, has no room for it.
+    if kernel.attributes.get("split") and 1 < fitting.fullness(best) <= 2:
         return kernel
     return attrs.evolve(kernel, attributes={**kernel.attributes, ATTRIBUTE: tuple(map(_plain, best.usage))})
 

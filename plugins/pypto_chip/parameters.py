@@ -18,10 +18,20 @@ _EXTENT = Facts(0, (1 << 32) - 1)
 
 
 class Knowledge(NamedTuple):
+    """What holds of a tensor parameter at every launch."""
+
     memory: int
     """Equal for parameters that may overlap."""
     is_whole: bool
     """No view has trimmed it, so its static extents are its run-time ones."""
+    is_dense: bool
+
+
+class _Argument(NamedTuple):
+    """What holds of a tensor at one launch. `roots` stands for the memory that it may lie in."""
+
+    roots: set[object]
+    is_whole: bool
     is_dense: bool
 
 
@@ -40,7 +50,7 @@ def _is_allocated(value: Value) -> bool:
 
 def known(program: Program) -> dict[str, list[Knowledge]]:
     """By kernel, for each tensor parameter. The entry's own arguments are taken not to overlap."""
-    sites: defaultdict[str, list[list[tuple[set[object], bool, bool]]]] = defaultdict(list)
+    sites: defaultdict[str, list[list[_Argument]]] = defaultdict(list)
     for caller in program.functions.values():
         if caller.func_type.is_kernel:
             continue
@@ -53,22 +63,25 @@ def known(program: Program) -> dict[str, list[Knowledge]]:
                     roots = {root if is_entry or _is_allocated(root) else caller for root in aliases.roots(arg)}
                     origin = _origin(arg)
                     is_dense = _is_allocated(origin)
-                    site.append((set[object](roots), is_dense or (is_entry and origin in caller.params), is_dense))
+                    is_whole = is_dense or (is_entry and origin in caller.params)
+                    site.append(_Argument(set(roots), is_whole, is_dense))
                 sites[op["callee"]].append(site)
     kernels = [function for function in program.functions.values() if function.func_type.is_kernel]
     return {kernel.name: _merged(kernel, sites[kernel.name]) for kernel in kernels}
 
 
-def _merged(kernel: Function, sites: list[list[tuple[set[object], bool, bool]]]) -> list[Knowledge]:
+def _merged(kernel: Function, sites: list[list[_Argument]]) -> list[Knowledge]:
     count = sum(param.is_tensor for param in kernel.params)
     memory = list(range(count))
     for site in sites:
         for a in range(count):
             for b in range(a):
-                if site[a][0] & site[b][0]:
+                if site[a].roots & site[b].roots:
                     memory = [memory[b] if n == memory[a] else n for n in memory]
+    if not sites:
+        return [Knowledge(n, is_whole=False, is_dense=False) for n in memory]
     return [
-        Knowledge(memory[n], *(bool(sites) and all(site[n][fact] for site in sites) for fact in (1, 2)))
+        Knowledge(memory[n], all(site[n].is_whole for site in sites), all(site[n].is_dense for site in sites))
         for n in range(count)
     ]
 

@@ -5,6 +5,7 @@ The pipes run ahead of one another, so once the addresses differ, one iteration 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 
 import attrs
@@ -12,8 +13,8 @@ import attrs
 from pypto_machine.code import Assign, Buffer, Code, If, Instruction, Loop, Statement, bodies, walk, with_bodies
 from pypto_machine.scalars import Var, add, calc
 
-from .liveness import Liveness, buffers_of
-from .planner import renamed
+from .liveness import BufferLiveness, buffers_of
+from .sharing import renamed
 
 _MOVING_PIPES = ("MTE1", "MTE2", "MTE3")
 
@@ -39,12 +40,17 @@ def _moved(code: Code) -> Iterator[Buffer]:
 
 
 class Staging:
+    """`code` has its staged loops unrolled. `depths` is the most copies that a buffer may have, by space."""
+
     def __init__(self, code: Code, depths: Mapping[str, int]) -> None:
-        """`depths` is the most copies that a buffer may have, by space."""
-        self._live, self._depths = Liveness(code), depths
+        self._original, self._depths = code, depths
         self.apart: list[tuple[Buffer, list[Buffer]]] = []
         """Each copy, with all that its loop touches: sharing an address with any of that would make it wait."""
         self.code = self._block(code)
+
+    @functools.cached_property
+    def _live(self) -> BufferLiveness:
+        return BufferLiveness(self._original)
 
     def _block(self, code: Code) -> Code:
         return tuple(
@@ -54,7 +60,7 @@ class Staging:
     def _loop(self, loop: Loop) -> Loop:
         body, carried = self._block(loop.body), self._live.before[loop]
         own = [buffer for buffer in dict.fromkeys(_moved(loop.body)) if not carried & self._live.bits([buffer])]
-        trips = len(range(loop.start, loop.stop, loop.step)) if _is_static(loop) else None  # type: ignore[arg-type]
+        trips = _trips(loop)
         depths = {buffer: min(self._depths[buffer.space], loop.stages, trips or loop.stages) for buffer in own}
         copies = {b: [b, *(attrs.evolve(b) for _ in range(depth - 1))] for b, depth in depths.items() if depth > 1}
         if not copies:
@@ -71,5 +77,7 @@ class Staging:
         return Loop(first, loop.start, loop.stop, calc("mul", loop.step, count), tuple(unrolled))
 
 
-def _is_static(loop: Loop) -> bool:
-    return isinstance(loop.start, int) and isinstance(loop.stop, int)
+def _trips(loop: Loop) -> int | None:
+    if isinstance(loop.start, int) and isinstance(loop.stop, int) and isinstance(loop.step, int):
+        return len(range(loop.start, loop.stop, loop.step))
+    return None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import attrs
 
 from pypto_core import DataType, Shape
-from pypto_machine.code import Buffer, Tile
+from pypto_machine.code import Buffer, TileRef
 from pypto_machine.scalars import Expr, add, calc, dot, is_multiple, mul
 from pypto_machine.units import per_block, round_up
 
@@ -26,7 +26,7 @@ def dense_strides(shape: Sequence[int]) -> Shape:
 
 @attrs.frozen
 class Strided:
-    """Strides and the offset count elements."""
+    """A view of a buffer in Vec. Strides and the offset count elements."""
 
     buffer: Buffer
     dtype: DataType
@@ -78,21 +78,23 @@ class Strided:
     def flat(self) -> Strided | None:
         return self.reshaped(plane_of(self.shape))
 
-    def as_tile(self) -> Tile | None:
+    def as_tile(self) -> TileRef | None:
         """A view of two axes as an instruction's operand, if its rows are dense and start on blocks."""
         (rows, cols), (pitch, step), unit = self.shape, self.strides, per_block(self.dtype)
         if rows == 1:
             pitch = round_up(cols, unit)
         if (cols > 1 and step != 1) or pitch < cols or pitch % unit or not is_multiple(self.offset, unit):
             return None
-        return Tile(self.buffer, self.dtype, rows, pitch, (rows, cols), "ND", mul(self.offset, self.dtype.get_byte()))
+        return TileRef(
+            self.buffer, self.dtype, rows, pitch, (rows, cols), "ND", mul(self.offset, self.dtype.get_byte())
+        )
 
-    def operand(self) -> Tile | None:
+    def operand(self) -> TileRef | None:
         flat = self.flat()
         return flat.as_tile() if flat else None
 
     @property
-    def tile(self) -> Tile:
+    def tile(self) -> TileRef:
         """`operand`, of a view that is known to be one."""
         tile = self.operand()
         assert tile is not None
@@ -120,12 +122,12 @@ def padded(out: Writer, shape: Shape, dtype: DataType, role: str = "", copy_of: 
     return Strided(buffer, dtype, shape, dense_strides(physical))
 
 
-def scratch(out: Writer, rows: int, cols: int, dtype: DataType) -> Tile:
+def scratch(out: Writer, rows: int, cols: int, dtype: DataType) -> TileRef:
     tile = padded(out, (rows, cols), dtype, "scratch").as_tile()
     assert tile is not None
     return tile
 
 
-def column(tile: Tile) -> Tile:
+def column(tile: TileRef) -> TileRef:
     """A dense row as the column that the same bytes make."""
     return attrs.evolve(tile, rows=tile.cols, cols=1, valid=tile.valid[::-1], layout="DN")

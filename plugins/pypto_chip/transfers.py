@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import attrs
 
 from pypto_core import DataType, Shape
-from pypto_machine.code import SLOTS, Assign, Core, Region, Signal, Tile
+from pypto_machine.code import SLOTS, Assign, Core, GlobalRef, Signal, TileRef
 from pypto_machine.scalars import Expr, Facts, Var, add, calc, mul
 from pypto_machine.units import round_up
 
@@ -20,6 +21,7 @@ from .writer import Writer
 
 SENDING_PIPE = {"aic": "FIX", "aiv": "MTE3"}
 _SLOT_ALIGNMENT = 512
+_View = TypeVar("_View", Box, Strided)
 
 
 def _squeezed(box: Box) -> tuple[Box, list[int]]:
@@ -31,15 +33,15 @@ def _squeezed(box: Box) -> tuple[Box, list[int]]:
     return core.permuted(axes), axes
 
 
-def _with_shape(item: Box | Strided, shape: Shape) -> Box | Strided:
+def _with_shape(item: _View, shape: Shape) -> _View:
     reshaped = item.reshaped(shape)
     assert reshaped is not None
     return reshaped
 
 
-def _planes(out: Writer, box: Box, local: Strided, move: Callable[[Tile, Region], None]) -> None:
+def _planes(out: Writer, box: Box, local: Strided, move: Callable[[TileRef, GlobalRef], None]) -> None:
     if len(box.shape) == 1:
-        box, local = _with_shape(box, (1, *box.shape)), _with_shape(local, (1, *box.shape))  # type: ignore[assignment]
+        box, local = _with_shape(box, (1, *box.shape)), _with_shape(local, (1, *box.shape))
     *outer, rows, cols = box.view.extents
     with out.loops(outer) as place:
         plane = local.window((*place, 0, 0), local.shape)
@@ -73,7 +75,7 @@ def _rows(out: Writer, box: Box, dtype: DataType) -> Strided:
 def load(out: Writer, box: Box) -> Strided:
     """What is not `wanted` is 0, as on a CPU."""
 
-    def move(tile: Tile, region: Region) -> None:
+    def move(tile: TileRef, region: GlobalRef) -> None:
         out.emit("TLOAD", tile, region)
 
     core, axes = _squeezed(box)
@@ -87,16 +89,15 @@ def load(out: Writer, box: Box) -> Strided:
             gathered = attrs.evolve(spread, shape=core.shape, strides=spread.strides[:-1])
             copies.copy(out, local, gathered, core.view.extents)
     restored = local.permuted([axes.index(axis) for axis in range(len(axes))])
-    return _with_shape(restored, box.shape)  # type: ignore[return-value]
+    return _with_shape(restored, box.shape)
 
 
 def store(out: Writer, source: Strided, box: Box, mode: str = "") -> None:
-    def move(tile: Tile, region: Region) -> None:
+    def move(tile: TileRef, region: GlobalRef) -> None:
         out.emit("TSTORE", region, tile, mode=mode)
 
     core, axes = _squeezed(box)
     squeezed = _with_shape(source, tuple(n for n in source.shape if n != 1) or (1,))
-    assert isinstance(squeezed, Strided)
     local = squeezed.permuted(axes)
     with out.either(calc("eq", core.view.strides[-1], 1)) as (dense, gapped):
         with dense:
@@ -123,28 +124,40 @@ class Channel:
     def bytes_per_block(self) -> int:
         return len(self.turns) * SLOTS * self.slot_bytes
 
+    def set_up(self) -> list[Assign]:
+        """What the kernel starts with, once all crossings are known."""
+        return [Assign(self.slot_size, self.slot_bytes), *(Assign(turn, 0) for turn in self.turns.values())]
+
     @contextlib.contextmanager
     def crossing(self, sender: Core, shape: Shape, dtype: DataType, send: Callable[[Box], None]) -> Iterator[Box]:
         """`send` writes a slot, which the other core may read while the context is open."""
         out, turn = self._out, self.turns[sender]
         self.slot_bytes = max(self.slot_bytes, round_up(math.prod(shape) * dtype.get_byte(), _SLOT_ALIGNMENT))
-        start = mul(add(self._first_slot, SLOTS * (sender == "aiv"), turn), self.slot_size)
+        start = mul(add(self._first_slot, SLOTS if sender == "aiv" else 0, turn), self.slot_size)
         offset: Expr = out.let("slot", calc("floordiv", start, dtype.get_byte()))
         slot = Box(View(self._tensor, dtype, shape, strided.dense_strides(shape), offset), shape, shape)
-        begin, *middle, end = handshake(sender)
-        out.draft.append(begin)
+        signals = handshake(sender)
+        out.fragment.append(signals.await_free)
         send(slot)
-        out.draft += middle
+        out.fragment += [signals.ready, signals.await_ready]
         yield slot
-        out.draft += [end, Assign(turn, calc("mod", add(turn, 1), SLOTS))]
+        out.fragment += [signals.free, Assign(turn, calc("mod", add(turn, 1), SLOTS))]
 
 
-def handshake(sender: Core) -> list[Signal]:
-    """Wait for a free slot, say that it is full, wait for that, and say that it is free."""
+class Handshake(NamedTuple):
+    """The signals with which one tile crosses, in their order: two of the sender's, then two of the receiver's."""
+
+    await_free: Signal
+    ready: Signal
+    await_ready: Signal
+    free: Signal
+
+
+def handshake(sender: Core) -> Handshake:
     receiver: Core = "aiv" if sender == "aic" else "aic"
-    return [
+    return Handshake(
         Signal(sender, sender, "free"),
         Signal(sender, sender, "ready", SENDING_PIPE[sender]),
         Signal(receiver, sender, "ready"),
         Signal(receiver, sender, "free", "MTE2"),
-    ]
+    )

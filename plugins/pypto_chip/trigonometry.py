@@ -10,6 +10,7 @@ from . import vector
 from .strided import Strided
 from .writer import Writer
 
+FUNCTIONS = ("sin", "cos")
 _LIMIT_BITS = 22
 """From 2 to this power on, FP32 is too coarse to count half turns in, and the result is NaN."""
 _SPLIT = 2048.0

@@ -9,7 +9,7 @@ import attrs
 
 from pypto.ops.chips import BLOCK_BYTES, Chip
 from pypto_core import DataType, Shape
-from pypto_machine.code import Tile
+from pypto_machine.code import TileRef
 from pypto_machine.scalars import Expr, add, calc, every, mul, positive
 from pypto_machine.units import per_block, round_up
 
@@ -31,6 +31,7 @@ _NEEDS_SCRATCH_TO_WRAP = {
     (DataType.FP16, DataType.INT16),
     (DataType.FP16, DataType.INT8),
 }
+_INFINITE_PADDING: dict[Expr, str] = {math.inf: "Max", -math.inf: "Min"}
 _REPEAT_BYTES = 256
 
 
@@ -44,24 +45,27 @@ def _is_full(item: Input, shape: Shape) -> bool:
     )
 
 
-def elementwise(out: Writer, fn: str, args: Sequence[Input], shape: Shape, dtype: DataType) -> Strided:
+def elementwise(out: Writer, fn: str, args: Sequence[Input], shape: Shape, dtype: DataType, mode: str = "") -> Strided:
+    """A function of `primitives.map_`. `mode` is for the instruction that computes it."""
     if dtype.kind == "uint" and fn in _SIGN_BLIND and (signed := copies.WORDS.get(dtype.get_byte())):
         args = [attrs.evolve(arg, dtype=signed) if isinstance(arg, Strided) else arg for arg in args]
         return attrs.evolve(elementwise(out, fn, args, shape, signed), dtype=dtype)
     if fn not in _UNARY | _BINARY:
         raise no_instruction(f"`{fn}`", "compute it on the host, or from a polynomial")
     if fn in _UNARY:
-        return _apply(out, _UNARY[fn], shape, dtype, copies.operand(out, _spread(out, args[0], shape, dtype)))
+        return _apply(
+            out, _UNARY[fn], shape, dtype, copies.operand(out, _spread(out, args[0], shape, dtype)), mode=mode
+        )
     a, b = args[::-1] if fn in _COMMUTING and not _is_full(args[0], shape) else args
     if not isinstance(a, Strided) and fn == "sub":
         return elementwise(out, "add", [elementwise(out, "neg", [b], shape, dtype), a], shape, dtype)
     if not isinstance(a, Strided) and fn == "div":
         divisor = copies.operand(out, _spread(out, b, shape, dtype))
-        return _apply(out, "TDIVS", shape, dtype, calc(dtype.name, a), divisor)
-    return _binary(out, fn, _spread(out, a, shape, dtype), b)
+        return _apply(out, "TDIVS", shape, dtype, calc(dtype.name, a), divisor, mode=mode)
+    return _binary(out, fn, _spread(out, a, shape, dtype), b, mode)
 
 
-def _binary(out: Writer, fn: str, a: Strided, b: Input) -> Strided:
+def _binary(out: Writer, fn: str, a: Strided, b: Input, mode: str) -> Strided:
     shape, dtype = a.shape, a.dtype
     rows, cols = strided.plane_of(shape)
     plane = b.broadcast(shape).flat() if isinstance(b, Strided) and not _is_full(b, shape) else None
@@ -70,19 +74,20 @@ def _binary(out: Writer, fn: str, a: Strided, b: Input) -> Strided:
             b = copies.element(out, plane, (0, 0))
         elif plane.strides[1] == 0:
             line = strided.column(copies.operand(out, plane.window((0, 0), (rows, 1))))
-            return _apply(out, f"TROWEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line)
+            return _apply(out, f"TROWEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line, mode=mode)
         else:
             line = copies.operand(out, plane.window((0, 0), (1, cols)))
-            return _apply(out, f"TCOLEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line)
+            return _apply(out, f"TCOLEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line, mode=mode)
     if not isinstance(b, Strided) and fn in _WITH_SCALAR:
-        return _apply(out, f"{_BINARY[fn]}S", shape, dtype, copies.operand(out, a), calc(dtype.name, b))
+        return _apply(out, f"{_BINARY[fn]}S", shape, dtype, copies.operand(out, a), calc(dtype.name, b), mode=mode)
     # The vendor's simulator has TADD only for three tiles of one type.
     tiles = [_same_pitch(out, x) if fn == "add" else copies.operand(out, x) for x in (a, _spread(out, b, shape, dtype))]
     room = {"xor": (rows, cols), "rem": (2, 2 * round_up(cols, per_block(dtype)))}.get(fn)
-    return _apply(out, _BINARY[fn], shape, dtype, *tiles, scratch=room and strided.scratch(out, *room, dtype))
+    scratch = strided.scratch(out, *room, dtype) if room else None
+    return _apply(out, _BINARY[fn], shape, dtype, *tiles, mode=mode, scratch=scratch)
 
 
-def _same_pitch(out: Writer, view: Strided) -> Tile:
+def _same_pitch(out: Writer, view: Strided) -> TileRef:
     tile = view.operand()
     is_tight = tile and tile.cols == round_up(strided.plane_of(view.shape)[1], per_block(view.dtype))
     return tile if tile and is_tight else copies.compact(out, view).tile
@@ -93,9 +98,9 @@ def _apply(
     name: str,
     shape: Shape,
     dtype: DataType,
-    *sources: Tile | Expr,
+    *sources: TileRef | Expr,
     mode: str = "",
-    scratch: Tile | None = None,
+    scratch: TileRef | None = None,
 ) -> Strided:
     result = strided.new(out, shape, dtype)
     out.emit(name, result.tile, *sources, mode=mode, scratch=scratch)
@@ -128,8 +133,9 @@ def _route(chip: Chip, source: DataType, target: DataType) -> list[DataType]:
         return [target]
     if source.is_float and target.is_integer and target.bits < 32:
         return [*_route(chip, source, DataType.INT32), *_route(chip, DataType.INT32, target)]
-    stops = [DataType.INT32] * (source.is_integer and target.is_integer) + [DataType.FP32]
-    stops += [DataType.FP16] * any(dtype.is_integer and dtype.bits == 8 for dtype in (source, target))
+    stops = [DataType.INT32, DataType.FP32] if source.is_integer and target.is_integer else [DataType.FP32]
+    if any(dtype.is_integer and dtype.bits == 8 for dtype in (source, target)):
+        stops.append(DataType.FP16)
     paths = [[source]]
     for path in paths:
         reach = chip.conversions.get(path[-1], frozenset())
@@ -150,10 +156,19 @@ def convert(out: Writer, x: Strided, dtype: DataType, mode: str) -> Strided:
     return _in_hops(out, x, dtype, mode)
 
 
+def _rounding(source: DataType, target: DataType, mode: str) -> str:
+    """The mode of one TCVT."""
+    is_exact = (source.is_integer and target.is_integer) or (target.is_float and target.bits > source.bits)
+    if is_exact:
+        return "none"
+    if mode != "none":
+        return mode
+    return "rint" if target.is_float else "trunc"
+
+
 def _in_hops(out: Writer, x: Strided, dtype: DataType, mode: str) -> Strided:
     for stop in _route(out.chip, x.dtype, dtype):
-        is_exact = (x.dtype.is_integer and stop.is_integer) or (stop.is_float and stop.bits > x.dtype.bits)
-        rounding = "none" if is_exact else mode if mode != "none" else "rint" if stop.is_float else "trunc"
+        rounding = _rounding(x.dtype, stop, mode)
         source, room = copies.operand(out, x), None
         if (x.dtype, stop) in _NEEDS_SCRATCH_TO_WRAP:
             size = (source.rows, source.cols) if x.dtype is DataType.FP32 else (1, _REPEAT_BYTES // 4)
@@ -166,7 +181,7 @@ def reshape(out: Writer, x: Strided, shape: Shape) -> Strided:
     return x.reshaped(shape) or copies.dense(out, x).reshaped(shape)  # type: ignore[return-value]
 
 
-def _rows(out: Writer, x: Strided) -> Tile:
+def _rows(out: Writer, x: Strided) -> TileRef:
     """A view of two axes as an operand, even if it is one column wide."""
     tile = x.as_tile() or copies.copied(out, x, strided.padded(out, x.shape, x.dtype)).as_tile()
     assert tile is not None
@@ -190,7 +205,7 @@ def reduce(out: Writer, fn: str, x: Strided, axis: int, count: Expr, dtype: Data
     return reshape(out, result, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
 
 
-def _reduce_columns(out: Writer, fn: str, result: Strided, first: Tile) -> None:
+def _reduce_columns(out: Writer, fn: str, result: Strided, first: TileRef) -> None:
     planes, cols = result.shape
     room = strided.scratch(out, 1, 3 * round_up(cols, _REPEAT_BYTES), first.dtype) if fn.startswith("arg") else None
     with out.loop("plane", planes) as n:
@@ -231,7 +246,7 @@ def take(out: Writer, source: Strided, indices: Strided, extent: Sequence[Expr])
 
 def pad(out: Writer, x: Strided, extent: Sequence[Expr], value: Expr) -> Strided | None:
     """`x` with `value` outside the extent, if the chip has that padding."""
-    mode = {"0": "Zero", "0.0": "Zero", "inf": "Max", "-inf": "Min"}.get(str(value))
+    mode = "Zero" if copies.is_zero_bits(value) else _INFINITE_PADDING.get(value)
     is_plane = len(x.shape) > 1 and math.prod(x.shape[:-2]) == 1 and x.shape[-1] > 1
     if mode is None or not is_plane or x.dtype.get_byte() not in copies.WORDS:
         return None
@@ -249,9 +264,9 @@ def sort_blocks(out: Writer, values: Strided, indices: Strided) -> Strided:
     return _apply(out, "TSORT32", shape, values.dtype, _same_pitch(out, values), _same_pitch(out, indices))
 
 
-def _row(tile: Tile, n: Expr, count: Expr, cols: int) -> Tile:
+def _row(tile: TileRef, n: Expr, count: Expr, cols: int) -> TileRef:
     offset = calc("add", tile.offset, mul(n, tile.cols * tile.dtype.get_byte()))
-    return Tile(tile.buffer, tile.dtype, 1, round_up(cols, per_block(tile.dtype)), (1, count), "ND", offset)
+    return TileRef(tile.buffer, tile.dtype, 1, round_up(cols, per_block(tile.dtype)), (1, count), "ND", offset)
 
 
 def merge_runs(out: Writer, records: Strided, length: Expr) -> Strided:

@@ -9,16 +9,17 @@ from typing import Any
 from pypto.ops.chips import BLOCK_BYTES, Chip
 from pypto_core import Span, UnsupportedError
 from pypto_machine import code
-from pypto_machine.code import Buffer, Code, Region, Tile
+from pypto_machine.code import Buffer, Code, GlobalRef, TileRef
+from pypto_machine.isa import table
 from pypto_machine.scalars import Calc, Expr, Facts, Var, calc, every, facts, is_float, positive
 from pypto_machine.units import round_up
 
-Draft = list[Any]
-"""Statements, and nested drafts that keep a place for statements yet to come."""
+Fragment = list[Any]
+"""Statements, and nested fragments that keep a place for statements yet to come."""
 
 
-def finished(draft: Draft) -> Code:
-    return tuple(s for item in draft for s in (finished(item) if isinstance(item, list) else (item,)))
+def finished(fragment: Fragment) -> Code:
+    return tuple(s for item in fragment for s in (finished(item) if isinstance(item, list) else (item,)))
 
 
 def no_instruction(what: str, fix: str) -> UnsupportedError:
@@ -35,9 +36,11 @@ def index_facts(start: Expr, stop: Expr, step: Expr) -> Facts:
 
 
 class Writer:
+    """Appends statements to the open fragment. Control flow whose condition is known folds away."""
+
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
-        self.draft: Draft = []
+        self.fragment: Fragment = []
         self.span: Span | None = None
         self.name = ""
         """The user's name for what is being made."""
@@ -45,23 +48,23 @@ class Writer:
     def emit(
         self,
         name: str,
-        target: Tile | Region | Var | None,
+        target: TileRef | GlobalRef | Var | None,
         *sources: code.Operand,
         mode: str = "",
-        scratch: Tile | None = None,
+        scratch: TileRef | None = None,
     ) -> None:
-        self.draft.append(code.Instruction(name, target, sources, self.span, mode, scratch))
+        self.fragment.append(table.instruction(name, target, sources, self.span, mode, scratch))
 
     def buffer(self, space: str, size: int, *, role: str = "", copy_of: Buffer | None = None) -> Buffer:
         made = Buffer(" ".join(filter(None, [self.name, role])), space, round_up(size, BLOCK_BYTES), self.span)
-        self.draft.append(code.Begin(made, copy_of, self.span))
+        self.fragment.append(code.Begin(made, copy_of, self.span))
         return made
 
     def let(self, name: str, value: Expr) -> Expr:
         if not isinstance(value, Calc):
             return value
         variable = Var(name, is_float(value), facts(value))
-        self.draft.append(code.Assign(variable, value))
+        self.fragment.append(code.Assign(variable, value))
         return variable
 
     def require(self, condition: Expr, message: str) -> None:
@@ -79,12 +82,12 @@ class Writer:
             self.require(holds, f"this position is out of bounds for {f'`{name}`' if name else 'the operand'}")
 
     @contextlib.contextmanager
-    def into(self, draft: Draft) -> Iterator[Draft]:
-        outer, self.draft = self.draft, draft
+    def into(self, fragment: Fragment) -> Iterator[Fragment]:
+        outer, self.fragment = self.fragment, fragment
         try:
-            yield draft
+            yield fragment
         finally:
-            self.draft = outer
+            self.fragment = outer
 
     @contextlib.contextmanager
     def when(self, condition: Expr) -> Iterator[None]:
@@ -95,16 +98,16 @@ class Writer:
     @contextlib.contextmanager
     def either(self, condition: Expr) -> Iterator[tuple[Any, Any]]:
         """Gives a context for each arm."""
-        then: Draft = []
-        otherwise: Draft = []
+        then: Fragment = []
+        otherwise: Fragment = []
         yield self.into(then), self.into(otherwise)
         self.choose(condition, then, otherwise)
 
-    def choose(self, condition: Expr, then: Draft, otherwise: Draft) -> None:
+    def choose(self, condition: Expr, then: Fragment, otherwise: Fragment) -> None:
         if isinstance(condition, Var | Calc):
-            self.draft.append(code.If(condition, finished(then), finished(otherwise)))
+            self.fragment.append(code.If(condition, finished(then), finished(otherwise)))
         else:
-            self.draft += then if condition else otherwise
+            self.fragment += then if condition else otherwise
 
     @contextlib.contextmanager
     def loop(self, name: str, stop: Expr, step: int = 1, stages: int = 1) -> Iterator[Expr]:
@@ -114,7 +117,7 @@ class Writer:
         index = Var(name, facts=index_facts(0, stop, step))
         with self.into([]) as body:
             yield index
-        self.draft.append(code.Loop(index, 0, stop, step, finished(body), stages))
+        self.fragment.append(code.Loop(index, 0, stop, step, finished(body), stages))
 
     @contextlib.contextmanager
     def loops(self, counts: Sequence[Expr]) -> Iterator[list[Expr]]:

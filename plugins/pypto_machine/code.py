@@ -1,35 +1,64 @@
-"""Machine code: PTO-ISA instructions on buffers, under structured control flow."""
+"""Machine code: PTO-ISA instructions on buffers, under structured control flow. No node is ever changed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import attrs
 
-from pypto_core import DataType, Span
+from pypto_core import DataType, EmbeddedIR, Error, Span
 
 from .scalars import Expr, Var, variables
 
+if TYPE_CHECKING:
+    from .isa.opcodes import Opcode
+
 Core = Literal["aic", "aiv"]
+"""The cube core of a block, or its vector core."""
 Layout = Literal["ND", "DN", "NZ", "ZN"]
 """Rows, one dense column, fractals in columns of blocks, or the transpose of that. Left and Right have their own."""
 
+PIPES = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX")
+"""The units of a core, which run ahead of one another: scalar, vector, matrix, three for transfers, and out of Acc."""
 SLOTS = 2
 """How many tiles one core may have sent that the other has not yet taken."""
 
+_KINDS = {
+    ("Vec", "ND"): "Vec",
+    ("Vec", "DN"): "Column",
+    ("Mat", "NZ"): "Mat",
+    ("Mat", "ZN"): "MatT",
+    ("Left", "NZ"): "Left",
+    ("Right", "ZN"): "Right",
+    ("Acc", "NZ"): "Acc",
+}
 
-@attrs.define(eq=False)
+
+class MachineCodeError(Error):
+    """Machine code is wrong. The fault is that of the pass that made it, not the program's."""
+
+    code = "proof"
+
+    def __init__(self, cause: str, span: Span | None, other: Span | None = None) -> None:
+        related = [(other, "the earlier instruction is from here")] if other else []
+        super().__init__(cause, span, related=related, fix="report this to the authors of the Ascend backend")
+
+
+@attrs.frozen(eq=False)
 class Buffer:
+    """`size` bytes of an on-chip memory space. `name` and `span` are those of the user's tile."""
+
     name: str
     space: str
     size: int
     span: Span | None
     address: int = -1
+    """-1 until memory is planned."""
 
 
 @attrs.frozen
-class Tile:
+class TileRef:
     """`rows` by `cols` elements, `offset` bytes into a buffer. An instruction works on the first `valid` of them."""
 
     buffer: Buffer
@@ -40,12 +69,22 @@ class Tile:
     layout: Layout = "ND"
     offset: Expr = 0
 
-    def cut(self, rows: Expr, cols: Expr) -> Tile:
-        return attrs.evolve(self, valid=(rows, cols))
+    @property
+    def kind(self) -> str:
+        """Its memory space with its layout, as the instruction table and the C++ templates name them."""
+        return _KINDS.get((self.buffer.space, self.layout)) or f"{self.layout}-in-{self.buffer.space}"
+
+    def cut(self, rows: Expr, cols: Expr) -> TileRef:
+        """The same tile with another valid part."""
+        return TileRef(self.buffer, self.dtype, self.rows, self.cols, (rows, cols), self.layout, self.offset)
+
+    def moved(self, buffer: Buffer) -> TileRef:
+        """The same tile in another buffer."""
+        return TileRef(buffer, self.dtype, self.rows, self.cols, self.valid, self.layout, self.offset)
 
 
 @attrs.frozen
-class Region:
+class GlobalRef:
     """Rows of global memory, `pitch` elements apart, from `offset` elements into the kernel's nth tensor."""
 
     tensor: int
@@ -54,43 +93,47 @@ class Region:
     pitch: Expr = 1
 
 
-Operand: TypeAlias = Tile | Region | Expr
+Operand: TypeAlias = TileRef | GlobalRef | Expr
+Destination: TypeAlias = TileRef | GlobalRef | Var | None
 
 
 @attrs.frozen(eq=False)
 class Instruction:
-    """The lower-case names are not the ISA's: they are the scalar unit's work, or several transfers."""
+    """One use of a row of the instruction table. `isa.table.instruction` finds the row."""
 
-    name: str
-    target: Tile | Region | Var | None
+    opcode: Opcode
+    target: Destination
     sources: tuple[Operand, ...]
     span: Span | None
     mode: str = ""
-    scratch: Tile | None = None
+    scratch: TileRef | None = None
+    """A tile that it may overwrite."""
 
     @property
-    def tiles(self) -> list[Tile]:
-        return [item for item in (self.target, *self.sources, self.scratch) if isinstance(item, Tile)]
+    def name(self) -> str:
+        return self.opcode.name
 
     @property
     def pipe(self) -> str:
-        spaces = {tile.buffer.space for tile in self.tiles}
-        if self.name in ("TLOAD", "load_into") or (self.name == "TEXPANDS" and "Mat" in spaces):
-            return "MTE2"
-        if self.name.islower() or self.name == "TCI":
-            return "S"
-        if "Acc" in spaces:
-            return "M" if "Left" in spaces else "FIX"
-        return "MTE1" if "Mat" in spaces else "MTE3" if self.name == "TSTORE" else "V"
+        return self.opcode.pipe
+
+    @property
+    def tiles(self) -> list[TileRef]:
+        return [item for item in (self.target, *self.sources, self.scratch) if type(item) is TileRef]
 
     @property
     def core(self) -> Core | None:
-        """None if either can run it."""
-        return next(("aiv" if tile.buffer.space == "Vec" else "aic" for tile in self.tiles), None)
+        """The core that has its tiles. None if either can run it."""
+        tiles = self.tiles
+        if not tiles:
+            return None
+        return "aiv" if tiles[0].buffer.space == "Vec" else "aic"
 
 
 @attrs.frozen(eq=False)
 class Assign:
+    """Gives a variable a value. A variable may be assigned many times."""
+
     target: Var
     value: Expr
 
@@ -127,6 +170,8 @@ class While:
 
 @attrs.frozen(eq=False)
 class If:
+    """Run `then` if the condition is not 0, and else `otherwise`."""
+
     condition: Expr
     then: Code
     otherwise: Code = ()
@@ -143,7 +188,7 @@ class Flag:
 
 
 @attrs.frozen(eq=False)
-class Drain:
+class PipeBarrier:
     """The pipe, or "ALL", finishes its earlier work before it starts more."""
 
     pipe: str
@@ -163,14 +208,14 @@ class Signal:
 
 
 @attrs.frozen(eq=False)
-class Meet:
+class BlockBarrier:
     """Every working core of every block waits for the others, by the counter in the kernel's nth tensor."""
 
     tensor: int
     cores: Expr = 0
 
 
-Statement: TypeAlias = Instruction | Assign | Begin | Loop | While | If | Flag | Drain | Signal | Meet
+Statement: TypeAlias = Instruction | Assign | Begin | Loop | While | If | Flag | PipeBarrier | Signal | BlockBarrier
 Code: TypeAlias = tuple[Statement, ...]
 
 
@@ -187,42 +232,79 @@ class TensorParam:
 
 @attrs.frozen(eq=False)
 class ScalarParam:
+    """A scalar that the launch passes, and the variable that holds it."""
+
     variable: Var
     dtype: DataType
 
 
+PARTS = ("body", "cube", "vector", "spare")
+"""The fields of a kernel that hold code."""
+
+
 @attrs.frozen(eq=False)
-class Kernel:
-    """`vector` runs on a block's first vector lane. In a mixed kernel `spare` runs on the second, and only signals."""
+class Kernel(EmbeddedIR):
+    """A kernel's machine code. It is all in `body` until the cores are split.
+
+    Then `vector` runs on a block's first vector lane. In a mixed kernel `spare` runs on the second, and only signals.
+    """
 
     name: str
     tensors: tuple[TensorParam, ...]
     scalars: tuple[ScalarParam, ...]
     block: Var
     blocks: Var
+    body: Code = ()
     cube: Code = ()
     vector: Code = ()
     spare: Code = ()
     span: Span | None = None
+
+    @property
+    def code(self) -> Code:
+        """All its parts, one after the other."""
+        return (*self.body, *self.cube, *self.vector, *self.spare)
+
+    @property
+    def inputs(self) -> list[Var]:
+        """The variables that the launch gives values."""
+        of_tensors = [variable for tensor in self.tensors for variable in (*tensor.extents, *tensor.strides)]
+        return [self.block, self.blocks, *of_tensors, *(scalar.variable for scalar in self.scalars)]
+
+    def written_memories(self) -> set[int | None]:
+        """The `memory` of each tensor that it writes."""
+        targets = (instruction.target for instruction in instructions(self.code))
+        return {self.tensors[target.tensor].memory for target in targets if isinstance(target, GlobalRef)}
+
+    def as_text(self) -> str:
+        from .printer import text_of
+
+        return text_of(self)
 
 
 _BODIES = {Loop: ("body",), While: ("test", "body"), If: ("then", "otherwise")}
 
 
 def bodies(statement: Statement) -> list[Code]:
+    """The code that a loop or a branch holds."""
     return [getattr(statement, name) for name in _BODIES.get(type(statement), ())]
 
 
 def with_bodies(statement: Statement, change: Callable[[Code], Iterable[Statement]]) -> Statement:
-    changed = {name: tuple(change(getattr(statement, name))) for name in _BODIES.get(type(statement), ())}
-    return attrs.evolve(statement, **changed) if changed else statement  # type: ignore[arg-type]
+    """The statement with `change` applied to each of its bodies."""
+    if type(statement) not in _BODIES:
+        return statement
+    changed = {name: tuple(change(getattr(statement, name))) for name in _BODIES[type(statement)]}
+    return attrs.evolve(statement, **changed)  # type: ignore[arg-type]
 
 
 def walk(code: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement at any depth, each before its bodies."""
     for statement in code:
         yield statement
-        for body in bodies(statement):
-            yield from walk(body)
+        if type(statement) in _BODIES:
+            for body in bodies(statement):
+                yield from walk(body)
 
 
 def instructions(code: Iterable[Statement]) -> list[Instruction]:
@@ -230,9 +312,9 @@ def instructions(code: Iterable[Statement]) -> list[Instruction]:
 
 
 def _expressions(item: Operand | None) -> tuple[Expr, ...]:
-    if isinstance(item, Tile):
+    if isinstance(item, TileRef):
         return (*item.valid, item.offset)
-    if isinstance(item, Region):
+    if isinstance(item, GlobalRef):
         return item.offset, item.pitch
     return () if item is None else (item,)
 
@@ -249,6 +331,7 @@ def inputs(statement: Statement) -> list[Var]:
         read = (statement.start, statement.stop, statement.step)
     elif isinstance(statement, While | If):
         read = (statement.condition,)
-    elif isinstance(statement, Meet):
+    elif isinstance(statement, BlockBarrier):
         read = (statement.cores,)
-    return [variable for item in read for expr in _expressions(item) for variable in variables(expr)]
+    expressions = (expr for item in read for expr in _expressions(item) if type(expr) is not int)
+    return [variable for expr in expressions for variable in variables(expr)]

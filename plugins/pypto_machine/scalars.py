@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 
 from pypto.ops.primitives import arithmetic
-from pypto.ops.scalar_functions import COMPARISONS
+from pypto.ops.scalar_functions import COMPARISONS, SCALAR_FUNCTIONS
 from pypto_core import DataType
 
 
@@ -28,12 +28,12 @@ class Var:
 
     name: str
     is_float: bool = False
-    facts: Facts = attrs.field(default=Facts(), metadata={"stored": False})
+    facts: Facts = Facts()  # noqa: RUF009
 
 
 @attrs.frozen(cache_hash=True)
 class Calc:
-    """A function of `pl`'s scalar arithmetic, or the conversion to the dtype of that name."""
+    """A function of `SCALAR_FUNCTIONS`, or the conversion to the dtype of that name."""
 
     fn: str
     args: tuple[Expr, ...]
@@ -58,8 +58,13 @@ def is_float(expr: Expr) -> bool:
     if isinstance(expr, Calc):
         if is_conversion(expr.fn):
             return DataType[expr.fn].is_float
-        return expr.fn not in COMPARISONS and (expr.fn == "div" or any(map(is_float, expr.args)))
+        return expr.fn not in COMPARISONS and works_in_floats(expr.fn, expr.args)
     return expr.is_float if isinstance(expr, Var) else isinstance(expr, float)
+
+
+def works_in_floats(fn: str, args: Iterable[Expr]) -> bool:
+    """Whether a scalar function first makes these operands FP32."""
+    return SCALAR_FUNCTIONS[fn].on_integers is None or any(map(is_float, args))
 
 
 def evaluate(fn: str, args: tuple[Any, ...]) -> int | float:
@@ -107,9 +112,12 @@ def _combined(fn: str, a: Facts, b: Facts) -> Facts:
 
 def calc(fn: str, *args: Expr) -> Any:
     """`Calc`, or something simpler with the same value."""
-    if not any(isinstance(arg, Var | Calc) for arg in args) and not (fn in ("floordiv", "mod") and args[1] == 0):
-        return +evaluate(fn, args)
-    if len(args) == 2 and fn != "div" and not any(map(is_float, args)):
+    function = SCALAR_FUNCTIONS.get(fn)  # None for a conversion
+    is_constant = not any(isinstance(arg, Var | Calc) for arg in args)
+    if is_constant and not (function and function.divides and args[1] == 0):
+        value = evaluate(fn, args)
+        return int(value) if isinstance(value, bool) else value
+    if len(args) == 2 and not works_in_floats(fn, args):
         simpler = _simplified(fn, *args)
         if simpler is not None:
             return simpler
@@ -119,7 +127,7 @@ def calc(fn: str, *args: Expr) -> Any:
 def _simplified(fn: str, a: Expr, b: Expr) -> Expr | None:
     x, y = facts(a), facts(b)
     same = a == b
-    if (fn in ("add", "sub") and b == 0) or (fn in ("mul", "floordiv") and b == 1):
+    if b == SCALAR_FUNCTIONS[fn].right_identity:
         return a
     if (fn == "add" and a == 0) or (fn == "mul" and a == 1):
         return b
@@ -156,6 +164,10 @@ def every(conditions: Iterable[Expr]) -> Any:
     if 0 in open_ones:
         return 0
     return functools.reduce(functools.partial(calc, "and"), open_ones) if open_ones else 1
+
+
+def is_not(condition: Expr) -> Any:
+    return calc("eq", condition, 0)
 
 
 def positive(*counts: Expr) -> Any:

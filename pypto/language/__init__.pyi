@@ -514,13 +514,13 @@ def pipeline(start: Any, stop: Any = ..., step: Any = ..., *, stage: int, init_v
     """`for i in pl.pipeline(..., stage=n)`: a loop that a chip runs with n buffers."""
 class _Prefetch:
     def async_prefetch(self, src: Any, ctx: Any) -> Any:
-        """Start to pull a tensor into the L2 cache, and give an event to wait for. No effect on a CPU."""
+        """Start to pull a tensor into the L2 cache, and give an event to wait for. No effect on any backend."""
     def make_context(self) -> Any:
-        """A handle for prefetches. No effect on a CPU."""
+        """A handle for prefetches. No effect on any backend."""
     def session(self, ctx: Any) -> Any:
-        """The handle under which a context's events are waited for. No effect on a CPU."""
+        """The handle under which a context's events are waited for. No effect on any backend."""
     def wait(self, event: Any, session_handle: Any) -> Any:
-        """Wait for a prefetch, and say that it is done. No effect on a CPU."""
+        """Wait for a prefetch, and say that it is done. No effect on any backend."""
 prefetch: _Prefetch
 prelu = _ops.prelu
 print = _ops.print
@@ -595,21 +595,21 @@ class _System(_Ops):
     def bar_v(self) -> Any:
         """Wait for this core's vector unit. No effect on a CPU."""
     def cacheinvalid(self, tensor: Any = ..., shapes: Any = ..., offsets: Any = ...) -> Any:
-        """Write back and drop cached global memory. No effect on a CPU."""
+        """Drop the cache line where a box starts, or with no arguments all cached global memory. No effect on a CPU."""
     def fence(self) -> Any:
         """Wait until this core's writes are visible. No effect on a CPU."""
     def set_ffts(self, workspace: Any) -> Any:
         """Name the memory through which the chip passes events. No effect on a CPU."""
     def sync_dst(self, *, set_pipe: Any, wait_pipe: Any, event_id: int) -> Any:
-        """Wait for a `sync_src`. No effect on a CPU."""
+        """Wait for a `sync_src`. No effect on any backend."""
     def sync_set(self, event_id: Any, *, pipe: Any, ffts_mode: Any = ..., core_type: Any = ...) -> Any:
         """Raise an event: for all blocks (`ffts_mode` 0), between the lanes (1), or between cube and lanes (2)."""
     def sync_src(self, *, set_pipe: Any, wait_pipe: Any, event_id: int) -> Any:
-        """Signal from one unit of this core to another. No effect on a CPU."""
+        """Signal from one unit of this core to another. No effect on any backend."""
     def sync_wait(self, event_id: Any, *, pipe: Any, core_type: Any = ...) -> Any:
         """Wait for an event. Within one kernel, its `sync_set` must come first in program order."""
     def syncall(self, *, core_type: Any = ..., mode: Any = ..., gm_workspace: Any = ..., used_cores: Any = ...) -> Any:
-        """Wait until every block of the task is here. The keywords say how the chip does that."""
+        """Wait until every block of the task is here. The keywords have no effect: each backend has one such barrier."""
     def task_dummy(self, *, deps: Any) -> Any:
         """A task that only waits for `deps`, so that one TaskId can stand for many."""
     def task_invalid(self) -> Any:

@@ -15,6 +15,7 @@ from pypto_core import (
     ArrayType,
     Block,
     DataType,
+    EmbeddedIR,
     Function,
     Op,
     ParamDirection,
@@ -101,6 +102,12 @@ class _FunctionPrinter:
             return f"[{self._list(arg)}]"
         if isinstance(arg, Mapping):
             return "{" + ", ".join(f"{name!r}: {self._text(item)}" for name, item in arg.items()) + "}"
+        if isinstance(arg, EmbeddedIR):
+            return self._text(arg.as_text())
+        if isinstance(arg, str) and arg.count("\n") > 1:
+            indent = "    " * self._depth
+            lines = "".join(f"{indent}    {line!r}\n" for line in arg.splitlines(keepends=True))
+            return f"(\n{lines}{indent})"
         if isinstance(arg, DataType):
             return f"pl.{arg.name}"
         if isinstance(arg, enum.Enum):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pypto_core import (
     DYNAMIC,
@@ -203,8 +203,8 @@ def literal_for(dtype: DataType, arg: Operand) -> Operand:
     return int(arg) if type(arg) is float and dtype.is_integer and arg.is_integer() and abs(arg) < 2.0**63 else arg
 
 
-def elementwise(fn: str, *args: Operand) -> Value:
-    """`prim.map_` on tiles, tensors and scalars of any rank and dtype.
+def elementwise(fn: str, *args: Operand, map_: Callable[..., Value] = prim.map_) -> Value:
+    """`prim.map_`, or another op like it, on tiles, tensors and scalars of any rank and dtype.
 
     On each axis the result has the box of the first operand that is not broadcast along it.
     """
@@ -216,7 +216,7 @@ def elementwise(fn: str, *args: Operand) -> Value:
     for arg, tile in tiles.items():
         assert isinstance(arg, Value)
         tile.name = tile.name or arg.name
-    result = prim.map_(fn, tuple(tiles.get(arg) or literal_for(dtype, arg) for arg in args))
+    result = map_(fn, tuple(tiles.get(arg) or literal_for(dtype, arg) for arg in args))
     box = [next(valid(t)[axis] for t in tiles.values() if t.shape[axis] == n) for axis, n in enumerate(result.shape)]
     return boxed(result, box)
 

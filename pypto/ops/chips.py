@@ -1,6 +1,6 @@
 """One description for each chip, and the platforms that name them.
 
-A new chip is one row here. If it has a new instruction set, `pypto_machine/isa.py` says what that takes.
+A new chip is one row here. If it has a new instruction set, `pypto_machine/isa/table.py` says what that takes.
 """
 
 from __future__ import annotations

@@ -11,9 +11,9 @@ import pypto
 import pypto.language as pl
 from pypto.ops.chips import CHIPS
 from pypto.runtime import RunConfig
-from pypto_chip import fitting, parameters
+from pypto_chip import addresses, fitting, parameters
 from pypto_chip.strided import Strided
-from pypto_machine import scalars, text
+from pypto_machine import scalars
 from pypto_machine.code import instructions
 from pypto_machine.scalars import Calc, Facts, Var
 
@@ -37,7 +37,8 @@ def usage(function, *args, **options):
 
 def planned(function, *args, chip="a2a3"):
     program, kernel = lowered(function, *args)
-    return fitting.fit(kernel, parameters.known(program)[kernel.name], CHIPS[chip])[0]
+    selected = fitting.fit(kernel, parameters.known(program)[kernel.name], CHIPS[chip]).kernel
+    return addresses.run(selected, CHIPS[chip])
 
 
 def line_of(words):
@@ -83,7 +84,7 @@ def test_an_overflow_names_each_live_tile_and_its_line():
     assert "196,608 bytes of Vec here, and a2a3 has 188,416" in str(caught.value)
     for name in ("first", "second", "third"):
         assert f"test_memory.py:{line_of(f'{name} = pl.')}: `{name}` holds 65,536 bytes" in str(caught.value)
-    assert planned(three_at_once, square(128), square(128), chip="a5").vector
+    assert planned(three_at_once, square(128), square(128), chip="a5").body
 
 
 def test_a_product_is_tiled_until_it_fits():
@@ -115,7 +116,7 @@ def test_a_fault_in_the_lowering_leaves_the_checker_working(monkeypatch):
             y[:, :] = pl.add(x[:, :], 1.0)
         return y
 
-    monkeypatch.setattr(fitting, "attempts", lambda *args: 1 / 0)
+    monkeypatch.setattr(fitting, "best_attempt", lambda *args: 1 / 0)
     with pytest.warns(pypto.PyptoWarning, match="could not be measured"):
         assert "memory" not in lowered(entry, square(16), square(16))[1].attributes
 
@@ -130,14 +131,22 @@ def test_a_pipeline_gets_as_many_buffers_as_fit(rows, buffers):
         return y
 
     kernel = planned(entry, *[np.zeros((1024, 256), np.float32)] * 2)
-    assert len({i.target.buffer.address for i in instructions(kernel.vector) if i.name == "TLOAD"}) == buffers
+    assert len({i.target.buffer.address for i in instructions(kernel.body) if i.name == "TLOAD"}) == buffers
 
 
-def test_machine_code_survives_its_text():
-    kernel = planned(three_at_once, square(16), square(16))
-    again = text.loads(text.dumps(kernel))
-    assert text.dumps(again) == text.dumps(kernel)
-    assert len({tile.buffer for i in instructions(again.vector) for tile in i.tiles}) == 3
+@pytest.mark.parametrize(("n", "is_reported"), [(128, False), (192, True)])
+def test_a_split_kernel_is_reported_only_if_half_of_it_does_not_fit(n, is_reported):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE, optimizations=[pl.split(pl.SplitMode.UP_DOWN)]):
+            a = pl.exp(x[:, :])
+            b = pl.sqrt(a)
+            y[:, :] = pl.add(pl.add(pl.mul(a, b), b), a)
+        return y
+
+    assert ("memory" in lowered(entry, square(n), square(n))[1].attributes) == is_reported
+    with pytest.raises(fitting.CapacityError, match=rf"(?s)needs {12 * n * n:,} bytes.*pl.split does not halve"):
+        planned(entry, square(n), square(n))
 
 
 shapes = st.lists(st.sampled_from([1, 2, 3, 4]), min_size=1, max_size=4)

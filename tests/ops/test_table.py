@@ -408,6 +408,7 @@ def program_of(section, only=None):
 _outputs = {}
 
 
+@pytest.mark.filterwarnings(r"ignore:pl\.(prefetch|system\.sync_src|system\.sync_dst) has no effect")
 @pytest.mark.parametrize(("section", "n"), CASES)
 def test_op_computes_what_maths_says(compute, backend, section, n):
     only = n if backend == "ascend" else None  # one op that the chip lacks would refuse its whole section

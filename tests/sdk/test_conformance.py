@@ -64,7 +64,6 @@ ASCEND_LACKS = {
     "every_narrow_result_is_rounded [ascend, tensormap]": "TADDS does not take BF16",
     "a_tile_keeps_its_value_when_its_source_is_written [ascend, tensormap]": "[aliased-arguments]",
     "overlapping_arguments_order_tasks [ascend, tensormap]": "[aliased-arguments]",
-    "a_division_by_zero_stops_the_run [ascend, tensormap]": "does not point at the line that fails",
     "a_kernel_prints [ascend, tensormap]": "pl.print has no effect on the chip",
     "the_members_of_a_group_share_a_pipe [ascend, tensormap]": "a Group whose kernels talk through pipes",
 }

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from pypto.ops import properties
 from pypto_core import Backend, ConfigError, Executable, Option, Program, Rule, Target, hookimpl
-from pypto_machine import KERNELS_PLANNED
+from pypto_machine import FLAGS_PLACED, KERNELS_PLANNED, WHOLE_OPS
 from pypto_tasks.options import DEVICE_ID
 
 PYPTO_API_VERSION = 1
 
 
 class AscendBackend(Backend):
+    """Writes C++ for the machine code that `pypto_chip` makes, and for the orchestration."""
+
     name = "ascend"
     requires = (
         properties.OUTLINED,
@@ -22,7 +24,9 @@ class AscendBackend(Backend):
         properties.SIMPLIFIED,
         properties.SELF_CONTAINED,
         KERNELS_PLANNED,
+        FLAGS_PLACED,
     )
+    whole_ops = WHOLE_OPS
     runs_on_host = False
 
     def build(self, program: Program, target: Target, directory: Path) -> None:

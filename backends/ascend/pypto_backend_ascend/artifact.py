@@ -37,7 +37,7 @@ class Param:
 
 
 @attrs.frozen
-class Kernel:
+class KernelFile:
     """One source file. Its id is its place in the manifest."""
 
     name: str
@@ -51,13 +51,15 @@ class Manifest:
     """What `ascend.json` holds: all that a run needs besides the sources."""
 
     params: list[Param]
-    kernels: list[Kernel]
+    kernels: list[KernelFile]
     checks: list[dict[str, Any]]
 
     @classmethod
     def read(cls, directory: Path) -> Manifest:
         data = json.loads((directory / MANIFEST).read_bytes())
-        return cls([Param(**row) for row in data["params"]], [Kernel(**row) for row in data["kernels"]], data["checks"])
+        return cls(
+            [Param(**row) for row in data["params"]], [KernelFile(**row) for row in data["kernels"]], data["checks"]
+        )
 
     def failure(self, code: int, detail: str) -> RunError | None:
         """The error behind a code that orchestration reported, if it is one of ours."""
@@ -98,12 +100,12 @@ def _placement(function: Function, ids: dict[str, int]) -> Placement:
 def write(program: Program, target: Target, directory: Path) -> None:
     limits.check_limits(program, target)
     params = _params(program.entry)
-    listed: list[Kernel] = []
+    listed: list[KernelFile] = []
 
     def add_kernel(name: str, core: str, text: str, signature: list[str]) -> int:
         source = f"kernels/{core}/{spelling.identifier(name, len(listed))}.cpp"
         _write(directory / source, _BF16_GUARD + text)
-        listed.append(Kernel(name, core, source, signature))
+        listed.append(KernelFile(name, core, source, signature))
         return len(listed) - 1
 
     placements = {}

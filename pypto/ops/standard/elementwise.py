@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from pypto_core import Composite, DataType, Operand, OperandError, Value, describe
+from pypto_core import Composite, DataType, Operand, OperandError, Value, composite, describe
 
 from .. import primitives as prim
 from .. import scalars
 from ..boxes import as_tile, boxed, chosen, comparison, converted, elementwise, origin, valid, within
-from ..kinds import Data, Scalar
+from ..kinds import Data, Scalar, Tile
 from ..rounding import ROUND_MODES, RoundMode
 from .catalog import family, standard
 
@@ -20,6 +20,16 @@ def _is_scalar(arg: Operand) -> bool:
 
 def _combine(fn: str, *args: Operand) -> Any:
     return scalars.apply(fn, *args) if all(map(_is_scalar, args)) else elementwise(fn, *args)
+
+
+@composite
+def precise_map(fn: str, args: tuple[Tile | Scalar, ...]) -> Value:
+    """`map`, where the program asks for high precision. The backend of a chip takes it whole."""
+    return prim.map_(fn, args)
+
+
+def _in_precision(high_precision: bool, fn: str, *args: Operand) -> Value:
+    return elementwise(fn, *args, map_=precise_map if high_precision else prim.map_)
 
 
 def _binary(name: str, fn: str, doc: str, also: str) -> Composite[..., Any]:
@@ -46,7 +56,9 @@ shr = _binary("shr", "shr", "Shift right, keeping the sign of a signed type.", "
 @standard(also="divs")
 def div(lhs: Data | Scalar, rhs: Data | Scalar, high_precision: bool = False) -> Any:
     """`lhs / rhs`. Integer tiles truncate, and give 0 where `rhs` is 0. A CPU always divides in high precision."""
-    return _combine("div", lhs, rhs)
+    if _is_scalar(lhs) and _is_scalar(rhs):
+        return scalars.apply("div", lhs, rhs)
+    return _in_precision(high_precision, "div", lhs, rhs)
 
 
 @standard()
@@ -79,7 +91,7 @@ def _floating(x: Value) -> Value:
 
 def _real_function(fn: str, doc: str) -> Composite[..., Value]:
     def op(input: Data, high_precision: bool = False) -> Value:
-        return elementwise(fn, _floating(input))
+        return _in_precision(high_precision, fn, _floating(input))
 
     return family(fn, doc, op)
 
@@ -94,14 +106,15 @@ sqrt = _real_function("sqrt", "The square root.")
 @standard()
 def recip(input: Data, high_precision: bool = False) -> Value:
     """`1 / input`."""
-    return elementwise("div", 1.0, _floating(input))
+    return _in_precision(high_precision, "div", 1.0, _floating(input))
 
 
 @standard(tmp="high_precision")
 def rsqrt(input: Data, high_precision: bool | Data | None = False) -> Value:
     """`1 / sqrt(input)`, computed in FP32. A scratch tile in place of `high_precision` asks for it too."""
     x = as_tile(_floating(input))
-    return converted(recip(sqrt(converted(x, DataType.FP32))), x.dtype)
+    is_precise = bool(high_precision)
+    return converted(recip(sqrt(converted(x, DataType.FP32), is_precise), is_precise), x.dtype)
 
 
 @standard()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pypto_core import DataType, Value
+from pypto_core import DataType, Value, composite
 
 from .. import primitives as prim
 from ..enums import PipeType
@@ -16,25 +16,31 @@ def _handle() -> Value:
 
 @standard("prefetch.make_context")
 def make_context() -> Value:
-    """A handle for prefetches. No effect on a CPU."""
+    """A handle for prefetches. No effect on any backend."""
     return _handle()
+
+
+@composite
+def start_prefetch() -> None:
+    """Marks the place of a prefetch, for a backend that takes it whole."""
 
 
 @standard("prefetch.async_prefetch")
 def async_prefetch(src: Tensor, ctx: Index) -> Value:
-    """Start to pull a tensor into the L2 cache, and give an event to wait for. No effect on a CPU."""
+    """Start to pull a tensor into the L2 cache, and give an event to wait for. No effect on any backend."""
+    start_prefetch()
     return _handle()
 
 
 @standard("prefetch.session")
 def session(ctx: Index) -> Value:
-    """The handle under which a context's events are waited for. No effect on a CPU."""
+    """The handle under which a context's events are waited for. No effect on any backend."""
     return _handle()
 
 
 @standard("prefetch.wait")
 def wait(event: Index, session_handle: Index) -> Value:
-    """Wait for a prefetch, and say that it is done. No effect on a CPU."""
+    """Wait for a prefetch, and say that it is done. No effect on any backend."""
     return prim.scalar_cast(True, DataType.BOOL)
 
 
@@ -45,17 +51,17 @@ def fence() -> None:
 
 @standard("system.cacheinvalid")
 def cacheinvalid(tensor: Tensor | None = None, shapes: Indices | None = None, offsets: Indices | None = None) -> None:
-    """Write back and drop cached global memory. No effect on a CPU."""
+    """Drop the cache line where a box starts, or with no arguments all cached global memory. No effect on a CPU."""
 
 
 @standard("system.sync_src")
 def sync_src(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> None:
-    """Signal from one unit of this core to another. No effect on a CPU."""
+    """Signal from one unit of this core to another. No effect on any backend."""
 
 
 @standard("system.sync_dst")
 def sync_dst(*, set_pipe: PipeType, wait_pipe: PipeType, event_id: int) -> None:
-    """Wait for a `sync_src`. No effect on a CPU."""
+    """Wait for a `sync_src`. No effect on any backend."""
 
 
 @standard("system.bar_v")

@@ -63,7 +63,7 @@ def syncall(
     gm_workspace: Tensor | None = None,
     used_cores: Index | None = None,
 ) -> None:
-    """Wait until every block of the task is here. The keywords say how the chip does that."""
+    """Wait until every block of the task is here. The keywords have no effect: each backend has one such barrier."""
     prim.barrier()
 
 

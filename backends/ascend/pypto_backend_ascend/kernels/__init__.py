@@ -1,16 +1,12 @@
-"""The kernel side: from planned machine code to synchronised, proven PTO-ISA C++."""
+"""The kernel side: machine code as PTO-ISA C++, or run in NumPy."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from pypto.ops.chips import CHIPS
 from pypto_core import Program, Target, Task
-from pypto_machine import MACHINE_CODE
-
-if TYPE_CHECKING:
-    from pypto_machine.code import Kernel
 
 
 class KernelSource(NamedTuple):
@@ -20,30 +16,19 @@ class KernelSource(NamedTuple):
     text: str
 
 
-def proven_kernel(program: Program, name: str, target: Target) -> Kernel:
-    """A kernel's machine code with its flags in place. Raises where the chip could not run it."""
-    from pypto_machine import text
-
-    from . import hazards, legality, sync
-
-    chip = CHIPS[target.chip]
-    kernel = text.loads(program.functions[name].attributes[MACHINE_CODE])
-    legality.check(kernel, chip)
-    kernel = sync.synchronised(kernel, chip)
-    hazards.check(kernel, chip)
-    return kernel
-
-
 def emit(program: Program, target: Target) -> dict[str, list[KernelSource]]:
     """The sources of each kernel, by the name that orchestration launches."""
+    from pypto_machine.attribute import kernels_of
+
     from . import cpp
 
-    names = [name for name, function in program.functions.items() if MACHINE_CODE in function.attributes]
-    return {name: cpp.sources(proven_kernel(program, name, target), target.chip) for name in names}
+    return {name: cpp.sources(kernel, CHIPS[target.chip]) for name, kernel in kernels_of(program).items()}
 
 
 def planned_kernel(program: Program, name: str, target: Target) -> Callable[[Task], None]:
     """Runs one task of a kernel on its planned addresses, in NumPy."""
+    from pypto_machine.attribute import machine_code
+
     from . import planned
 
-    return planned.Runner(proven_kernel(program, name, target), CHIPS[target.chip]).run
+    return planned.Runner(machine_code(program.functions[name]), CHIPS[target.chip]).run

@@ -10,8 +10,9 @@ from pathlib import PurePath
 
 import numpy as np
 
+from pypto.ops.scalar_functions import SCALAR_FUNCTIONS, c_definition
 from pypto_core import DataType, Span, UnsupportedError
-from pypto_machine.scalars import Calc, Expr, Var, is_conversion, is_float
+from pypto_machine.scalars import Calc, Expr, Var, facts, is_conversion, is_float, works_in_floats
 
 _TYPES = {
     DataType.FP32: "float",
@@ -21,25 +22,11 @@ _TYPES = {
     DataType.FP8E5M2: "float8_e5m2_t",
     DataType.BOOL: "uint8_t",
 }
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
-_INFIX |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_ON_INTEGERS = {
-    **{fn: f"({{}} {sign} {{}})" for fn, sign in (_INFIX | {"floordiv": "/", "mod": "%"}).items()},
-    "neg": "(-({}))",
-    "abs": "most({0}, -({0}))",
-    "min": "least({}, {})",
-    "max": "most({}, {})",
-    "shl": "shl({}, {})",
-    "shr": "shr({}, {})",
-}
-_ON_FLOATS = {
-    **{fn: f"({{}} {sign} {{}})" for fn, sign in (_INFIX | {"div": "/"}).items()},
-    "floordiv": "float_whole({} / {})",
-    "neg": "(-({}))",
-    "abs": "float_abs({})",
-    "min": "float_least({}, {})",
-    "max": "float_most({}, {})",
-}
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "/", "mod": "%"}
+"""C++'s own, which read better than a call, and stand for it wherever they mean the same."""
+_WITHOUT_LIBM = {"floordiv": "whole_part({} / {})", "abs": "magnitude({})"}
+"""What scalars.h has in place of the C library, for functions of floats."""
+_INT64_LIMIT = 1 << 63
 
 
 def c_type(dtype: DataType) -> str:
@@ -78,15 +65,30 @@ def number(value: int | float) -> str:
         single = np.float32(value)
     if math.isfinite(single):
         return f"{np.format_float_scientific(single, trim='0') if 'e' in str(single) else single!s}f"
-    return '__builtin_nanf("")' if math.isnan(single) else f"{'-' * (value < 0)}__builtin_inff()"
+    if math.isnan(single):
+        return '__builtin_nanf("")'
+    return "__builtin_inff()" if value > 0 else "-__builtin_inff()"
+
+
+def _operator(expr: Calc, on_floats: bool) -> str:
+    """The infix operator that computes this, or ""."""
+    function = SCALAR_FUNCTIONS[expr.fn]
+    if function.divides and (on_floats or facts(expr.args[1]).low <= 0):
+        return ""
+    return function.symbol or _OPERATORS.get(expr.fn, "")
 
 
 class Names:
-    """Each name ends in a number, so it is no keyword, and no macro of the vendor's."""
+    """The names of one C++ function, and its expressions.
+
+    Each name ends in a number, so it is no keyword, and no macro of the vendor's.
+    """
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self.variables: dict[Var, str] = {}
+        self.definitions: set[str] = set()
+        """Those of the scalar functions that its expressions call."""
 
     def new(self, wish: str) -> str:
         stem = "_".join(re.findall("[a-z0-9]+", wish.lower())).lstrip("0123456789_")[:40] or "t"
@@ -98,6 +100,14 @@ class Names:
         text = self.term(expr)
         return text[1:-1] if text[0] == "(" else text
 
+    def assigned(self, expr: Expr) -> str:
+        """The value of a variable. That may be the program's own arithmetic, which wraps; an address never does."""
+        if isinstance(expr, Calc) and expr.fn in ("add", "sub", "mul") and not is_float(expr):
+            low, high, _ = facts(expr)
+            if not -_INT64_LIMIT <= low <= high < _INT64_LIMIT:
+                return self._call(expr.fn, list(map(self.expression, expr.args)), on_floats=False)
+        return self.expression(expr)
+
     def term(self, expr: Expr) -> str:
         if isinstance(expr, Var):
             if expr not in self.variables:
@@ -107,13 +117,24 @@ class Names:
             return number(expr)
         if is_conversion(expr.fn):
             return self._converted(expr.args[0], DataType[expr.fn])
-        if expr.fn != "div" and not any(map(is_float, expr.args)):
-            return _ON_INTEGERS[expr.fn].format(*map(self.term, expr.args))
-        if expr.fn not in _ON_FLOATS:
-            raise UnsupportedError(
-                f"the chip's scalar unit has no `{expr.fn}` of floats", fix="compute it in orchestration"
-            )
-        return _ON_FLOATS[expr.fn].format(*(self._converted(arg, DataType.FP32) for arg in expr.args))
+        on_floats = works_in_floats(expr.fn, expr.args)
+        args = [self._converted(arg, DataType.FP32) if on_floats else self.term(arg) for arg in expr.args]
+        if operator := _operator(expr, on_floats):
+            return f"({args[0]} {operator} {args[1]})"
+        return self._call(expr.fn, args, on_floats=on_floats)
+
+    def _call(self, fn: str, args: list[str], *, on_floats: bool) -> str:
+        function = SCALAR_FUNCTIONS[fn]
+        form = function.on_floats if on_floats else function.on_integers
+        if form is None or form.needs_libm:
+            if fn not in _WITHOUT_LIBM:
+                raise UnsupportedError(
+                    f"the chip's scalar unit has no `{fn}` of floats", fix="compute it in orchestration"
+                )
+            return _WITHOUT_LIBM[fn].format(*args)
+        name = f"float_{fn}" if on_floats else f"int_{fn}"
+        self.definitions.add(c_definition(function, name, on_floats=on_floats))
+        return f"{name}({', '.join(args)})"
 
     def _converted(self, expr: Expr, dtype: DataType) -> str:
         if dtype is DataType.BOOL:

@@ -1,14 +1,16 @@
 """Kernels run on their planned addresses. With PYPTO_ASCEND_RUN=vendor, the same tests use the vendor's simulator."""
 
 import os
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pypto.runtime import RunConfig
-from pypto_backend_ascend import kernels
-from pypto_core import Target
-from pypto_core.plugins import installed
+from pypto_machine.attribute import kernels_of
+
+STAND_IN = Path(__file__).with_name("stand_in")
 
 
 @pytest.fixture(autouse=True)
@@ -26,20 +28,44 @@ def chip(request):
 
 
 @pytest.fixture
-def on_chip(chip):
-    """Run a jit function."""
-    return lambda function, *args: function(*args, config=RunConfig(backend="ascend", platform=f"{chip}sim"))
+def cpp_errors(chip):
+    """What g++ says of a kernel's C++, built for a core of the device against the stand-in."""
+
+    def check(text, core):
+        defines = [f"-DPTO_NPU_ARCH_{chip.upper()}", "-D__DAV_CUBE__" if core == "aic" else "-D__DAV_VEC__"]
+        language = ["-std=c++17", "-fconcepts"]  # only the stand-in uses concepts
+        flags = [*language, "-fsyntax-only", "-Wall", "-Werror", "-Wno-unused", f"-I{STAND_IN}", *defines]
+        return subprocess.run(["g++", *flags, "-xc++", "-"], input=text, capture_output=True, encoding="utf-8").stderr
+
+    return check
+
+
+@pytest.fixture
+def on_chip(chip, cpp_errors):
+    """Check a jit function's C++, run the function, and return that C++."""
+
+    def run(function, *args):
+        compiled = function.compile(*args, config=RunConfig(backend="ascend", platform=f"{chip}sim"))
+        files = {file: file.read_text("utf-8") for file in sorted(compiled.output_dir.glob("kernels/*/*.cpp"))}
+        assert files
+        for file, text in files.items():
+            errors = cpp_errors(text, file.parent.name)
+            assert not errors, errors
+        compiled(*args)
+        return "".join(text[text.index("PYPTO_INLINE void run") :] for text in files.values())
+
+    return run
 
 
 @pytest.fixture
 def machine_code(chip):
-    """The proven code of a jit function's only kernel."""
+    """The finished machine code of a jit function's only kernel."""
 
     def lower(function, *args):
-        program = function.lower(*args, config=RunConfig(backend="ascend", platform=f"{chip}sim"))
-        (name,) = (name for name, made in program.functions.items() if made.func_type.is_kernel)
-        target = Target(installed().backends["ascend"], installed().runtimes["tensormap"], chip)
-        return kernels.proven_kernel(program, name, target)
+        (kernel,) = kernels_of(
+            function.lower(*args, config=RunConfig(backend="ascend", platform=f"{chip}sim"))
+        ).values()
+        return kernel
 
     return lower
 

@@ -6,10 +6,8 @@ import pytest
 
 import pypto.language as pl
 from pypto.ops.chips import CHIPS
-from pypto_backend_ascend.kernels import hazards, legality
-from pypto_backend_ascend.kernels.hazards import ProofError
-from pypto_machine import code
-from pypto_machine.code import Drain, Flag, Instruction, Loop, Signal
+from pypto_machine import code, hazards
+from pypto_machine.code import Flag, Instruction, Loop, MachineCodeError, PipeBarrier, Signal
 
 CORE = pl.Level.CORE_GROUP
 
@@ -69,7 +67,7 @@ def test_no_flag_can_be_deleted(machine_code, chip, program):
     flags = statements(kernel, Flag)
     assert len(flags) >= 10
     for flag in flags:
-        with pytest.raises(ProofError):
+        with pytest.raises(MachineCodeError):
             hazards.check(edited(kernel, {flag: []}), CHIPS[chip])
 
 
@@ -81,14 +79,14 @@ def test_flags_that_still_pair_up_must_order_the_hazards(machine_code, chip, pro
     assert len(routes) >= 2
     for route in routes:
         without = {flag: [] for flag in statements(kernel, Flag) if (flag.source, flag.target) == route}
-        with pytest.raises(ProofError, match="may start before"):
+        with pytest.raises(MachineCodeError, match="may start before"):
             hazards.check(edited(kernel, without), CHIPS[chip])
 
 
 def test_a_hazard_between_iterations_is_found(machine_code, chip):
     kernel = machine_code(streaming, *ARGS)
     backward = {flag: [] for flag in statements(kernel, Flag) if flag.target == "MTE2"}
-    with pytest.raises(ProofError, match="TLOAD on MTE2 may start before"):
+    with pytest.raises(MachineCodeError, match="TLOAD on MTE2 may start before"):
         hazards.check(edited(kernel, backward), CHIPS[chip])
 
 
@@ -100,10 +98,10 @@ def test_only_a2a3_needs_barriers_within_the_vector_pipe(machine_code, chip):
         return y
 
     kernel = machine_code(entry, *ARGS)
-    drains = statements(kernel, Drain)
-    assert [drain.pipe for drain in drains] == (["V"] if chip == "a2a3" else [])
-    with pytest.raises(ProofError, match="TSQRT on V may start before TEXP"):
-        hazards.check(edited(kernel, dict.fromkeys(drains, ())), CHIPS["a2a3"])
+    barriers = statements(kernel, PipeBarrier)
+    assert [barrier.pipe for barrier in barriers] == (["V"] if chip == "a2a3" else [])
+    with pytest.raises(MachineCodeError, match="TSQRT on V may start before TEXP"):
+        hazards.check(edited(kernel, dict.fromkeys(barriers, ())), CHIPS["a2a3"])
 
 
 def test_a_slot_is_used_only_after_its_signal(machine_code, chip):
@@ -111,7 +109,7 @@ def test_a_slot_is_used_only_after_its_signal(machine_code, chip):
     waits = [s for loop in statements(kernel, Loop) for s in loop.body if isinstance(s, Signal) and not s.pipe]
     assert len(waits) == 4
     for wait in waits:
-        with pytest.raises(ProofError, match="the other core may own"):
+        with pytest.raises(MachineCodeError, match="the other core may own"):
             hazards.check(edited(kernel, {wait: []}), CHIPS[chip])
 
 
@@ -141,28 +139,3 @@ def test_more_open_hazards_than_event_ids(on_chip, machine_code, whole):
     assert {flag.event for flag in statements(machine_code(entry, x, y), Flag)} == set(range(8))
     on_chip(entry, x, y)
     np.testing.assert_array_equal(y, -x)
-
-
-@pytest.mark.parametrize(("address", "words"), [(16, "no multiple of 32"), (1 << 18, "does not lie within Vec")])
-def test_a_wrong_address_is_rejected(machine_code, chip, address, words):
-    kernel = machine_code(streaming, *ARGS)
-    statements(kernel, Instruction)[0].target.buffer.address = address
-    with pytest.raises(ProofError, match=words):
-        legality.check(kernel, CHIPS[chip])
-
-
-def test_a_wrong_layout_is_rejected(machine_code, chip):
-    kernel = machine_code(mixed, *ARGS)
-    product = next(i for i in statements(kernel, Instruction) if i.name == "TMATMUL")
-    swapped = attrs.evolve(product, sources=product.sources[::-1])
-    with pytest.raises(ProofError, match="Acc Right Left"):
-        legality.check(edited(kernel, {product: [swapped]}), CHIPS[chip])
-
-
-def test_a_move_between_two_shapes_is_rejected(machine_code, chip):
-    kernel = machine_code(streaming, *ARGS)
-    load = next(i for i in statements(kernel, Instruction) if i.name == "TLOAD")
-    narrow = attrs.evolve(load.target, cols=8, valid=(1, 8))
-    move = Instruction("TMOV", narrow, (load.target.cut(1, 8),), load.span)
-    with pytest.raises(ProofError, match="two shapes"):
-        legality.check(edited(kernel, {load: [move]}), CHIPS[chip])

@@ -40,7 +40,7 @@ template <typename Use> void for_each_count(Semaphore which, int lane, Use use) 
 #endif
 
 // A barrier across all blocks. The simulator's own does not wait.
-PYPTO_INLINE void meet(__gm__ int32_t *arrivals, int32_t cores) {
+PYPTO_INLINE void block_barrier(__gm__ int32_t *arrivals, int32_t cores) {
   pipe_barrier(PIPE_ALL);
 #ifdef __CPU_SIM
   std::atomic_ref<int32_t> count(*arrivals);

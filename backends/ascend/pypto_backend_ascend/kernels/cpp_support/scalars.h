@@ -1,12 +1,6 @@
 // Scalars are 64-bit integers or floats. An element is widened when it is read, and narrowed when it is written.
 
-PYPTO_INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-PYPTO_INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
-PYPTO_INLINE int64_t shl(int64_t a, int64_t b) { return uint64_t(b) < 64 ? uint64_t(a) << b : 0; }
-PYPTO_INLINE int64_t shr(int64_t a, int64_t b) { return a >> (uint64_t(b) < 64 ? b : 63); }
-PYPTO_INLINE float float_least(float a, float b) { return a < b || a != a ? a : b; }
-PYPTO_INLINE float float_most(float a, float b) { return a > b || a != a ? a : b; }
-PYPTO_INLINE float float_whole(float x) { return x > -0x1p23f && x < 0x1p23f ? float(int32_t(x)) : x; }
+PYPTO_INLINE float whole_part(float x) { return x > -0x1p23f && x < 0x1p23f ? float(int32_t(x)) : x; }
 
 template <typename To, typename From> PYPTO_INLINE To from_bits(From bits) {
   union Both {
@@ -18,7 +12,7 @@ template <typename To, typename From> PYPTO_INLINE To from_bits(From bits) {
   return both.to;
 }
 
-PYPTO_INLINE float float_abs(float x) { return from_bits<float>(from_bits<uint32_t>(x) & 0x7FFFFFFF); }
+PYPTO_INLINE float magnitude(float x) { return from_bits<float>(from_bits<uint32_t>(x) & 0x7FFFFFFF); }
 
 // NaN gives 0. The value saturates at 32 or 64 bits, and a narrower type keeps the low bits.
 template <typename T> PYPTO_INLINE int64_t truncated(float x) {

@@ -81,8 +81,9 @@ template <typename To, typename From, typename Indices>
 PYPTO_INLINE void sort_halves(To &to, From &from, Indices &indices) {
 #ifdef __CPU_SIM
   for (int col = 0; col < from.GetValidCol(); col += 32) {
+    const int left = from.GetValidCol() - col;
     TSort32<typename From::DType, To, From, Indices>(to.data() + 4 * col, from.data() + col, indices.data() + col,
-                                                     from.GetValidRow(), least(32, from.GetValidCol() - col));
+                                                     from.GetValidRow(), left < 32 ? left : 32);
   }
 #else
   TSORT32(to, from, indices);

@@ -1,28 +1,21 @@
-"""The memory planner: tiles share a buffer where one takes another's place, and addresses where they never meet."""
+"""Coalescing: tiles share a buffer where one takes another's place."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import attrs
-
-from pypto.ops.chips import BLOCK_BYTES, Chip
+from pypto.ops.chips import Chip
 from pypto_core import DataType, Span
-from pypto_machine.code import Begin, Buffer, Code, Instruction, Statement, Tile, walk, with_bodies
+from pypto_machine.code import Begin, Buffer, Code, Instruction, Statement, TileRef, walk, with_bodies
+from pypto_machine.isa import table
 
-from .liveness import Liveness, buffers_of, members
-
-_ELEMENTWISE = ("ADD", "SUB", "MUL", "DIV", "MAX", "MIN")
-# On A2/A3, TDIVS may put its scalar into the result before it reads the tile.
-_IN_PLACE = {f"T{fn}{form}" for fn in _ELEMENTWISE for form in ("", "S")} - {"TDIVS"}
-_IN_PLACE |= {f"T{line}EXPAND{fn}" for fn in _ELEMENTWISE for line in ("ROW", "COL")}
-_IN_PLACE |= {"TNEG", "TABS", "TSQRT", "TEXP", "TLOG", "TCVT"}
-_ALIGNMENT = {"Vec": BLOCK_BYTES, "Acc": 1024}
-_FRACTAL_BYTES = 512
+from .liveness import BufferLiveness, buffers_of, members
 
 
 class Usage(NamedTuple):
+    """How many bytes of one memory space a kernel needs at each instruction, and at its peak, which is at `span`."""
+
     space: str
     capacity: int
     peak: int
@@ -34,51 +27,48 @@ class Usage(NamedTuple):
 class NoCopy(Exception):
     """A tile is needed both before and after an update, in a space that has no instruction to copy it."""
 
-    def __init__(self, begin: Begin) -> None:
-        self.begin = begin
 
-
-def _may_overwrite(instruction: Instruction, source: Tile) -> bool:
+def _may_overwrite(instruction: Instruction, source: TileRef) -> bool:
     """Whether each element of the result depends only on the same element of this source."""
     target = instruction.target
-    if instruction.name not in _IN_PLACE or instruction.scratch:
+    if not instruction.opcode.in_place:
         return False
-    assert isinstance(target, Tile)
+    assert isinstance(target, TileRef)
     return _geometry(source) == _geometry(target) and target.offset == 0
 
 
-def _geometry(tile: Tile) -> tuple[object, ...]:
+def _geometry(tile: TileRef) -> tuple[object, ...]:
     return tile.rows, tile.cols, tile.valid, tile.layout, tile.offset, tile.dtype.get_byte(), tile.buffer.size
 
 
-def conflicts(code: Code, live: Liveness, *, in_place: bool) -> list[int]:
+def interference_of(code: Code, live: BufferLiveness, *, in_place: bool) -> list[int]:
     """For each buffer, those that it may not overlap. With `in_place`, a result may be exactly its dying source."""
-    rivals = [0] * len(live.buffers)
+    interference = [0] * len(live.buffers)
     for statement in walk(code):
         if isinstance(statement, Begin) and statement.source:
-            rivals[live.number[statement.buffer]] |= live.after[statement] & ~live.bits([statement.source])
+            interference[live.number[statement.buffer]] |= live.after[statement] & ~live.bits([statement.source])
         elif isinstance(statement, Instruction):
-            sources = [item for item in statement.sources if isinstance(item, Tile)]
+            sources = [item for item in statement.sources if isinstance(item, TileRef)]
             held = live.bits(t.buffer for t in sources if not (in_place and _may_overwrite(statement, t)))
-            written = [item.buffer for item in (statement.target, statement.scratch) if isinstance(item, Tile)]
+            written = [item.buffer for item in (statement.target, statement.scratch) if isinstance(item, TileRef)]
             for buffer in written:
-                rivals[live.number[buffer]] |= live.after[statement] | held | live.bits(written)
-    for n, bits in enumerate(rivals):
+                interference[live.number[buffer]] |= live.after[statement] | held | live.bits(written)
+    for n, bits in enumerate(interference):
         for other in members(bits):
-            rivals[other] |= 1 << n
-    return rivals
+            interference[other] |= 1 << n
+    return interference
 
 
 def renamed(code: Code, names: Mapping[Buffer, Buffer]) -> Code:
+    """The code with other buffers in place of these."""
+
     def operand(item: Any) -> Any:
-        return (
-            attrs.evolve(item, buffer=names[item.buffer]) if isinstance(item, Tile) and item.buffer in names else item
-        )
+        return item.moved(names[item.buffer]) if type(item) is TileRef and item.buffer in names else item
 
     def statement(old: Statement) -> Statement:
         if isinstance(old, Instruction):
             sources = tuple(map(operand, old.sources))
-            return attrs.evolve(old, target=operand(old.target), sources=sources, scratch=operand(old.scratch))
+            return Instruction(old.opcode, operand(old.target), sources, old.span, old.mode, operand(old.scratch))
         if isinstance(old, Begin):
             return Begin(names.get(old.buffer, old.buffer), old.source and names.get(old.source, old.source), old.span)
         return with_bodies(old, lambda body: renamed(body, names))
@@ -90,9 +80,9 @@ class Sharing:
     """Merges each copy with its source where it can, and then each elementwise result with an operand."""
 
     def __init__(self, code: Code) -> None:
-        self._code = code = Liveness(code).pruned(code)
-        self._live = live = Liveness(code)
-        self._rivals = conflicts(code, live, in_place=True)
+        self._code = code = BufferLiveness(code).pruned(code)
+        self._live = live = BufferLiveness(code)
+        self._interference = interference_of(code, live, in_place=True)
         self._leader = list(range(len(live.buffers)))
         self._group = [1 << n for n in self._leader]
         statements = list(walk(code))
@@ -100,10 +90,11 @@ class Sharing:
             if isinstance(statement, Begin) and statement.source:
                 self._merge(statement.source, statement.buffer)
         for statement in statements:
-            if isinstance(statement, Instruction) and isinstance(statement.target, Tile):
+            if isinstance(statement, Instruction) and isinstance(statement.target, TileRef):
                 for source in statement.sources:
-                    is_candidate = isinstance(source, Tile) and _may_overwrite(statement, source)
-                    if is_candidate and self._merge(source.buffer, statement.target.buffer):  # type: ignore[union-attr]
+                    if not (isinstance(source, TileRef) and _may_overwrite(statement, source)):
+                        continue
+                    if self._merge(source.buffer, statement.target.buffer):
                         break
 
     def _find(self, buffer: Buffer) -> int:
@@ -115,10 +106,10 @@ class Sharing:
     def _merge(self, a: Buffer, b: Buffer) -> bool:
         first, second = sorted((self._find(a), self._find(b)))
         if first != second:
-            if self._rivals[first] & self._group[second]:
+            if self._interference[first] & self._group[second]:
                 return False
             self._leader[second] = first
-            self._rivals[first] |= self._rivals[second]
+            self._interference[first] |= self._interference[second]
             self._group[first] |= self._group[second]
         return True
 
@@ -166,46 +157,8 @@ def _copies_made(code: Code) -> Code:
             made.append(with_bodies(statement, _copies_made))
         elif statement.source is not statement.buffer:
             if statement.buffer.space != "Vec":
-                raise NoCopy(statement)
+                raise NoCopy
             words = statement.buffer.size // 4
-            target, source = (Tile(buffer, DataType.INT32, 1, words, (1, words)) for buffer in buffers_of(statement))
-            made += [Begin(statement.buffer), Instruction("TMOV", target, (source,), statement.span)]
+            target, source = (TileRef(buffer, DataType.INT32, 1, words, (1, words)) for buffer in buffers_of(statement))
+            made += [Begin(statement.buffer), table.instruction("TMOV", target, (source,), statement.span)]
     return tuple(made)
-
-
-def place(code: Code, chip: Chip, apart: Iterable[tuple[Buffer, Iterable[Buffer]]] = ()) -> dict[str, int]:
-    """Give every buffer an address. Returns how much each space takes, which may be more than it has."""
-    live = Liveness(code)
-    rivals = conflicts(code, live, in_place=False)
-    for buffer, others in apart:
-        for other in others:
-            rivals[live.number[buffer]] |= 1 << live.number[other]
-            rivals[live.number[other]] |= 1 << live.number[buffer]
-    orders: list[Callable[[Buffer], Any]] = [
-        lambda buffer: -buffer.size,
-        lambda buffer: -sum(live.buffers[n].size for n in members(rivals[live.number[buffer]])),
-        lambda buffer: live.number[buffer],
-        lambda buffer: -rivals[live.number[buffer]].bit_count() * buffer.size,
-    ]
-    taken = {}
-    for space, capacity in chip.capacity.items():
-        buffers = [buffer for buffer in live.buffers if buffer.space == space]
-        for order in orders:
-            taken[space] = _first_fit(sorted(buffers, key=order), rivals, live, _ALIGNMENT.get(space, _FRACTAL_BYTES))
-            if taken[space] <= capacity:
-                break
-    return taken
-
-
-def _first_fit(buffers: list[Buffer], rivals: list[int], live: Liveness, alignment: int) -> int:
-    placed = 0
-    for buffer in buffers:
-        address = 0
-        near = (live.buffers[n] for n in members(rivals[live.number[buffer]] & placed))
-        for start, end in sorted((other.address, other.address + other.size) for other in near):
-            if address + buffer.size <= start:
-                break
-            address = max(address, -(-end // alignment) * alignment)
-        buffer.address = address
-        placed |= 1 << live.number[buffer]
-    return max((buffer.address + buffer.size for buffer in buffers), default=0)

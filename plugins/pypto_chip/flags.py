@@ -1,4 +1,4 @@
-"""Orders the pipes of a core, from the addresses that its instructions touch.
+"""PlaceFlags: orders the pipes of a core, from the addresses that its instructions touch.
 
 A flag is set right after the last instruction that another pipe must wait for, and awaited right before the first
 that needs it. Both ends stand in one block, in which a loop or a branch counts as one step, so they pair up on every
@@ -16,15 +16,15 @@ import attrs
 from pypto.ops.chips import Chip
 from pypto_machine.code import (
     Code,
-    Drain,
     Flag,
+    GlobalRef,
     If,
     Instruction,
     Kernel,
     Loop,
-    Region,
+    PipeBarrier,
     Statement,
-    Tile,
+    TileRef,
     While,
     instructions,
 )
@@ -35,6 +35,8 @@ Clock = dict[str, int]
 
 
 class _Step(NamedTuple):
+    """A statement of a block, with the flags inside it in place."""
+
     code: Code
     touched: dict[str, tuple[int, int]]
     """By pipe, the cells of memory that it reads and writes, as bits."""
@@ -43,6 +45,8 @@ class _Step(NamedTuple):
 
 
 class _Edge(NamedTuple):
+    """The pipe `target` must not start step `before` until `source` has finished step `after`."""
+
     source: str
     target: str
     after: int
@@ -58,11 +62,11 @@ class _Cells:
         self._cuts = sorted({(b.space, end) for b in buffers for end in (b.address, b.address + b.size)})
 
     def of(self, item: object) -> int:
-        if isinstance(item, Tile):
+        if isinstance(item, TileRef):
             buffer = item.buffer
             first, last = (bisect.bisect_left(self._cuts, (buffer.space, buffer.address + n)) for n in (0, buffer.size))
             return (1 << last) - (1 << first)
-        memory = self._kernel.tensors[item.tensor].memory if isinstance(item, Region) else None
+        memory = self._kernel.tensors[item.tensor].memory if isinstance(item, GlobalRef) else None
         return 0 if memory is None else 1 << len(self._cuts) + memory
 
     def touched(self, instruction: Instruction) -> tuple[int, int]:
@@ -104,17 +108,17 @@ def _edges(steps: list[_Step], chip: Chip, *, repeats: bool) -> list[_Edge]:
                 return n
         return -1
 
-    for now in range(count * (1 + repeats)):
+    for now in range(2 * count if repeats else count):
         place = now % count
         for edge in edges[place]:
             learn(edge.source, edge.target, edge.after + count)
         for target, (reads, writes) in steps[place].touched.items():
             sources = [pipe for pipe in visits if pipe != target or pipe not in chip.in_order_pipes]
             # The latest first, since waiting for that often implies the others.
-            while (found := max(((last_hazard(p, target, reads, writes), p) for p in sources), default=(-1, "")))[
-                0
-            ] >= 0:
-                after, source = found
+            while True:  # until no hazard is left
+                after, source = max(((last_hazard(p, target, reads, writes), p) for p in sources), default=(-1, ""))
+                if after < 0:
+                    break
                 edges[place].append(_Edge(source, target, after % count, place))
                 learn(source, target, now - 1 if source == target else after)
         for pipe in steps[place].touched:
@@ -141,7 +145,7 @@ class _Flags:
     def _place(self, edge: _Edge, brief: bool) -> None:
         source, target, after, before = edge
         if source == target:
-            self._before[before].append(Drain(source))
+            self._before[before].append(PipeBarrier(source))
             return
         # The vendor's instructions use flags to and from the scalar pipe inside, so none of ours may be open there.
         event = None if brief or "S" in (source, target) else self._free_event(edge)
@@ -150,7 +154,8 @@ class _Flags:
             self._before[before].append(flag)
         else:
             self._after[after].append(flag)
-            self.carried += [flag] * (after >= before)
+            if after >= before:
+                self.carried.append(flag)
         self._before[before].append(attrs.evolve(flag, action="wait"))
 
     def _free_event(self, edge: _Edge) -> int | None:
@@ -172,6 +177,8 @@ class _Flags:
 
 
 class _Synchroniser:
+    """Places the flags of one core, from the innermost block outward."""
+
     def __init__(self, kernel: Kernel, code: Code, chip: Chip) -> None:
         self._cells, self._chip = _Cells(kernel, code), chip
 
@@ -199,7 +206,7 @@ class _Synchroniser:
         return _Step((statement,), {}, {})
 
 
-def synchronised(kernel: Kernel, chip: Chip) -> Kernel:
+def run(kernel: Kernel, chip: Chip) -> Kernel:
     def ordered(code: Code) -> Code:
         return _Synchroniser(kernel, code, chip).block(code)[0].code
 

@@ -1,4 +1,4 @@
-"""The rule for replacing a part of a tile. It writes into a copy, which the planner drops where it can."""
+"""The rule for replacing a part of a tile. It writes into a copy, which `sharing` drops where it can."""
 
 from __future__ import annotations
 
@@ -8,24 +8,39 @@ from pypto.ops import primitives as prim
 from pypto_core import Op
 from pypto_machine.scalars import calc, dot, is_multiple
 
-from . import copies, cube, strided, tensors, vector
-from .homes import pair
-from .tiles import Rule, Tiles
-from .writer import no_instruction
+from .. import copies, cube, strided, tensors, vector
+from ..cube import pair
+from ..lowering import Lowering
+from ..selection import Origin, Selection
+from ..tiles import Tiles
+from ..writer import no_instruction
 
 
-def _insert(tiles: Tiles, op: Op) -> strided.Strided | None:
-    out, target, source = tiles.out, op["target"], op["source"]
-    offsets, wanted = tiles.scalar(op["offsets"]), tiles.scalar(op["extent"])
-    out.require_inside(target.name, offsets, target.shape, wanted)
-    room = [calc("sub", size, at) for size, at in zip(target.shape, offsets, strict=True)]
-    extent = [
-        n if size == 1 else out.let("extent", calc("min", n, left))
-        for n, size, left in zip(wanted, source.shape, room, strict=True)
-    ]
-    if tiles.homes.of(op.result) == "Mat":
+class _Insert(Selection):
+    """In Mat if the tile was created there, and else in Vec."""
+
+    def lower(self, kernel: Lowering, op: Op) -> strided.Strided | None:
+        out, tiles, target = kernel.out, kernel.tiles, op["target"]
+        offsets, wanted = tiles.scalar((op["offsets"], op["extent"]))
+        out.require_inside(target.name, offsets, target.shape, wanted)
+        room = [calc("sub", size, at) for size, at in zip(target.shape, offsets, strict=True)]
+        extent = [
+            n if size == 1 else out.let("extent", calc("min", n, left))
+            for n, size, left in zip(wanted, op["source"].shape, room, strict=True)
+        ]
+        if tiles.spaces.of(op.result) != "Mat":
+            return _insert_in_vec(tiles, op, extent)
         _insert_in_mat(tiles, op, (0, *offsets)[-2:], (1, *extent)[-2:])
         return None
+
+    def origin(self, op: Op) -> Origin:
+        source = op["source"].producer
+        return Origin(updates=op["target"], writes_transposed=bool(source and source.definition is prim.permute))
+
+
+def _insert_in_vec(tiles: Tiles, op: Op, extent: Any) -> strided.Strided:
+    out, target, source = tiles.out, op["target"], op["source"]
+    offsets, wanted = tiles.scalar((op["offsets"], op["extent"]))
     padding, number = tiles.constant(target), tiles.constant(source)
     if source.shape == target.shape and not any(op["offsets"]):
         if wanted == target.shape:
@@ -45,18 +60,18 @@ def _insert(tiles: Tiles, op: Op) -> strided.Strided | None:
 def _insert_in_mat(tiles: Tiles, op: Op, place: Any, extent: Any) -> None:
     out, source, shape = tiles.out, op["source"], pair(op["source"].shape)
     assert shape is not None
-    total, box = tiles.total(source), tiles.box(source)
+    product, box = tiles.product(source), tiles.box(source)
     box = box and box.reshaped(shape)
     tiles.matrices[op.result] = matrix = tiles.updatable_matrix(op["target"], op.result)
     is_aligned = all(is_multiple(n, cube.unit_of(source.dtype)) for n in (*place, *shape))
     if (
-        total
+        product
         and source.dtype.bits == 16
         and is_aligned
-        and extent == shape == cube.extent_of(total)
+        and extent == shape == cube.extent_of(product)
         and matrix.tile.layout == "NZ"
     ):
-        cube.insert(out, matrix, total, place)
+        cube.insert(out, matrix, product, place)
     elif box and cube.can_load_into(matrix, part := tensors.box_of(box.view, (0, 0), shape, extent), place):
         cube.load_into(out, matrix, part, place)
     else:
@@ -67,4 +82,4 @@ def _insert_in_mat(tiles: Tiles, op: Op, place: Any, extent: Any) -> None:
             cube.load_into(out, matrix, part, place)
 
 
-RULES: dict[object, Rule] = {prim.insert: _insert}
+RULES = [_Insert(prim.insert)]

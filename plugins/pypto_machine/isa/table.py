@@ -1,0 +1,248 @@
+"""The instruction table. `Opcode` explains the columns. The dtypes are those of PTO-ISA's device headers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from pypto.ops.chips import dtypes
+from pypto.ops.rounding import ROUND_MODES
+from pypto.ops.scalar_functions import COMPARISONS
+from pypto_core import DataType, Span
+
+from ..code import Destination, Instruction, MachineCodeError, Operand, TileRef
+from . import limits, meanings, spellings
+from .opcodes import Opcode, signature
+
+HIGH_PRECISION = "high_precision"
+"""The mode that asks for the more exact of two algorithms."""
+GATHER_PATTERNS = {(2, 0): "P0101", (2, 1): "P1010", (4, 0): "P0001", (4, 1): "P0010", (4, 2): "P0100", (4, 3): "P1000"}
+"""The mode of the TGATHER that takes every nth element, by n and the first."""
+
+Dtypes = dict[str, frozenset[DataType]]
+
+
+def _takes(everywhere: str, *, a5: str = "") -> Dtypes:
+    """The dtypes on every instruction set, and those that one has besides."""
+    return {"a2a3": dtypes(everywhere), "a5": dtypes(f"{everywhere} {a5}")}
+
+
+_FLOATS = "FP16 FP32"
+_NUMBERS = f"{_FLOATS} INT16 INT32"
+_WORDS = f"{_NUMBERS} BF16 UINT16 UINT32"
+_BYTES = "INT8 UINT8 BOOL"
+_LONGS = "INT64 UINT64 INDEX"
+_FP8 = "FP8E4M3FN FP8E5M2"
+_INTEGERS = "INT16 UINT16 INT32 UINT32"
+_STORED = f"{_WORDS} {_BYTES} {_LONGS}"
+
+_ADDED = _takes(_NUMBERS, a5=_STORED)
+_SCALED = _takes(_NUMBERS, a5=_WORDS)
+# A2/A3 takes integers in TDIVS and TREM too, but rounds them to floats on the way.
+_DIVIDED = _takes(_FLOATS, a5=f"{_INTEGERS} {_LONGS}")
+_REMAINDERS = _takes("FP32", a5=f"FP16 {_INTEGERS}")
+_BITS = _takes(f"{_INTEGERS} {_BYTES}")
+_SHIFTED = _takes(_INTEGERS, a5=_BYTES)
+_REALS = _takes(_FLOATS)
+_SPREAD = _takes(f"{_WORDS} {_BYTES}")
+_FILLED = _takes(f"{_WORDS} {_BYTES}", a5=_LONGS)
+_MOVED = _takes(_STORED, a5=_FP8)
+_MULTIPLIED = _takes(f"{_FLOATS} BF16 INT8", a5=_FP8)
+_SCALARS = _takes(_STORED)
+
+_UNARY = "Vec = Vec"
+_BINARY = "Vec = Vec Vec"
+_WITH_SCALAR = "Vec = Vec n"
+
+
+def _row(name: str, operands: str, pipe: str, takes: Dtypes, meaning: meanings.Meaning, **more: Any) -> Opcode:
+    return Opcode(name, tuple(operands.split(" | ")), pipe, takes, meaning, **more)
+
+
+def _elementwise(name: str, fn: str, operands: str, takes: Dtypes, *, in_place: bool, algorithm: str = "") -> Opcode:
+    modes = ("", HIGH_PRECISION) if algorithm else ("",)
+    spelling = spellings.plain if "scratch" in operands else spellings.elementwise(algorithm)
+    return _row(name, operands, "V", takes, meanings.elementwise(fn), spelling=spelling, modes=modes, in_place=in_place)
+
+
+def _elementwise_rows() -> Iterator[Opcode]:
+    for fn in ("add", "sub", "max", "min"):
+        yield _elementwise(f"T{fn.upper()}", fn, _BINARY, _ADDED, in_place=True)
+        yield _elementwise(f"T{fn.upper()}S", fn, _WITH_SCALAR, _ADDED, in_place=True)
+    yield _elementwise("TMUL", "mul", _BINARY, _takes(_NUMBERS, a5=f"{_WORDS} {_LONGS}"), in_place=True)
+    yield _elementwise("TMULS", "mul", _WITH_SCALAR, _SCALED, in_place=True)
+    yield _elementwise("TDIV", "div", _BINARY, _DIVIDED, in_place=True, algorithm="DivAlgorithm")
+    # On A2/A3, TDIVS may put its scalar into the result before it reads the tile.
+    yield _elementwise("TDIVS", "div", "Vec = Vec n | Vec = n Vec", _DIVIDED, in_place=False, algorithm="DivAlgorithm")
+    for line, operands in (("ROW", "Vec = Vec Column"), ("COL", _BINARY)):
+        for fn in ("add", "sub", "mul", "max", "min"):
+            yield _elementwise(f"T{line}EXPAND{fn.upper()}", fn, operands, _SCALED, in_place=True)
+        takes = _takes(_FLOATS, a5=_WORDS)
+        yield _elementwise(f"T{line}EXPANDDIV", "div", operands, takes, in_place=True, algorithm="DivAlgorithm")
+    for fn in ("and", "or", "shl", "shr"):
+        yield _elementwise(f"T{fn.upper()}", fn, _BINARY, _BITS, in_place=False)
+    yield _elementwise("TXOR", "xor", "Vec = Vec Vec scratch", _BITS, in_place=False)
+    yield _elementwise("TSHLS", "shl", _WITH_SCALAR, _SHIFTED, in_place=False)
+    yield _elementwise("TSHRS", "shr", _WITH_SCALAR, _SHIFTED, in_place=False)
+    yield _elementwise("TNOT", "not", _UNARY, _takes("INT16 UINT16", a5=f"{_INTEGERS} {_BYTES}"), in_place=False)
+    yield _elementwise("TREM", "rem", "Vec = Vec Vec scratch", _REMAINDERS, in_place=False)
+    yield _elementwise("TFMOD", "mod", _BINARY, _REMAINDERS, in_place=False)
+    yield _elementwise("TNEG", "neg", _UNARY, _SCALED, in_place=True)
+    yield _elementwise("TABS", "abs", _UNARY, _takes(_FLOATS, a5="INT8 INT16 INT32"), in_place=True)
+    yield _elementwise("TSQRT", "sqrt", _UNARY, _REALS, in_place=True, algorithm="SqrtAlgorithm")
+    yield _elementwise("TEXP", "exp", _UNARY, _REALS, in_place=True, algorithm="ExpAlgorithm")
+    yield _elementwise("TLOG", "log", _UNARY, _REALS, in_place=True, algorithm="LogAlgorithm")
+
+
+def _reduction_rows() -> Iterator[Opcode]:
+    for fn in ("sum", "prod", "max", "min"):
+        yield _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", _takes(_NUMBERS), meanings.reduction(fn, 1))
+        takes = _takes(_NUMBERS, a5=f"{_WORDS} {_BYTES}")
+        yield _row(f"TCOL{fn.upper()}", _UNARY, "V", takes, meanings.reduction(fn, 0))
+    for fn in ("argmax", "argmin"):
+        yield _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", _REALS, meanings.reduction(fn, 1))
+        yield _row(f"TCOL{fn.upper()}", "Vec = Vec scratch", "V", _REALS, meanings.reduction(fn, 0))
+
+
+_CONVERSION: dict[str, Any] = {"spelling": spellings.convert, "limits": (limits.ONE_HOP,), "modes": ROUND_MODES}
+_OTHER_VECTOR_ROWS = (
+    _row("TROWEXPAND", "Vec = Column", "V", _SPREAD, meanings.broadcast),
+    _row("TCOLEXPAND", _UNARY, "V", _SPREAD, meanings.broadcast),
+    _row("TTRANS", "Vec = Vec scratch", "V", _SPREAD, meanings.transpose),
+    _row("TEXPANDS", "Vec = n", "V", _FILLED, meanings.fill, spelling=spellings.elementwise()),
+    _row("TMOV", _UNARY, "V", _MOVED, meanings.move, limits=(limits.ONE_SHAPE,)),
+    _row("TCVT", _UNARY, "V", _MOVED, meanings.convert, in_place=True, **_CONVERSION),
+    _row("TCVT", "Vec = Vec scratch", "V", _MOVED, meanings.convert, **_CONVERSION),
+    _row(
+        "TCMP",
+        _BINARY,
+        "V",
+        _takes(f"{_FLOATS} INT32", a5=f"{_WORDS} {_BYTES}"),
+        meanings.compare,
+        spelling=spellings.compare,
+        modes=tuple(name.upper() for name in COMPARISONS),
+    ),
+    _row("TSEL", "Vec = Vec Vec Vec scratch", "V", _takes(_WORDS, a5=_BYTES), meanings.select, typed_operand=1),
+    _row(
+        "TFILLPAD_INPLACE",
+        _UNARY,
+        "V",
+        _takes(_WORDS),
+        meanings.pad,
+        spelling=spellings.pad,
+        modes=(*meanings.PADDING,),
+    ),
+    _row("TGATHER", "Vec = Vec Vec scratch | Vec = Vec Vec Vec", "V", _takes(_WORDS), meanings.gather),
+    _row(
+        "TGATHER",
+        _UNARY,
+        "V",
+        _takes(_WORDS),
+        meanings.gather_by_pattern,
+        spelling=spellings.gather_by_pattern,
+        modes=tuple(GATHER_PATTERNS.values()),
+    ),
+    _row("TSORT32", _BINARY, "V", _REALS, meanings.sort, spelling=spellings.sort),
+    _row("TMRGSORT", _WITH_SCALAR, "V", _REALS, meanings.merge_runs),
+    _row(
+        "TMRGSORT",
+        "Vec = Vec Vec scratch | Vec = Vec Vec Vec scratch | Vec = Vec Vec Vec Vec scratch",
+        "V",
+        _REALS,
+        meanings.merge_lists,
+        spelling=spellings.merge_lists,
+    ),
+)
+
+_LOAD: dict[str, Any] = {"spelling": spellings.load, "may_be_empty": True}
+_STORE: dict[str, Any] = {"spelling": spellings.store, "may_be_empty": True, "modes": ("", "add")}
+_TRANSFER_ROWS = (
+    _row("TLOAD", "Vec = Global", "MTE2", _MOVED, meanings.load, limits=(limits.TRANSFER_ROWS,), **_LOAD),
+    _row("TLOAD", "Mat = Global", "MTE2", _MOVED, meanings.load, **_LOAD),
+    _row("load_into", "Mat = Global n n n n", "MTE2", _MOVED, meanings.load_into, spelling=spellings.load_into),
+    _row(
+        "TSTORE",
+        "Global = Vec",
+        "MTE3",
+        _MOVED,
+        meanings.store,
+        limits=(limits.ATOMIC_DTYPE, limits.TRANSFER_ROWS),
+        **_STORE,
+    ),
+    _row(
+        "TSTORE",
+        "Global = Acc",
+        "FIX",
+        _MOVED,
+        meanings.store,
+        limits=(limits.ATOMIC_DTYPE, limits.OUT_OF_ACC),
+        **_STORE,
+    ),
+)
+
+_CUBE_ROWS = (
+    _row("TEXPANDS", "Mat = n", "MTE2", _FILLED, meanings.fill, spelling=spellings.elementwise()),
+    _row(
+        "TEXTRACT",
+        "Left = Mat n n | Left = MatT n n | Right = Mat n n | Right = MatT n n",
+        "MTE1",
+        _MULTIPLIED,
+        meanings.extract,
+        limits=(limits.WHOLE_FRACTALS,),
+    ),
+    _row("TMATMUL", "Acc = Left Right", "M", _MULTIPLIED, meanings.product, limits=(limits.PRODUCT_SHAPES,)),
+    _row(
+        "TMATMUL_ACC",
+        "Acc = Acc Left Right",
+        "M",
+        _MULTIPLIED,
+        meanings.product,
+        limits=(limits.PRODUCT_SHAPES,),
+        typed_operand=1,
+    ),
+    _row("TINSERT", "Mat = Acc n n", "FIX", _takes("FP32"), meanings.insert, limits=(limits.OUT_OF_ACC,)),
+)
+
+_CACHE: dict[str, Any] = {
+    "takes": _takes(" ".join(DataType.__members__)),
+    "meaning": meanings.nothing,
+    "on_both_cores": True,
+}
+_SCALAR_ROWS = (
+    _row("TCI", "Vec = n", "S", _takes(_INTEGERS), meanings.count_up, spelling=spellings.count_up),
+    _row("get", "n = Vec n", "S", _SCALARS, meanings.get, spelling=spellings.get),
+    _row("set", "Vec = n n", "S", _SCALARS, meanings.set_, spelling=spellings.set_),
+    _row("copy_elements", "Vec = Vec n n n n n n n n", "S", _MOVED, meanings.copy_elements),
+    _row("read", "n = Global", "S", _SCALARS, meanings.read, spelling=spellings.read, on_both_cores=True),
+    _row("write", "Global = n", "S", _SCALARS, meanings.write, spelling=spellings.write),
+    _row("require", "none = n", "S", _SCALARS, meanings.require, spelling=spellings.require, modes=None),
+    _row("fence", "none =", "S", spelling=spellings.fixed("dsb(DSB_DDR)"), **_CACHE),
+    _row("invalidate", "none = Global", "S", spelling=spellings.invalidate_line, **_CACHE),
+    _row(
+        "invalidate",
+        "none =",
+        "S",
+        spelling=spellings.fixed("dcci((__gm__ void *)0, cache_line_t::ENTIRE_DATA_CACHE)"),
+        **_CACHE,
+    ),
+)
+
+OPCODES = (*_elementwise_rows(), *_reduction_rows(), *_OTHER_VECTOR_ROWS, *_TRANSFER_ROWS, *_CUBE_ROWS, *_SCALAR_ROWS)
+"""Every row."""
+
+_BY_FORM = {(opcode.name, operands): opcode for opcode in OPCODES for operands in opcode.operands}
+
+
+def instruction(
+    name: str,
+    target: Destination,
+    sources: tuple[Operand, ...],
+    span: Span | None,
+    mode: str = "",
+    scratch: TileRef | None = None,
+) -> Instruction:
+    """An instruction, with the row that has this name and takes such operands."""
+    operands = signature(target, sources, scratch)
+    if (name, operands) not in _BY_FORM:
+        raise MachineCodeError(f"there is no instruction {name} for the operands ({operands})", span)
+    return Instruction(_BY_FORM[name, operands], target, sources, span, mode, scratch)
