@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from .generator import functions
-from .generator.vocabulary import INPUT_SHAPE, MOST_BLOCKS, SLOTS
+from .generator.vocabulary import CUBE_SHAPE, INPUT_SHAPE, MOST_BLOCKS, SLOTS, TALL_SHAPE
 from .stand_in import execution
 from .stand_in.scalars import Undecided
 
@@ -28,6 +28,8 @@ def _data(seed):
         "shorts": generator.integers(-400, 400, INPUT_SHAPE, np.int16),
         "chars": generator.integers(-128, 128, INPUT_SHAPE, np.int8),
         "pixels": generator.integers(0, 256, INPUT_SHAPE, np.uint8),
+        "tall": generator.integers(-99, 100, TALL_SHAPE).astype(np.float32),
+        "cube": generator.integers(-8, 9, CUBE_SHAPE).astype(np.float32),
         # Outputs do not start as zeros, so that storing a zero differs from storing nothing.
         "y": np.full(TILE_OUTPUT_SHAPE, 11, np.float32),
         "z": np.full(TILE_OUTPUT_SHAPE, 11, np.int32),

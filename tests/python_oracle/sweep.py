@@ -106,7 +106,7 @@ def show(seed, config):
         for name, result in case.expected.items():
             changed = np.asarray(result != arguments[name])
             if changed.any():
-                rows = np.flatnonzero(changed.any(axis=1)).tolist()
+                rows = np.flatnonzero(changed.reshape(len(changed), -1).any(axis=1)).tolist()
                 print(f"  {name}, rows {rows}: {result[rows].tolist()}")
     print(f"product: {outcome.verdict}: {outcome.cause}\n{textwrap.indent(outcome.detail, '  ')}\n")
 

@@ -193,7 +193,9 @@ ANYWHERE = {
 }
 IN_KERNEL = ANYWHERE | {simple.change_tile: 6, simple.alias_tile: 0.8, simple.store_to_input: 1.5}
 IN_ORCHESTRATION = ANYWHERE | {
-    simple.copy: 5,
+    simple.copy: 4,
+    simple.shift_tall_tensor: 1,
+    simple.copy_plane: 1,
     simple.take_view: 2,
     simple.create_buffer: 1,
     simple.call_for_effect: 2.5,

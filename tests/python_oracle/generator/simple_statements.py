@@ -1,7 +1,7 @@
 """Statements without a block. Each form takes a scope and gives lines, or None where it does not fit."""
 
 from . import scalars, tiles
-from .vocabulary import BUFFER, FLOAT, FLOAT_TILES, INT, KIND_OF, MOST_BLOCKS, OPTIONAL, PAIR, TILES, VIEW
+from .vocabulary import BUFFER, FLOAT, FLOAT_TILES, INT, KIND_OF, MOST_BLOCKS, OPTIONAL, PAIR, TALL_SHAPE, TILES, VIEW
 
 
 def output(scope, text, kind):
@@ -212,3 +212,19 @@ def copy(scope):
         return [f"{target}[:] = {source}"]
     to, start = scope.write(SUBSCRIPTS_OF_A_COPY)
     return [f"{target}[{to}] = {source}[{start}]"]
+
+
+def shift_tall_tensor(scope):
+    """A long copy within one tensor, up or down."""
+    rows = scope.between(15, TALL_SHAPE[0] - 8)
+    extent = f"{rows} + abs({scalars.int_atom(scope)}) % 4" if scope.chance(0.3) else rows
+    to, start = scalars.index(scope, 5), scalars.index(scope, 5)
+    return [f"tall[{to} : {to} + {extent}, :] = tall[{start} : {start} + {extent}, :]"]
+
+
+def copy_plane(scope):
+    """A copy between ranks, to or from one index of a middle axis."""
+    in_cube, in_matrix = scope.one_of(_rows_of_run_time_extent(scope), [":, :", ":, :"], ["1:4, :", "5:8, :"])
+    plane = f"cube[{in_cube.removesuffix(', :')}, {scalars.index(scope, 3)}, :]"
+    matrix = f"{tiles.float_tensor(scope)}[{in_matrix}]"
+    return [scope.one_of(f"{plane} = {matrix}", f"{matrix} = {plane}")]

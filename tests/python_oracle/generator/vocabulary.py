@@ -10,6 +10,8 @@ TILE_SHAPE = (2, 4)
 """Also the shape of a VIEW."""
 INPUT_SHAPE = (8, 4)
 """Also the shape of a BUFFER, a tensor that the body creates."""
+TALL_SHAPE, CUBE_SHAPE = (40, 4), (8, 3, 4)
+"""Of two tensors that only copies use. A compiler may split a tall copy into bands."""
 SLOTS, MOST_BLOCKS = 16, 3
 """An output has room for so many values, from each of so many SPMD blocks."""
 
@@ -30,7 +32,7 @@ NAMES = {
 KIND_OF = {name: kind for kind, names in NAMES.items() for name in names}
 
 INPUT_OF = {"FP32": "x", "FP16": "halves", "INT32": "n", "INT16": "shorts", "INT8": "chars", "UINT8": "pixels"}
-TENSORS = (*INPUT_OF.values(), "w", "y", "z", "out", "log")
+TENSORS = (*INPUT_OF.values(), "w", "tall", "cube", "y", "z", "out", "log")
 """`x` and `w` are read and written, and may overlap. Float tiles go to `y` and integer tiles to `z`. The scalars of
 kernels go to `out`, and those of orchestration to `log`."""
 SCALAR_PARAMETERS = {"count": "pl.Scalar[pl.INT32]", "gain": "pl.Scalar[pl.FP32]"}
