@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, get_args
 
 import attrs
 
 from pypto.ops.chips import Chip
-from pypto_core import UnsupportedError
+from pypto_core import UnsupportedError, warn
 from pypto_machine.code import (
     SLOTS,
     Assign,
@@ -54,16 +55,38 @@ def run(kernel: Kernel, chip: Chip) -> Kernel:
         return attrs.evolve(kernel, vector=_part(kernel, code, "aiv", 1))
     if "aiv" not in used and not any(isinstance(statement, Signal) for statement in walk(code)):
         return attrs.evolve(kernel, cube=_part(kernel, code, "aic", 1))
-    code = _Fences(kernel).block(code, set())
+    hints = set(filter(_is_hint, walk(code)))
+    code = _Handshakes(kernel).block(code, set())
     senders = sorted({statement.sender for statement in walk(code) if isinstance(statement, Signal)})
     # The receiver starts by freeing every slot, and the sender ends by taking them back, so no signal is left over.
     opening = (handshake(sender).free for sender in senders for _ in range(SLOTS))
     closing = (handshake(sender).await_free for sender in senders for _ in range(SLOTS))
     code = (*opening, *code, *closing)
     spare = _sliced(code, lambda statement: isinstance(statement, Signal) and statement.core == "aiv")
-    kernel = attrs.evolve(kernel, cube=_part(kernel, code, "aic", 2), vector=_part(kernel, code, "aiv", 2), spare=spare)
+    cube = _part(kernel, code, "aic", 2)
+    if _reads_vec(cube):
+        cube = _part(kernel, _without(code, hints), "aic", 2)
+        if not _reads_vec(cube):
+            cause = f"the fences and pipe barriers of `{kernel.name}` have no effect on the cube"
+            warn(f"{cause}: a number from a tile in the vector unit steers one of them", kernel.span)
+    kernel = attrs.evolve(kernel, cube=cube, vector=_part(kernel, code, "aiv", 2), spare=spare)
     _check_steering(kernel)
     return kernel
+
+
+def _is_hint(statement: Statement) -> bool:
+    """Whether it is one of the program's fences or pipe barriers, which change no value."""
+    if isinstance(statement, Instruction):
+        return statement.opcode.on_both_cores and statement.target is None
+    return isinstance(statement, PipeBarrier)
+
+
+def _without(code: Code, dropped: set[Statement]) -> Code:
+    return tuple(with_bodies(s, lambda body: _without(body, dropped)) for s in code if s not in dropped)
+
+
+def _reads_vec(code: Code) -> bool:
+    return any(instruction.core == "aiv" for instruction in instructions(code))
 
 
 def _check_steering(kernel: Kernel) -> None:
@@ -135,7 +158,7 @@ def _is_hazard(first: _Access, second: _Access) -> bool:
     return first.core != second.core and first.memory == second.memory and (first.writes or second.writes)
 
 
-class _Fences:
+class _Handshakes:
     """Where one core touches a tensor after the other, and either writes, the later waits for the earlier."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -143,7 +166,7 @@ class _Fences:
 
     def _accesses(self, code: Code) -> set[_Access]:
         found: set[_Access] = set()
-        for instruction in instructions(code):
+        for instruction in itertools.filterfalse(_is_hint, instructions(code)):
             for item in (instruction.target, *instruction.sources):
                 if isinstance(item, GlobalRef) and (memory := self._kernel.tensors[item.tensor].memory) is not None:
                     writes = item is instruction.target

@@ -63,6 +63,24 @@ def test_both_cores_of_a_mixed_kernel_fence(on_chip, whole):
     assert (cube.count("dsb(DSB_DDR)"), vector.count("dsb(DSB_DDR)")) == (1, 1)
 
 
+def test_a_fence_that_only_the_vector_core_can_steer_runs_there(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            t = pl.neg(pl.matmul(x, x))
+            y[:, :] = t
+            if pl.read(t, [0, 0]) > 0.0:
+                pl.system.cacheinvalid(y, [1, 1], [0, 0])
+                pl.system.fence()
+        return y
+
+    x, y = whole(16, 16), whole(16, 16)
+    with pytest.warns(pypto.PyptoWarning, match="no effect on the cube"):
+        cube, vector = on_chip(entry, x, y).split("void run")[1:]
+    assert_array_equal(y, -x @ x)
+    assert (cube.count("dsb(DSB_DDR)"), vector.count("dsb(DSB_DDR)")) == (0, 1)
+
+
 @composite
 def precise_and_fenced(x: Data) -> Value:
     hints.fence()

@@ -288,3 +288,21 @@ def test_tiles_of_any_width_are_joined(on_chip, whole, dtype):
     a, b, y = whole(4, 32, dtype=dtype, top=100), whole(4, 64, dtype=dtype, top=100), zeros(4, 96, dtype=dtype)
     on_chip(entry, a, b, y)
     assert_array_equal(y, np.hstack([a, b]))
+
+
+def test_remainders_bitwise_not_and_places_in_columns(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, n: pl.Tensor, rest: pl.Out[pl.Tensor], bits: pl.Out[pl.Tensor], at: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            rest[:, :] = pl.rem(x[:, :], 7.0)
+            bits[:, :] = pl.not_(n[:, :])
+            at[0:1, :] = pl.col_argmax(x[:, :])
+            at[1:2, :] = pl.col_argmin(x[:, :])
+        return rest, bits, at
+
+    x, n = whole(8, 16, top=99), whole(8, 16, dtype=np.int16)
+    rest, bits, at = zeros(8, 16), zeros(8, 16, dtype=np.int16), zeros(2, 16, dtype=np.int32)
+    on_chip(entry, x, n, rest, bits, at)
+    assert_array_equal(rest, x % 7)
+    assert_array_equal(bits, ~n)
+    assert_array_equal(at, [x.argmax(0), x.argmin(0)])
