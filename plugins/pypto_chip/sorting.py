@@ -83,6 +83,8 @@ def _is_standard_sort(op: Op) -> bool:
 
 
 class _Selector(Rewriter):
+    """Puts the chip's own composites in place of the standard sorts."""
+
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition is sorting.sort32:
             return [chip_sort32(op["src"], op["idx"])]

@@ -13,6 +13,7 @@ import numpy as np
 
 from pypto_core import (
     Array,
+    Composite,
     Error,
     FunctionType,
     Pass,
@@ -34,6 +35,7 @@ from ..host.compiled_program import CompiledProgram
 from ..host.config import Settings
 from ..host.interception import Interceptor
 from ..language import text
+from ..ops import properties
 
 TOLERANCE = 1e-4
 """Of a tensor's largest magnitude: a pass may reassociate sums. Narrow floats get one rounding step more."""
@@ -101,7 +103,11 @@ class _Judge:
 
     def _results(self, program: Program) -> list[Any]:
         target = self._target
-        rest = [step for step in self._finishing if not self._holding.issuperset(step.provides)]
+        holding = self._holding
+        ops = (op for function in program.functions.values() for op in function.body.walk())
+        if any(isinstance(op.definition, Composite) for op in ops):  # its own backend may take these whole
+            holding = holding - {properties.PRIMITIVE}
+        rest = [step for step in self._finishing if not holding.issuperset(step.provides)]
         if not self._optimises:
             rest = [step for step in rest if step.stage < Stage.OPTIMIZE]
             target = attrs.evolve(target, runtime=installed().runtimes["tensormap"])  # it needs no directions

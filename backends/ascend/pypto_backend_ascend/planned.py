@@ -12,8 +12,7 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Block, Executable, Program, Report, RunOptions, Session, Target, Task, warn
-from pypto_core.plugins import installed
+from pypto_core import Block, Executable, Program, Report, RunOptions, Session, Target, Task, installed, warn
 from pypto_tasks.options import DEVICE_ID
 
 from . import kernels

@@ -9,6 +9,7 @@ import pypto.language as pl
 from pypto.ops.kinds import Data
 from pypto.ops.standard import elementwise, hints
 from pypto.runtime import RunConfig
+from pypto.testing import blame
 from pypto_core import Composite, Value, composite
 
 CORE = pl.Level.CORE_GROUP
@@ -106,6 +107,21 @@ def test_high_precision_reaches_each_instruction(on_chip, whole, precise):
     for name in ("TEXP", "TLOG", "TSQRT", "TDIV", "TDIVS", "TROWEXPANDDIV", "TCOLEXPANDDIV"):
         asking = f"{name}<{algorithms.get(name, 'Div')}Algorithm::HIGH_PRECISION>"
         assert (asking in names, name in names) == (precise, not precise)
+
+
+def test_blame_judges_every_pass_of_a_kernel_with_hints(whole):
+    @pl.jit
+    def entry(x: pl.Tensor, n: pl.Tensor, y: pl.InOut[pl.Tensor]):
+        with pl.at(level=CORE):
+            t = pl.set_validshape(x[:, :], 8, pl.read(n, [0]))
+            pl.store(pl.exp(t, high_precision=True), [0, 0], y)
+            pl.system.fence()
+        return y
+
+    args = whole(8, 16), np.array([5], np.int32), whole(8, 16)
+    compiled = entry.compile(*args, config=RunConfig(backend="ascend"))
+    blame.blame_for_ir(compiled.program, compiled.settings)
+    assert blame.blame_for_results(compiled.program, compiled.settings, args) == []
 
 
 def test_hints_inside_a_composite_of_a_plugin_reach_the_code_too(on_chip, whole):
