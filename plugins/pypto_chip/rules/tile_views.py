@@ -46,7 +46,7 @@ class _Rearrangement(Selection):
 
 
 class _Move(_Rearrangement):
-    """Memory spaces follow use, so it only renames its tile."""
+    """Memory spaces follow use, so it only renames its tile. Simplify leaves none, but an expansion may."""
 
     def into_vec(self, tiles: Tiles, op: Op) -> Strided:
         return tiles.vector(op["x"])

@@ -74,6 +74,20 @@ def test_a_plugin_brings_the_rules_for_its_primitives(install, on_chip, whole):
     assert_array_equal(y, (x * x + 3) ** 2 + 3)
 
 
+def test_an_expansion_may_move_tiles_and_use_the_cube(install, on_chip, whole):
+    """Simplify removes every other move."""
+
+    def expand(x, by):
+        left, right = primitives.move(x, pl.MemorySpace.Left), primitives.move(pl.abs(x), pl.MemorySpace.Right)
+        return pl.add(primitives.move(pl.matmul(left, right), pl.MemorySpace.Vec), right)
+
+    install(Expansion(move, expand))
+    x, y = whole(16, 16, top=2), whole(16, 16)
+    on_chip(moving(), x, y)
+    once = x @ abs(x) + abs(x)
+    assert_array_equal(y, once @ abs(once) + abs(once))
+
+
 def refuse(x, by):
     raise UnsupportedError("not for this dtype")
 

@@ -1,4 +1,4 @@
-"""Views of tensors that a kernel takes itself, and the ops that only rename a value."""
+"""Views of tensors that a kernel takes itself."""
 
 import numpy as np
 import pytest
@@ -56,17 +56,3 @@ def test_a_branch_chooses_a_view(on_chip, whole, choice):
     x, y = whole(8, 16, top=99), np.ones((4, 16), np.float32)
     on_chip(entry, x, np.array([choice], np.int32), y)
     assert_array_equal(y, x[4:] if choice else 1)
-
-
-def test_a_moved_tile_serves_both_units(on_chip, whole):
-    @pl.jit
-    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
-        with pl.at(level=CORE):
-            left = pl.op.move(pl.op.move(x[:, :], pl.MemorySpace.Mat), pl.MemorySpace.Left)
-            right = pl.op.move(pl.abs(x[:, :]), pl.MemorySpace.Right)
-            y[:, :] = pl.add(pl.op.move(pl.matmul(left, right), pl.MemorySpace.Vec), right)
-        return y
-
-    x, y = whole(16, 16), whole(16, 16)
-    on_chip(entry, x, y)
-    assert_array_equal(y, x @ abs(x) + abs(x))
