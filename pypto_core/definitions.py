@@ -181,6 +181,9 @@ class Primitive(OpDef[P, R]):
         return Effects(reads, writes, aliases, self._ordered)
 
 
+UpdateKind = typing.Literal["statement", "part", "sum", "always"]
+
+
 class Composite(OpDef[P, R]):
     """An op written in terms of others. Its result types and effects are read off its expansion."""
 
@@ -192,12 +195,23 @@ class Composite(OpDef[P, R]):
         updates: str = "",
         in_orchestration: OpDef[..., Any] | None = None,
         synonyms: Mapping[str, str] | None = None,
+        update_kind: UpdateKind = "statement",
+        slices: tuple[str, ...] = (),
+        implied: tuple[str, ...] = (),
         strict: bool = False,
     ) -> None:
         super().__init__(function, name)
         self.strict = strict
         self.updates = updates
-        """The tile parameter whose variable takes the result, when a user calls it as a statement."""
+        """The tile parameter that takes the result, in place, when a user calls it as a statement."""
+        self.update_kind = update_kind
+        """When else it does: a "part" is also written by `t = op(t, ...)` on a function's parameter, a "sum" also
+        reaches the tile that its operand was sliced from, and "always" is in place wherever it stands."""
+        self.slices = slices
+        """For a slice: the parameter that it is taken from, and the one that holds its offsets."""
+        self.implied = implied
+        """Keywords that the surroundings fill in: "shape", "dtype" and "valid_shape" from the annotation of the
+        assignment, and "split" from the `split_aiv` region."""
         self.in_orchestration = in_orchestration
         """The op that this spelling means outside a kernel."""
         self.synonyms = synonyms or {}

@@ -62,6 +62,9 @@ class Pass:
     before: tuple[str, ...] = attrs.field(default=(), converter=_names)
     after: tuple[str, ...] = attrs.field(default=(), converter=_names)
     options: tuple[Option[Any], ...] = attrs.field(default=(), converter=tuple, kw_only=True)
+    needs_disjoint_arguments: bool = attrs.field(default=False, kw_only=True)
+    """Whether it takes for granted that no tensor argument that is written overlaps another. A call in which one
+    does runs a build without this pass."""
     chosen: tuple[tuple[str, Any], ...] = attrs.field(default=(), kw_only=True)
     """The options that `with_options` has set, by name."""
 

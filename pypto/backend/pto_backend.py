@@ -1,5 +1,5 @@
 """Kept for upstream's import path."""
 
-from ..language.parser.assembly import UnwrittenOutputError as PartialCodegenError
+from ..language.parser.functions import UnwrittenOutputError as PartialCodegenError
 
 __all__ = ["PartialCodegenError"]

@@ -47,6 +47,7 @@ class CompiledProgram:
         """The IR before any pass."""
         self.settings, self._target, self._config = settings, settings.target, _for_calls(config)
         self._signature = Signature(self.program.entry)
+        self._cautious_settings = settings.for_overlapping_arguments()
         self._lowered: Program | None = None
         self._directory: Path | None = None
         self._variants: dict[Settings, CompiledProgram] = {settings: self}
@@ -200,24 +201,28 @@ class CompiledProgram:
         config = self._config if given is None else checked_config(given)
         choices = Choices(config)
         settings = settings_for_call(config, choices, self.settings)
-        compiled = self
-        if settings != self.settings:
-            if settings not in self._variants:
-                self._variants[settings] = CompiledProgram(self.program, settings)
-            compiled = self._variants[settings]
+        compiled = self if settings == self.settings else self._variant(settings)
         if given is not None:
             compiled.write_outputs(config)
         return compiled, config, choices
+
+    def _variant(self, settings: Settings) -> CompiledProgram:
+        if settings not in self._variants:
+            self._variants[settings] = CompiledProgram(self.program, settings)
+        return self._variants[settings]
 
     def _execute(self, args: Sequence[Any], config: RunConfig, choices: Choices, report: bool) -> Report:
         bound, stand_ins = self._signature.bind(args)
         if config.codegen_only:
             return Report()
-        options = run_options(choices, self.settings, report=report)
+        compiled = self
+        if self._cautious_settings and self._signature.has_overlap(bound):
+            compiled = self._variant(self._cautious_settings)
+        options = run_options(choices, compiled.settings, report=report)
         try:
             if ACTIVE:
-                return ACTIVE[-1].run(self, lambda: self._executable(bound, options), bound)
-            return self._executable(bound, options)
+                return ACTIVE[-1].run(compiled, lambda: compiled._executable(bound, options), bound)
+            return compiled._executable(bound, options)
         finally:
             for original, dense in stand_ins:
                 original[...] = dense

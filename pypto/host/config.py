@@ -199,6 +199,11 @@ class Settings(NamedTuple):
         target = self.target
         return plan(installed(), {*target.backend.needs(target), *target.runtime.requires}, self.passes)
 
+    def for_overlapping_arguments(self) -> Settings | None:
+        """These settings without the passes that need disjoint arguments, or None if there are no such passes."""
+        kept = tuple(step for step in self.passes if not step.needs_disjoint_arguments)
+        return None if kept == self.passes else self._replace(passes=kept)
+
     def warnings_of(self, chosen: Values) -> tuple[str, ...]:
         """Says which of these options have no effect under these settings."""
         if not chosen:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -112,6 +113,12 @@ class Signature:
         dense, stand_ins = self._made_dense(bound, strided) if strided else (bound, [])
         return dense, [*stand_ins, *packed]
 
+    def has_overlap(self, bound: Sequence[Any]) -> bool:
+        """Whether a tensor that is written shares memory with another of these dense arguments."""
+        tensors = [(array, self.writes[n]) for n, array in enumerate(bound) if self.params[n].is_tensor]
+        pairs = itertools.combinations(tensors, 2)
+        return any(np.may_share_memory(a, b) for (a, writes_a), (b, writes_b) in pairs if writes_a or writes_b)
+
     def _made_dense(self, bound: list[Any], strided: list[int]) -> tuple[list[Any], list[tuple[Array, Array]]]:
         dense = list(bound)
         for n in strided:
@@ -134,7 +141,7 @@ class Signature:
         if n in self.fixed and repr(cast_number(self.fixed[n], param.dtype)) != repr(number):
             raise ArgumentError(
                 f"this program was compiled for {param.name}={self.fixed[n]}, and got {number}",
-                fix=f"compile it with {param.name}=pl.RUNTIME, or call the jit function itself",
+                fix="call the jit function itself, or make that parameter a pl.Scalar that no shape depends on",
             )
         return number
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import inspect
+import os
 import threading
+import weakref
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
 from pypto_core import Error, FunctionType, ParamDirection, Program, ProgramError
@@ -21,29 +23,51 @@ from ..host.tensors import ArgumentError
 from ..language.annotations import RUNTIME
 from ..language.parser.assembly import Assembly
 from ..language.parser.captures import Captures
+from ..language.parser.parameters import Constant, Known
 from ..language.source import Source
 from ..tracebacks import trimmed, user_facing
+from .builds import MAX_BUILDS, Build, Builds
+from .scalars import Names, Specializer, with_run_time
 from .specialize import OMITTED, entry_types
 
-_MAX_REMEMBERED_CALLS = 4096
+_FUNCTIONS: weakref.WeakSet[JITFunction] = weakref.WeakSet()
 
 
-def _outline(args: Sequence[Any]) -> Hashable:
+def _unlock_all() -> None:
+    """The thread that was compiling does not exist in a forked child."""
+    for function in _FUNCTIONS:
+        function._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_all)
+
+
+def _outline(args: Sequence[Any], run_time_places: frozenset[int]) -> Hashable:
     """What a call's specialisation depends on, cheaply. Other kinds of argument take the slow way every time."""
     parts: list[Any] = []
-    for arg in args:
+    for place, arg in enumerate(args):
         kind = type(arg)
         if kind is int or kind is float or kind is bool:
-            parts.append(repr(arg))
+            parts.append(None if place in run_time_places else repr(arg))
         elif (kind is np.ndarray or kind.__name__ in ("Tensor", "Parameter")) and (shape := arg.shape):
             parts += shape, arg.dtype
+        elif kind is str or (isinstance(arg, enum.Enum) and arg is not RUNTIME):
+            parts.append((arg,))
         else:
             return None
     return tuple(parts)
 
 
+class _KnownCall(NamedTuple):
+    """What a call with all its arguments in order has led to."""
+
+    build: Build
+    passed: list[int] | None
+    """The places of the arguments that the compiled program takes, if it does not take all."""
+
+
 class JITFunction:
-    """Parsed at first use, for the shapes, dtypes and scalar values of its arguments and the constants it names."""
+    """Parsed at first use, for the shapes and dtypes of its arguments, and the constants that it names."""
 
     is_pypto_function = True
 
@@ -51,10 +75,19 @@ class JITFunction:
         functools.update_wrapper(self, function)
         self.source = source
         self._function = function
-        self._cache: dict[Hashable, CompiledProgram] = {}
-        self._captures: dict[Hashable, Captures] = {}
-        self._recent: dict[Hashable, tuple[Hashable, CompiledProgram, Captures]] = {}
+        self._builds = Builds(source.name)
+        self._cache = self._builds.programs  # upstream's programs look into it, and clear it
+        self._recent: dict[Hashable, _KnownCall] = {}
+        self._needed: dict[Hashable, Names] = {}
+        """For each set of argument types and settings, the scalars whose values the body needs."""
+        self._ever_needed: Names = frozenset()
+        self._run_time_places: frozenset[int] = frozenset()
         self._lock = threading.RLock()
+        _FUNCTIONS.add(self)
+
+    def __reduce__(self) -> str:
+        """It is pickled by its name, as a function is."""
+        return str(self._function.__qualname__)
 
     def __repr__(self) -> str:
         return f"<jit {self.source.func_type.name} function {self.source.name}>"
@@ -81,53 +114,75 @@ class JITFunction:
             config = DEFAULT_CONFIG if config is None else checked_config(config)
             choices = Choices(config)
             settings = settings_of(config, choices)
-            call = None if keywords else _outline(args)
-            if known := self._recent.get((call, settings)):
-                key, compiled, captures = known
-                if self._cache.get(key) is compiled and captures.unchanged():
-                    compiled.write_outputs(config)
-                    return compiled.call(args, config, choices)
-            return self._first_call(args, keywords, config, settings, call)
+            known = None if keywords else self._recent.get((_outline(args, self._run_time_places), settings))
+            if known and self._builds.still_serves(known.build):
+                known.build.compiled.write_outputs(config)
+                passed = args if known.passed is None else [args[place] for place in known.passed]
+                return known.build.compiled.call(passed, config, choices)
+            return self._first_call(args, keywords, config, settings)
         except Error as error:
             raise trimmed(error) from error.__cause__
 
-    def _first_call(
-        self, args: Sequence[Any], keywords: dict[str, Any], config: RunConfig, settings: Settings, call: Hashable
-    ) -> Any:
+    def _first_call(self, args: Sequence[Any], keywords: dict[str, Any], config: RunConfig, settings: Settings) -> Any:
         assembly = Assembly()
         named = self._named(assembly, args, keywords)
         if any(item is RUNTIME for item in named.values()):
             raise ArgumentError("pl.RUNTIME is no value to run with", fix="give it to .compile(), and call the result")
-        key, compiled = self._compiled(assembly, named, config, settings)
-        given = [item for item in named.values() if item is not OMITTED]
-        omitted = [n for n, item in enumerate(named.values()) if item is OMITTED]
-        if omitted and omitted != compiled.output_indices:
-            missing = self.param_names[min(set(omitted) - set(compiled.output_indices) or omitted)]
+        known = entry_types(assembly, self.source, named)
+        build = self._built(assembly, known, config, settings)
+        passed = [name for name, what in known.items() if not isinstance(what, Constant) or what.type]
+        omitted = [n for n, name in enumerate(passed) if named[name] is OMITTED]
+        if omitted and omitted != build.compiled.output_indices:
+            missing = passed[min(set(omitted) - set(build.compiled.output_indices) or omitted)]
             raise ArgumentError(f"the argument `{missing}` is missing", fix="pass all of them, or all but every Out")
-        if call is not None and len(given) == len(args):
-            if len(self._recent) >= _MAX_REMEMBERED_CALLS:
+        if not keywords and len(args) == len(named):
+            self._remember(args, settings, _KnownCall(build, self._places(passed) if len(passed) < len(args) else None))
+        return build.compiled.call(
+            [named[name] for name in passed if named[name] is not OMITTED], config, Choices(config)
+        )
+
+    def _places(self, names: Sequence[str] | Names) -> list[int]:
+        return [place for place, name in enumerate(self.param_names) if name in names]
+
+    def _remember(self, args: Sequence[Any], settings: Settings, call: _KnownCall) -> None:
+        with self._lock:
+            outline = _outline(args, self._run_time_places)
+            if len(self._recent) >= MAX_BUILDS:
                 self._recent.clear()
-            self._recent[call, settings] = key, compiled, self._captures[key]
-        return compiled.call(given, config, Choices(config))
+            if outline is not None:
+                self._recent[outline, settings] = call
 
     @user_facing
     def compile(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:
-        """Compile for arguments like these. Fully annotated tensors may all be left out, and a scalar `pl.RUNTIME`."""
+        """Compile for arguments like these. If all are fully annotated, they may be left out."""
         assembly, config = Assembly(), checked_config(config)
-        _, compiled = self._compiled(assembly, self._named(assembly, args, keywords), config, settings_of(config))
-        return compiled.with_config(config)
+        known = entry_types(assembly, self.source, self._named(assembly, args, keywords))
+        return self._built(assembly, known, config, settings_of(config)).compiled.with_config(config)
 
     @user_facing
     def parse(self, *args: Any, **keywords: Any) -> Program:
         """The IR before any pass."""
-        assembly = Assembly()
-        return self._parsed(assembly, entry_types(assembly, self.source, self._named(assembly, args, keywords)))
+        return self._specializer(args, keywords).parse().program
 
     @user_facing
     def lower(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> Program:
         """The IR after the passes. Nothing is built or cached."""
-        settings = settings_of(checked_config(config))
-        return lowering.lower(lowering.runnable(self.parse(*args, **keywords)), settings)
+        lower = functools.cache(functools.partial(_lowered, settings=settings_of(checked_config(config))))
+        return lower(self._specializer(args, keywords).parse(accept=lower).program)
+
+    def _specializer(self, args: Sequence[Any], keywords: dict[str, Any]) -> Specializer:
+        assembly = Assembly()
+        known = entry_types(assembly, self.source, self._named(assembly, args, keywords))
+        return Specializer(self.source, known, self._scalars(assembly, known), assembly.captures)
+
+    def _scalars(self, assembly: Assembly, known: dict[str, Known]) -> Names:
+        """The parameters that are annotated as scalars, and have been given a value."""
+        annotations = assembly.annotations(self.source)
+        return frozenset(
+            name
+            for name, what in known.items()
+            if isinstance(what, Constant) and what.type and getattr(annotations[name], "dtype", None)
+        )
 
     def _named(self, assembly: Assembly, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
         source, names = self.source, self.param_names
@@ -162,20 +217,50 @@ class JITFunction:
         is_scalar = [not getattr(given.get(name), "shape", None) for name in outputs]
         return bool(required - given.keys()) or any(is_scalar) or len(given) < len(args) + len(keywords)
 
-    def _parsed(self, assembly: Assembly, known: dict[str, Any]) -> Program:
-        entry = attrs.evolve(assembly.parse(self.source, known).function, func_type=FunctionType.Orchestration)
-        assembly.functions[entry.name] = entry
-        return assembly.program(self.source.name, entry)
+    def _built(self, assembly: Assembly, known: dict[str, Known], config: RunConfig, settings: Settings) -> Build:
+        scalars = self._scalars(assembly, known)
+        types = (tuple(with_run_time(known, scalars).values()), settings)
+        with self._lock:
+            needed = self._needed.get(types, frozenset()) & scalars
+            build = self._builds.get((tuple(with_run_time(known, scalars - needed).values()), settings))
+            if build is not None:
+                build.compiled.write_outputs(config)
+                return build
+            compiled, needed = self._compiled(known, scalars, needed, assembly.captures, config, settings)
+            if len(self._needed) >= MAX_BUILDS:
+                self._needed.clear()
+            self._needed[types] = needed
+            self._ever_needed |= needed
+            places = frozenset(self._places(scalars - self._ever_needed))
+            if places != self._run_time_places:
+                self._recent, self._run_time_places = {}, places
+            known = with_run_time(known, scalars - needed)
+            build = Build((tuple(known.values()), settings), compiled, assembly.captures)
+            self._builds.add(build, known, self.source.span(self.source.tree))
+            return build
 
     def _compiled(
-        self, assembly: Assembly, named: dict[str, Any], config: RunConfig, settings: Settings
-    ) -> tuple[Hashable, CompiledProgram]:
-        known = entry_types(assembly, self.source, named)
-        key = (tuple(known.values()), settings)
-        with self._lock:
-            if key in self._cache and self._captures[key].unchanged():
-                self._cache[key].write_outputs(config)
-            else:
-                self._cache[key] = CompiledProgram(self._parsed(assembly, known), settings, config)
-                self._captures[key] = assembly.captures
-            return key, self._cache[key]
+        self,
+        known: dict[str, Known],
+        scalars: Names,
+        needed: Names,
+        captures: Captures,
+        config: RunConfig,
+        settings: Settings,
+    ) -> tuple[CompiledProgram, Names]:
+        specializer = Specializer(self.source, known, scalars, captures)
+        parsed = specializer.parse(needed)
+        try:
+            compiled = CompiledProgram(parsed.program, settings, config)
+        except Error:
+            if parsed.fixed == scalars:
+                raise
+            # A pass may need a value too, as one that records a Graph function does.
+            retried = specializer.parse(parsed.fixed, accept=functools.partial(_lowered, settings=settings))
+            parsed = specializer.parse(scalars) if retried.fixed == parsed.fixed else retried
+            compiled = CompiledProgram(parsed.program, settings, config)
+        return compiled, parsed.fixed
+
+
+def _lowered(program: Program, settings: Settings) -> Program:
+    return lowering.lower(lowering.runnable(program), settings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,22 +14,28 @@ from pypto_core import MAX_RANK, DataType, Error, ScalarType, TensorType, Type, 
 from ..host.signature import check_tensor, not_a_tensor, number_for
 from ..host.tensors import DTYPES, ArgumentError, as_array
 from ..language.annotations import RUNTIME, Annotation, DynVar
-from ..language.parser.assembly import Assembly, Constant
-from ..language.parser.desugar import spelling
+from ..language.parser.assembly import Assembly
+from ..language.parser.calls import binds_dynamic
+from ..language.parser.captures import as_constant
+from ..language.parser.items import wrapped
+from ..language.parser.parameters import Constant, Known
 from ..language.source import Source
 
 OMITTED: Any = object()
 Axes = dict[tuple[str, int], DynVar]
 
 
-def entry_types(assembly: Assembly, source: Source, args: dict[str, Any]) -> dict[str, Type | Constant]:
+def entry_types(assembly: Assembly, source: Source, args: dict[str, Any]) -> dict[str, Known]:
     """A tensor that is `OMITTED` takes its type from its annotation."""
     annotations = assembly.annotations(source)
     extents: dict[str, tuple[int, str]] = {}
     dynamic = _dynamic_axes(assembly, source, {})
-    known: dict[str, Type | Constant] = {}
+    known: dict[str, Known] = {}
     for name, item in args.items():
         annotation = annotations[name]
+        if annotation and annotation.is_constexpr:
+            known[name] = _constexpr(name, item)
+            continue
         array = as_array(item)
         if annotation.kind is ScalarType if annotation else array is None:
             known[name] = _scalar(name, annotation.dtype if annotation else None, item)
@@ -57,13 +64,30 @@ def _missing(name: str) -> ArgumentError:
     return ArgumentError(f"the argument `{name}` is missing", fix="pass it: its annotation does not tell all of it")
 
 
+def _constexpr(name: str, item: Any) -> Constant:
+    def is_plain(part: Any) -> bool:
+        if isinstance(part, tuple):
+            return all(map(is_plain, part))
+        return part is None or (isinstance(part, int | float | str | enum.Enum) and part is not RUNTIME)
+
+    if item is OMITTED:
+        raise _missing(name)
+    constant = as_constant(item)
+    if not is_plain(constant):
+        raise ArgumentError(
+            f"`{name}` is a pl.constexpr, and got a {type(item).__name__}",
+            fix="pass a number, a string, a dtype, an enum member, or a list of those",
+        )
+    return Constant(constant)
+
+
 def _scalar(name: str, dtype: DataType | None, item: Any) -> Type | Constant:
-    if item is RUNTIME and dtype:
+    if (item is RUNTIME or item is OMITTED) and dtype:
         return ScalarType(dtype)
     if item is OMITTED or item is RUNTIME:
         raise _missing(name)
     number = number_for(name, dtype, item)
-    return Constant(number, ScalarType(dtype) if dtype else type_of(number))
+    return Constant(wrapped(number) if dtype else number, ScalarType(dtype) if dtype else type_of(number))
 
 
 def _declared(annotation: Annotation | None, dynamic: dict[int, DynVar]) -> Type | None:
@@ -82,7 +106,7 @@ def _dynamic_axes(assembly: Assembly, source: Source, seen: dict[Source, Axes]) 
     found = seen[source] = {}
     for call in _calls(source.tree):
         try:
-            if spelling(call) == "bind_dynamic":
+            if binds_dynamic(call):
                 axis, symbol = (assembly.evaluate(source, arg) for arg in call.args)
                 if isinstance(symbol, DynVar):
                     found[ast.unparse(call.func.value), axis] = symbol  # type: ignore[attr-defined]

@@ -39,6 +39,7 @@ from .annotations import (
     Tile,
     TileView,
     Tuple,
+    constexpr,
     dynamic,
 )
 from .decorators import InlineFunction, function, inline, program
@@ -49,6 +50,7 @@ from .syntax import (
     cross_core_slot,
     dump_tag,
     func_attr,
+    graph,
     manual_scope,
     no_dep,
     parallel,
@@ -75,7 +77,7 @@ system = _namespaces.standard_namespace("system", {**_namespaces.TOP_LEVEL, "AUT
 array = _namespaces.standard_namespace("array", {})
 prefetch = _namespaces.standard_namespace("prefetch", {})
 optimizations = _namespaces.standard_namespace("optimizations", {"split": split, "cross_core_slot": cross_core_slot})
-op = _namespaces.registered_ops()
+op = _namespaces.REGISTERED_OPS
 auto_incore = _unsupported.Unsupported("pl.auto_incore", _unsupported.REMOVED)
 auto_chunk = _unsupported.Unsupported("pl.auto_chunk", _unsupported.REMOVED)
 incore = _unsupported.Unsupported("pl.incore", _unsupported.REMOVED)

@@ -101,6 +101,7 @@ class Annotation:
     ragged: bool = False
     memory: MemorySpace | None = None
     direction: ParamDirection = ParamDirection.In
+    is_constexpr: bool = False
 
     @property
     def type(self) -> Type | None:
@@ -120,9 +121,11 @@ def annotation_of(written: object) -> Annotation | None:
     """What an evaluated annotation says, or None if it is not one of ours."""
     if isinstance(written, DataType):
         return Annotation(ScalarType, (), written)
+    if written is constexpr:
+        return Annotation(ScalarType, is_constexpr=True)
     if isinstance(written, type) and issubclass(written, _Container):
         return Annotation(written.kind)
-    if written in (int, float, bool):
+    if isinstance(written, type) and written in (int, float, bool):
         return annotation_of({int: DataType.INDEX, float: DataType.FP32, bool: DataType.BOOL}[written])
     return written if isinstance(written, Annotation) else None
 
@@ -132,6 +135,8 @@ def _is_extent(n: object) -> bool:
 
 
 class _Container:
+    """A kind of type, which a subscript completes."""
+
     kind: ClassVar[type[Type]]
 
     def __class_getitem__(cls, parts: Any) -> Annotation:
@@ -193,7 +198,13 @@ class Scalar(_Container):
         return Annotation(ScalarType, (), dtype)
 
 
+class constexpr:
+    """A parameter whose value is parsed into the function: a number, a string, a dtype, an enum member or a list."""
+
+
 class _Direction:
+    """Gives a type a direction."""
+
     def __class_getitem__(cls, inner: Any) -> Any:
         annotation = annotation_of(inner)
         # What is not ours is kept, so that the error comes when the function is used, not when it is defined.

@@ -13,6 +13,8 @@ from ..ops.standard import SPELLINGS
 
 
 class Namespace:
+    """Ops by name, each looked up when it is first used."""
+
     def __init__(self, name: str, spellings: Callable[[], Mapping[str, Any]]) -> None:
         self._name, self._spellings = name, spellings
 
@@ -42,8 +44,7 @@ def spelt(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name.rpartition(".")[2]) else name
 
 
-def registered_ops() -> Namespace:
-    return Namespace("op", lambda: {spelt(name): op for name, op in _under("op", installed().ops).items()})
+REGISTERED_OPS = Namespace("op", lambda: {spelt(name): op for name, op in _under("op", installed().ops).items()})
 
 
 def public_names(module: Mapping[str, Any]) -> list[str]:

@@ -35,7 +35,7 @@ from ..ops import primitives as prim
 from ..ops.enums import MaskPattern, ScopeMode
 from ..ops.function_attributes import COMPILERS_OWN
 from .namespaces import spelt
-from .parser.expressions import SCALAR_OPERATORS
+from .parser.operators import SCALAR_OPERATORS
 
 FORMAT_VERSION = 2
 _HEADER = f"# pypto-ir {FORMAT_VERSION}\nimport pypto.language as pl\n\n"

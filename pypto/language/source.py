@@ -17,6 +17,7 @@ import attrs
 from pypto_core import FunctionType, ProgramError, Span
 
 from ..tracebacks import caller_span, users_frame
+from .definitions import read_definition
 
 Lookup = Callable[[str], Callable[[], Any] | None]
 """From a name to a function that reads its current value, or to None if it is not defined."""
@@ -24,6 +25,8 @@ Lookup = Callable[[str], Callable[[], Any] | None]
 
 @attrs.define(eq=False)
 class Source:
+    """One function of a program, before it is parsed."""
+
     name: str
     file: str
     read_tree: Callable[[], ast.FunctionDef]
@@ -83,42 +86,17 @@ def printed_format_of(text: str) -> int:
 
 def source_of(function: Any, **fields: Any) -> Source:
     """Call this while the function is being decorated: that is when the locals around it can be seen."""
-    function = inspect.unwrap(function) if callable(function) else function
+    wrappers: list[Any] = []
+    if callable(function):
+        function = inspect.unwrap(function, stop=wrappers.append)
     if not isinstance(function, types.FunctionType):
         raise ProgramError(f"{function!r} is not a function", caller_span(), fix="decorate a `def`")
     code = function.__code__
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, function.__globals__)
-    reader = functools.partial(_find_definition, lines, code)
+    reader = functools.partial(read_definition, lines, code, wrappers)
     fields["printed_format"] = printed_format_of(lines[0] if lines else "")
     return Source(function.__name__, code.co_filename, reader, _lookup_for(function), function=function, **fields)
-
-
-@functools.lru_cache(maxsize=32)
-def _definitions(text: str) -> dict[int, ast.FunctionDef]:
-    """Every `def` in a file, by the line of its first decorator."""
-    found: dict[int, ast.FunctionDef] = {}
-    pending: list[ast.AST] = [ast.parse(text)]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.FunctionDef):
-            found[min([node.lineno, *(item.lineno for item in node.decorator_list)])] = node
-        pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
-    return found
-
-
-def _find_definition(lines: list[str], code: types.CodeType) -> ast.FunctionDef:
-    try:
-        node = _definitions("".join(lines)).get(code.co_firstlineno)
-    except SyntaxError:
-        node = None
-    if node is None or node.name != code.co_name:
-        raise ProgramError(
-            f"the source of `{code.co_name}` cannot be read, or has changed since Python loaded it",
-            Span(code.co_filename, code.co_firstlineno),
-            fix="define it with `def` in a file or a notebook cell, or give its text to pl.parse",
-        )
-    return node
 
 
 def _lookup_for(function: types.FunctionType) -> Lookup:
@@ -137,9 +115,11 @@ def _lookup_for(function: types.FunctionType) -> Lookup:
         if name in cells:
             return functools.partial(getattr, cells[name], "cell_contents")
         is_global = name in in_body and name in function.__globals__
-        for table in ({} if is_global else around, function.__globals__, vars(builtins)):
+        for table in ({} if is_global else around, function.__globals__):
             if name in table:
                 return functools.partial(table.__getitem__, name)
+        if hasattr(builtins, name):  # which a global may come to hide
+            return functools.partial(function.__globals__.get, name, getattr(builtins, name))
         return None
 
     return lookup

@@ -121,6 +121,11 @@ def cluster(*, name_hint: str = "") -> None:
 
 
 @Keyword
+def graph(name: str) -> None:
+    """`with pl.graph("layer"):` records its body and replays it, as if that were a Graph function."""
+
+
+@Keyword
 def split_aiv(n: Literal[2], *, mode: SplitMode) -> None:
     """`for lane in pl.split_aiv(2, mode=...):` runs its body on both vector lanes."""
 

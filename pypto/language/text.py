@@ -15,9 +15,12 @@ from pypto_core import Builder, Error, Function, Program, ProgramError, Span
 
 from ..tracebacks import user_facing
 from . import decorators
+from .parser.arguments import keywords_of
 from .parser.assembly import Assembly
-from .parser.calls import TEXT_BUILTINS
-from .parser.scopes import Scopes
+from .parser.binding import bind
+from .parser.expressions import annotation
+from .parser.python_calls import TEXT_BUILTINS
+from .parser.state import Parser
 from .printer import FORMAT_VERSION
 from .source import Source, printed_format_of
 
@@ -40,8 +43,8 @@ class _Module:
         self.language = language
         self.names: dict[str, Any] = {**TEXT_BUILTINS, "pl": language}
         self.found: list[Function | Program] = []
-        self.reader = Scopes(self._source("<text>", None), Assembly().captures, Assembly())
-        self.reader.variables, self.reader.outputs = self.names, {}
+        self.reader = Parser(self._source("<text>", None), Assembly())
+        self.reader.variables.names = self.names
 
     def _source(self, name: str, tree: Any) -> Source:
         def lookup(name: str) -> Any:
@@ -63,7 +66,7 @@ class _Module:
                 self._import(node)
             elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
-                    self.reader.bind(target, self.reader.annotation(node.value))
+                    bind(self.reader, target, annotation(self.reader, node.value))
             elif isinstance(node, ast.FunctionDef):
                 self.names[node.name] = parsed = decorators.standalone(self._function(node))
                 self.found += [parsed] if isinstance(parsed, Function) else []
@@ -83,9 +86,10 @@ class _Module:
     def _decorator(self, node: ast.FunctionDef | ast.ClassDef, *allowed: Any) -> tuple[Any, dict[str, Any]]:
         if len(node.decorator_list) == 1:
             (written,) = node.decorator_list
-            decorator = self.reader.value(getattr(written, "func", written))
+            decorator = self.reader.evaluate(getattr(written, "func", written))
             if any(decorator is item for item in allowed):
-                return decorator, self.reader.keywords(written) if isinstance(written, ast.Call) else {}
+                options = keywords_of(self.reader, written) if isinstance(written, ast.Call) else {}
+                return decorator, {name: self.reader.lowered(item) for name, item in options.items()}
         raise ProgramError(
             f"`{node.name}` needs the decorator @pl.{allowed[0].__name__}", self.reader.source.span(node)
         )

@@ -94,11 +94,20 @@ def test_an_omitted_input_is_not_filled_by_an_output(rejected):
         scale(marks=zeros(1), y=zeros(), config=RunConfig(backend="sim"))  # <- here
 
 
-def test_a_compiled_program_refuses_another_value_of_a_fixed_scalar(config, rand, rejected):
+def test_a_compiled_program_takes_any_value_of_a_scalar(config, rand):
     x = rand(4, 8)
     assert_array_equal(scale.compile(by=pl.RUNTIME, config=config)(x, zeros(1), ctypes.c_int8(-5)), x * -5)
-    with rejected("compiled for by=2", "pl.RUNTIME"):
-        scale.compile(config=config)(x, zeros(1), 3)  # <- here
+    assert_array_equal(scale.compile(config=config)(x, zeros(1), 3), x * 3)
+
+
+def test_a_compiled_program_refuses_another_value_of_a_scalar_that_it_needed(config, rejected):
+    @pl.jit
+    def clear(y, rows: pl.Scalar[pl.INT32]):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            y[0:rows, :] = pl.full([rows, 8], pl.FP32, 0.0)
+
+    with rejected("compiled for rows=2", "call the jit function"):
+        clear.compile(zeros(), 2, config=config)(zeros(), 3)  # <- here
 
 
 @pytest.mark.parametrize(("option", "known"), [("backend", "sim"), ("runtime", "host-build-graph")])

@@ -9,17 +9,21 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
+import types
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from pypto_core import ProgramError
 
+from .. import syntax
+from ..namespaces import REGISTERED_OPS
 from ..source import Source
 
 N = TypeVar("N", bound=ast.AST)
 
 RESULT = "$result"
 _RETURNED = "$returned"
+_OUR_NAMES = (RESULT, _RETURNED, "$skip", "$stop", "$choice", "$$")
 
 
 def is_pinned(name: str) -> bool:
@@ -32,7 +36,7 @@ def is_exact(name: str) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    return name[0] in "%$"
+    return name.startswith(("%", "$"))
 
 
 class Loop(ast.stmt):
@@ -49,11 +53,42 @@ class Loop(ast.stmt):
     stop_flag: str
 
 
-def spelling(node: ast.AST | None) -> str:
-    """The last part of the name that a call uses, or ""."""
-    if not isinstance(node, ast.Call):
+def label(name: str) -> str:
+    """The name that a variable gives to its IR values."""
+    return name.lstrip("$") if name.lstrip("$").isidentifier() and not name.startswith(_OUR_NAMES) else ""
+
+
+def _resolved(source: Source, node: ast.expr) -> Any:
+    """What a dotted name stands for, if it is reached through modules alone."""
+    if isinstance(node, ast.Attribute):
+        owner = _resolved(source, node.value)
+        return vars(owner).get(node.attr) if isinstance(owner, types.ModuleType) else None
+    read = source.lookup(node.id) if isinstance(node, ast.Name) else None
+    try:
+        return read() if read else None
+    except (KeyError, ValueError):  # it is not bound yet
+        return None
+
+
+def _printed_word(source: Source, call: ast.AST | None) -> str:
+    """The NAME of a call of `pl.op.NAME`, which is how printed IR spells what users do not write."""
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)):
         return ""
-    return node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", "")
+    return call.func.attr if _resolved(source, call.func.value) is REGISTERED_OPS else ""
+
+
+def keyword_of(source: Source, call: ast.AST | None) -> Any:
+    """The keyword of the language that an expression calls, under whatever name, or None."""
+    if _printed_word(source, call) == "yield_":
+        return syntax.yield_
+    found = _resolved(source, call.func) if isinstance(call, ast.Call) else None
+    return found if isinstance(found, syntax.Keyword) else None
+
+
+def printed_literal(source: Source, test: ast.expr) -> ast.expr | None:
+    """The x of `pl.op.literal(x)`, which is how a constant test is printed, so that it is not folded."""
+    is_literal = isinstance(test, ast.Call) and len(test.args) == 1 and _printed_word(source, test) == "literal"
+    return test.args[0] if is_literal and isinstance(test, ast.Call) else None
 
 
 def _like(model: ast.AST, node: N) -> N:
@@ -94,12 +129,18 @@ def _holds(body: Sequence[ast.stmt], kind: type[ast.stmt]) -> bool:
     return any(isinstance(statement, kind) for statement in _statements(body, kind is ast.Return))
 
 
-def _is_generic(statement: ast.With | ast.Assign | ast.Expr) -> bool:
-    call = statement.items[0].context_expr if isinstance(statement, ast.With) else statement.value
-    return ".op." in ast.unparse(getattr(call, "func", _load("")))
+def _may_reach_its_end(body: Sequence[ast.stmt]) -> bool:
+    last = body[-1] if body else None
+    if isinstance(last, ast.If):
+        return _may_reach_its_end(last.body) or _may_reach_its_end(last.orelse)
+    if isinstance(last, ast.With):
+        return _may_reach_its_end(last.body)
+    return not isinstance(last, ast.Return)
 
 
 class Desugarer:
+    """Rewrites one function. The nodes that it does not change are shared with the original."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._numbers = itertools.count()
@@ -108,7 +149,17 @@ class Desugarer:
     def function(self) -> list[ast.stmt]:
         """The new body. It leaves what the function returns in `RESULT`."""
         tree = self._source.tree
-        return [_flag(tree, [_RETURNED], False), *self._block(tree.body)]
+        body = list(tree.body)
+        if _holds(body, ast.Return) and _may_reach_its_end(body):
+            body.append(ast.copy_location(ast.Return(None), tree))
+        return [_flag(tree, [_RETURNED], False), *self._block(body)]
+
+    def _is_generic(self, statement: ast.With | ast.Assign | ast.Expr) -> bool:
+        call = statement.items[0].context_expr if isinstance(statement, ast.With) else statement.value
+        return bool(_printed_word(self._source, call))
+
+    def _yields(self, statement: ast.stmt) -> bool:
+        return keyword_of(self._source, getattr(statement, "value", None)) is syntax.yield_
 
     def _block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         done: list[ast.stmt] = []
@@ -126,7 +177,8 @@ class Desugarer:
         if isinstance(node, ast.Continue | ast.Break):
             if not self._loops:
                 raise ProgramError("this is not in a loop", self._source.span(node))
-            return [_flag(node, self._loops[-1][: 1 + isinstance(node, ast.Break)], True)]
+            skip, stop = self._loops[-1]
+            return [_flag(node, [skip, stop] if isinstance(node, ast.Break) else [skip], True)]
         if isinstance(node, ast.Return):
             flags = [_RETURNED, *itertools.chain(*self._loops)]
             return [_set(node, [RESULT], [node.value or ast.Constant(None)]), _flag(node, flags, True)]
@@ -137,26 +189,26 @@ class Desugarer:
         if isinstance(node, ast.With):
             if len(node.items) > 1:
                 return self._statement(_with(node, items=node.items[:1], body=[_with(node, items=node.items[1:])]))
-            found = self._find_yield(node.body) if _is_generic(node) else None
+            found = self._find_yield(node.body) if self._is_generic(node) else None
             pinned = self._pin(found)
             body = self._block(self._replace_yield(node.body, found, pinned))
             return [_with(node, body=body), *self._after(found, pinned)]
-        if spelling(call := getattr(node, "value", None)) == "yield_":
-            assert isinstance(call, ast.Call)
+        if self._yields(node):
+            call: ast.Call = node.value  # type: ignore[attr-defined]
             return [_with(node, value=call.args[0] if len(call.args) == 1 else _like(call, ast.Tuple(call.args)))]
         return [node]
 
     def _find_yield(self, body: Sequence[ast.stmt]) -> Any:
         for statement in reversed(body):
-            if spelling(getattr(statement, "value", None)) == "yield_":
+            if self._yields(statement):
                 return statement
-            is_transparent = isinstance(statement, ast.With) and not _is_generic(statement)
+            is_transparent = isinstance(statement, ast.With) and not self._is_generic(statement)
             if is_transparent and (found := self._find_yield(getattr(statement, "body", ()))):
                 return found
         return None
 
     def _pin(self, found: Any, count: int = 0) -> list[str]:
-        mark = "!" if found and _is_generic(found) else ""
+        mark = "!" if found and self._is_generic(found) else ""
         return [f"%{next(self._numbers):06}{mark}" for _ in range(count or (len(found.value.args) if found else 0))]
 
     def _replace_yield(self, body: Sequence[ast.stmt], found: Any, pinned: list[str]) -> list[ast.stmt]:
@@ -225,7 +277,7 @@ class Desugarer:
     def _explicit_carries(self, node: ast.For, loop: Loop) -> tuple[list[ast.stmt], list[ast.stmt], list[ast.stmt]]:
         header: Any = node.iter
         parts: Any = getattr(node.target, "elts", None)
-        if spelling(header) == "while_":
+        if keyword_of(self._source, header) is syntax.while_:
             loop.target, names = None, parts
         else:
             loop.target, names = (

@@ -9,17 +9,26 @@ from .desugar import Loop
 
 
 def _names(node: ast.AST | None, context: type[ast.expr_context]) -> set[str]:
-    nodes = ast.walk(node) if node else ()
-    return {part.id for part in nodes if type(part) is ast.Name and type(part.ctx) is context}
+    """The variables that a node reads, or binds. Those of a comprehension are its own."""
+    found: set[str] = set()
+    pending = [node] if node else []
+    while pending:
+        part = pending.pop()
+        if type(part) is ast.Name and type(part.ctx) is context:
+            found.add(part.id)
+        elif not (type(part) is ast.comprehension and context is ast.Store):
+            pending += ast.iter_child_nodes(part)
+    return found
 
 
-def assigned(loop: Loop) -> set[str]:
-    """The names that a loop's text assigns to, wholly or by subscript."""
-    names = set()
-    for node in ast.walk(loop):
-        if type(node) in (ast.Name, ast.Subscript) and type(node.ctx) is ast.Store:  # type: ignore[attr-defined]
-            names.add(getattr(getattr(node, "value", node), "id", ""))
-    return names
+def assigned(loop: Loop) -> tuple[set[str], set[str]]:
+    """The names that a loop's text assigns to: wholly, and by subscript."""
+    subscripted = {
+        node.value.id
+        for node in ast.walk(loop)
+        if type(node) is ast.Subscript and type(node.ctx) is ast.Store and type(node.value) is ast.Name
+    }
+    return _names(loop, ast.Store), subscripted
 
 
 class Liveness:
@@ -28,11 +37,25 @@ class Liveness:
     def __init__(self, body: Sequence[ast.stmt], at_exit: set[str]) -> None:
         self.after: dict[ast.stmt, frozenset[str]] = {}
         self._summaries: dict[ast.stmt, tuple[set[str], set[str]]] = {}
+        self._iterations: dict[Loop, tuple[set[str], set[str]]] = {}
         self._record(body, frozenset(at_exit))
 
-    def reads_first(self, node: ast.stmt, name: str) -> bool:
-        """Whether a statement may read a name before it binds it."""
-        return name in self._summary(node)[0]
+    def body_reads_first(self, loop: Loop, name: str) -> bool:
+        """Whether an iteration may read what a name held when it began."""
+        return name in self._iteration(loop)[0]
+
+    def survives_body(self, loop: Loop, name: str) -> bool:
+        """Whether what a name holds when an iteration begins may be read in it, or be there still at its end."""
+        needs, binds = self._iteration(loop)
+        return name in needs or name not in binds
+
+    def _iteration(self, loop: Loop) -> tuple[set[str], set[str]]:
+        if loop not in self._iterations:
+            needs, binds = self._block(loop.body)
+            targets = _names(loop.target, ast.Store)
+            needs = (needs - targets) | _names(loop.test, ast.Load) | {loop.stop_flag, *loop.pinned}
+            self._iterations[loop] = needs, binds | targets
+        return self._iterations[loop]
 
     def _record(self, body: Sequence[ast.stmt], live: frozenset[str]) -> None:
         for statement in reversed(body):
@@ -62,8 +85,7 @@ class Liveness:
 
     def _summarize(self, node: ast.stmt) -> tuple[set[str], set[str]]:
         if isinstance(node, Loop):
-            needs = self._block(node.body)[0] - _names(node.target, ast.Store)
-            return needs | _names(node.header or node.test, ast.Load) | {node.stop_flag, *node.pinned}, set()
+            return self._iteration(node)[0] | _names(node.header, ast.Load), set()
         if isinstance(node, ast.If):
             (needs, binds), (other_needs, other_binds) = self._block(node.body), self._block(node.orelse)
             return needs | other_needs | _names(node.test, ast.Load), binds & other_binds

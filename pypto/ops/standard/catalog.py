@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from pypto_core import Composite, OpDef
+from pypto_core.definitions import UpdateKind
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,6 +23,9 @@ def standard(
     *,
     also: str = "",
     updates: str = "",
+    update_kind: UpdateKind = "statement",
+    slices: tuple[str, ...] = (),
+    implied: tuple[str, ...] = (),
     in_orchestration: OpDef[..., Any] | None = None,
     **synonyms: str,
 ) -> Callable[[Callable[P, R]], Composite[P, R]]:
@@ -35,6 +39,9 @@ def standard(
             function,
             name or function.__name__.rstrip("_"),
             updates=updates,
+            update_kind=update_kind,
+            slices=slices,
+            implied=implied,
             in_orchestration=in_orchestration,
             synonyms=first | synonyms,
             strict=True,
@@ -48,4 +55,5 @@ def standard(
 def family(name: str, doc: str, function: Callable[P, R], *, also: str = "", **synonyms: str) -> Composite[P, R]:
     """Define one of several ops that are made by the same factory."""
     function.__doc__ = doc
-    return standard(name, also=also, updates="", in_orchestration=None, **synonyms)(function)
+    options: dict[str, Any] = {"also": also, **synonyms}
+    return standard(name, **options)(function)

@@ -63,13 +63,13 @@ def _in_region(split: Split | None) -> Split:
     return split
 
 
-@standard()
+@standard(implied=("split",))
 def aiv_shard(x: Data, *, split: Split | None = None) -> Value:
     """This lane's half of a cube result; in mode NONE, all of it. The enclosing `split_aiv` gives `split`."""
     return lane_part(x, lane_idx(), _in_region(split))
 
 
-@standard()
+@standard(implied=("split",))
 def aic_gather(x: Data, *, split: Split | None = None) -> Value:
     """Both lanes' halves as one tile for the cube; in mode NONE, lane 0's. The enclosing `split_aiv` gives `split`."""
     return joined_lanes(x, x, _in_region(split))

@@ -95,7 +95,7 @@ def matmul(
     return total
 
 
-@standard(updates="acc")
+@standard(updates="acc", update_kind="sum")
 def matmul_acc(
     acc: Data, lhs: Data, rhs: Data, a_trans: bool = False, b_trans: bool = False, init_cond: Scalar | None = None
 ) -> Value:
@@ -114,7 +114,7 @@ def matmul_acc(
     return boxed(prim.move(total), valid(start))
 
 
-@standard("tile.matmul_acc", also="tile.batch_matmul_acc", updates="acc")
+@standard("tile.matmul_acc", also="tile.batch_matmul_acc", updates="acc", update_kind="sum")
 def tile_matmul_acc(acc: Data, lhs: Data, rhs: Data, init_cond: Scalar | None = None) -> Value:
     """As `matmul_acc`, which has its transposes before `init_cond`."""
     return matmul_acc(acc, lhs, rhs, init_cond=init_cond)
@@ -143,7 +143,7 @@ def gemv(lhs: Data, rhs: Data, acc_phase: Phase = "unspecified") -> Value:
     return product(_one_row(lhs), rhs)
 
 
-@standard(updates="acc")
+@standard(updates="acc", update_kind="sum")
 def gemv_acc(acc: Data, lhs: Data, rhs: Data, acc_phase: Phase = "unspecified") -> Value:
     """`matmul_acc` of one row."""
     return product(_one_row(lhs), rhs, acc)
@@ -189,7 +189,7 @@ def matmul_mx(lhs: Data, lhs_scale: Data, rhs: Data, rhs_scale: Data) -> Value:
     return boxed(control.repeat(count, [prim.fill(0, (m, n), DataType.FP32)], with_group)[0], box)
 
 
-@standard(updates="acc")
+@standard(updates="acc", update_kind="sum")
 def matmul_mx_acc(acc: Data, lhs: Data, lhs_scale: Data, rhs: Data, rhs_scale: Data) -> Value:
     """`acc + matmul_mx(...)`."""
     total = matmul_mx(lhs, lhs_scale, rhs, rhs_scale)

@@ -156,7 +156,7 @@ def written(target: Value, source: Value, offsets: Indices, atomic: AtomicType =
     return boxed(prim.insert(target, tile, offsets, valid(tile)), valid(target))
 
 
-@standard(offset="offsets", tensor="output_tensor")
+@standard(updates="output_tensor", update_kind="always", offset="offsets", tensor="output_tensor")
 def store(
     tile: Data,
     offsets: Indices,
@@ -200,7 +200,7 @@ def copy_into(target: Data, source: Data, offset: Indices, *, atomic: AtomicType
     return target
 
 
-@standard(offsets="offset", in_orchestration=copy_into)
+@standard(updates="target", update_kind="part", offsets="offset", in_orchestration=copy_into)
 def assemble(target: Data, source: Data, offset: Indices, *, atomic: AtomicType = AtomicType.None_) -> Value:
     """Write the valid part of `source` at `offset`. A tensor is changed in place; a tile gives a new tile."""
     return written(target, source, offset, atomic)
@@ -229,7 +229,7 @@ def assign(target: Data, source: Data, offset: Indices, shape: Indices) -> Value
     return written(target, tile, offset)
 
 
-@standard(updates="dst", acc="dst")
+@standard(updates="dst", update_kind="part", acc="dst")
 def gather_row(
     dst: Data,
     src: Tensor,
@@ -271,7 +271,7 @@ def read(src: Data, offset: Index | Indices) -> Value:
     return prim.get(*_place(src, offset))
 
 
-@standard(also="array.update_element", updates="dst", indices="offset", index="offset", array="dst")
+@standard(also="array.update_element", updates="dst", update_kind="part", indices="offset", index="offset", array="dst")
 def write(dst: Data, offset: Index | Indices, value: Scalar | None) -> Value:
     """Set one element. A tensor is changed in place; a tile or an array gives a new one. None is "no task"."""
     target, place = _place(dst, offset)

@@ -44,7 +44,7 @@ def _popped(shape: StaticShape | None, dtype: DataType | None, valid_shape: Indi
     return boxed(prim.pipe_pop(0, shape, dtype), within(valid_shape or shape, shape))
 
 
-@standard()
+@standard(implied=("shape", "dtype", "valid_shape"))
 def tpop_from_aic(
     *,
     shape: StaticShape | None = None,
@@ -58,7 +58,7 @@ def tpop_from_aic(
     return _popped(shape, dtype, valid_shape)
 
 
-@standard()
+@standard(implied=("shape", "dtype", "valid_shape"))
 def tpop_from_aiv(
     *,
     shape: StaticShape | None = None,

@@ -70,7 +70,7 @@ def slice_view(
     return prim.view_axes(view, tuple(_kept_axes(shape, drop_dims))) if drop_dims else view
 
 
-@standard(in_orchestration=slice_view, offsets="offset", shapes="shape")
+@standard(in_orchestration=slice_view, slices=("input", "offset"), offsets="offset", shapes="shape")
 def slice_(
     input: Data,
     shape: Indices,
