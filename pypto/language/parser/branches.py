@@ -34,7 +34,8 @@ def leave(
     parser: Parser, regions: Sequence[Region], live: Collection[str], in_reach: Collection[str] | None = None
 ) -> tuple[list[Value], list[Block]]:
     """Go on after regions of which exactly one runs, once. Returns the results and the blocks of their op."""
-    junction = Junction([Path(region.variables, region) for region in regions], parser.variables)
+    paths = [Path(region.variables, region) for region in regions]
+    junction = Junction(paths, parser.variables, in_kernel=parser.in_kernel)
     tiles: dict[int, Tile] = {}
     for region in regions:
         tiles |= region.variables.tiles(live if in_reach is None else in_reach, parser.held)

@@ -96,7 +96,7 @@ class LoopBuilder:
         return guess
 
     def _agree(self, name: str, item: Any, learnt: Any) -> bool:
-        trial = Junction([Path(self._entry), Path(Variables())], Variables())
+        trial = Junction([Path(self._entry), Path(Variables())], Variables(), in_kernel=self._parser.in_kernel)
         return not isinstance(trial.merge_name(name, [item, learnt]), Unusable)
 
     def _something_like(self, name: str, item: Any) -> Any:
@@ -126,7 +126,8 @@ class LoopBuilder:
     def _junction(self, end: Variables, region: Region | None, head: Variables, *, is_exit: bool = False) -> Junction:
         """The entry merged with an end of the body. The head so far takes part, so that types only ever widen."""
         entry = self._entry
-        junction = Junction([Path(entry), Path(end, region), Path(head, is_taken=False)], entry.copy())
+        paths = [Path(entry), Path(end, region), Path(head, is_taken=False)]
+        junction = Junction(paths, entry.copy(), in_kernel=self._parser.in_kernel)
         lost = []
         for name in self._inflow:
             first = self._at_entry(name)
@@ -165,7 +166,7 @@ class LoopBuilder:
         if end is start or (is_lost and isinstance(end, Unusable)):
             return
         if self._surely_runs:
-            junction.merge_name(name, [UNBOUND, end, UNBOUND])
+            junction.merge_name(name, [UNBOUND, end, UNBOUND], is_surely_bound=True)
         elif is_lost or isinstance(junction.merge_name(name, [start, end, UNBOUND]), Unusable):
             # The name is only being reused, which is well as long as the loop runs.
             complaint = f"`{name}` still has its shape or dtype from before a loop that did not run"

@@ -23,7 +23,6 @@ N = TypeVar("N", bound=ast.AST)
 
 RESULT = "$result"
 _RETURNED = "$returned"
-_OUR_NAMES = (RESULT, _RETURNED, "$skip", "$stop", "$choice", "$$")
 
 
 def is_pinned(name: str) -> bool:
@@ -55,7 +54,7 @@ class Loop(ast.stmt):
 
 def label(name: str) -> str:
     """The name that a variable gives to its IR values."""
-    return name.lstrip("$") if name.lstrip("$").isidentifier() and not name.startswith(_OUR_NAMES) else ""
+    return "" if is_hidden(name) else name
 
 
 def _resolved(source: Source, node: ast.expr) -> Any:

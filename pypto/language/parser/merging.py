@@ -71,10 +71,20 @@ def common_type(a: Type, b: Type, *, any_unit_axes: bool = False) -> Type | None
     return TileType(a.shape, a.dtype) if are_alike and DYNAMIC not in a.shape else None
 
 
+@attrs.frozen
+class Zeros:
+    """Stands for a new tile or tensor of zeros."""
+
+    type: Type
+
+
 def coerced(operand: Any, wanted: Type) -> Operand:
     """An operand as a type that `common_type` gave for it. None is "no task"."""
     if operand is UNBOUND:
         return placeholder(wanted)
+    if isinstance(operand, Zeros):
+        is_tensor = isinstance(wanted, TensorType)
+        return memory.new_tensor(wanted.shape, wanted.dtype) if is_tensor else placeholder(wanted)
     if operand is None:
         return prim.scalar_cast(NO_TASK, DataType.TASK_ID)
     if not isinstance(operand, Value):
@@ -110,7 +120,8 @@ class _Mismatch(Exception):
 class Junction:
     """Merges what some paths hold into `variables`, which starts as the state from before they parted."""
 
-    def __init__(self, paths: Sequence[Path], variables: Variables) -> None:
+    def __init__(self, paths: Sequence[Path], variables: Variables, *, in_kernel: bool) -> None:
+        self._in_kernel = in_kernel
         self.paths = paths
         self.variables = variables
         self.values: list[Value] = []
@@ -118,15 +129,17 @@ class Junction:
         self._sources: list[list[Any]] = []
         self._tiles: dict[Hashable, tuple[Tile, list[Any]]] = {}
         self._name = ""
+        self._needs_zeros = True
+        """Whether the variable may be read on a path that has not bound it."""
 
     def operands(self, path: int) -> list[Operand]:
         """What a path hands on for each of `values`. Conversions go to the open builder."""
         return [coerced(sources[path], value.type) for sources, value in zip(self._sources, self.values, strict=True)]
 
-    def merge_name(self, name: str, items: Sequence[Any] | None = None) -> Any:
+    def merge_name(self, name: str, items: Sequence[Any] | None = None, *, is_surely_bound: bool = False) -> Any:
         """Merge one variable, and return what it holds now. `items` stands in for what the paths hold."""
         items = [path.variables.get(name) for path in self.paths] if items is None else items
-        self._name = name
+        self._name, self._needs_zeros = name, not (is_surely_bound or is_hidden(name))
         merged = self._attempt(items)
         if isinstance(merged, _Mismatch) and (others := fallen_back(tuple(items))) is not None:
             merged = self._attempt(others)
@@ -212,7 +225,7 @@ class Junction:
             return not is_exact(self._name) if is_tensor else not (is_operand or first is None)
         # A number is zero on a path that has not bound it.
         is_number = (is_operand and not is_tensor) or is_sequence(first)
-        return len(bound) == len(items) or not is_number or is_hidden(self._name)
+        return len(bound) == len(items) or not is_number or not self._needs_zeros
 
     def _fallback(self, bound: list[Any]) -> Any:
         known = [item.fallback if isinstance(item, RunTime) else item for item in bound]
@@ -240,12 +253,9 @@ class Junction:
             else:
                 present.append(UNBOUND if item is None else item)
                 flags.append(item is None)
-        name = self._name
-        self._name = name if is_pinned(name) else f"${name}"  # where it is missing, it need not be zero
-        try:
-            inner = self._merged(present)
-        finally:
-            self._name = name
+        needs_zeros, self._needs_zeros = self._needs_zeros, False
+        inner = self._merged(present)
+        self._needs_zeros = needs_zeros
         is_missing = self._hand_on([flag.value if isinstance(flag, RunTime) else flag for flag in flags])
         return Guarded(inner, RunTime(is_missing), min(complaints))
 
@@ -255,10 +265,12 @@ class Junction:
         key = tuple(id(item) for item, path in pairs if path.is_taken)
         if key in self._tiles:
             return self._tiles[key][0]
-        value = self._hand_on(
-            [path.variables.peek(item) if isinstance(item, RunTime) else item for item, path in pairs]
-        )
+        contents = [path.variables.peek(item) if isinstance(item, RunTime) else item for item, path in pairs]
         bound = [item for item in items if item is not UNBOUND]
+        is_zero_somewhere = any(item is UNBOUND and path.is_taken for item, path in pairs)
+        if is_zero_somewhere and self._needs_zeros and all(isinstance(item, Tile) for item in bound):
+            contents = self._with_zero_tiles(contents)
+        value = self._hand_on(contents)
         if value.is_tensor and not all(isinstance(item, Tile) for item in bound):
             return RunTime(value)
         if is_pinned(self._name):
@@ -267,6 +279,14 @@ class Junction:
         tile.may_be_tensor = any(item.may_be_tensor if isinstance(item, Tile) else True for item in bound)
         self._tiles[key] = tile, items
         return tile
+
+    def _with_zero_tiles(self, contents: list[Any]) -> list[Any]:
+        """A tile is zero where it was never bound, even one that has left its kernel through a tensor."""
+        tensor = next((item for item in contents if type(item) is Value and item.is_tensor), None)
+        if tensor is None:
+            return contents
+        zeros = Zeros(TileType(tensor.shape, tensor.dtype) if self._in_kernel else tensor.type)
+        return [zeros if item is UNBOUND else item for item in contents]
 
     def _window(self, tiles: list[Any]) -> Window | None:
         windows = [tile.window if isinstance(tile, Tile) else None for tile in tiles]
@@ -283,7 +303,13 @@ class Junction:
             if isinstance(source, Unusable):
                 raise _Mismatch(source)
             if source is not UNBOUND:
-                found = TASK_ID if source is None else source.type if type(source) is Value else number_type(source)
+                found = (
+                    TASK_ID
+                    if source is None
+                    else source.type
+                    if type(source) in (Value, Zeros)
+                    else number_type(source)
+                )
                 wanted = found and common_type(wanted or found, found, any_unit_axes=is_pinned(self._name))
                 if wanted is None:
                     raise _Mismatch
