@@ -6,28 +6,32 @@ that change are carried beside the tile.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto.ops.boxes import boxed, valid
+from pypto.ops.boxes import as_tile, boxed, converted, valid
+from pypto.ops.primitives.tiles import tile_type
+from pypto.ops.standard import masks
 from pypto_core import (
     ArrayType,
     Block,
     Builder,
     Composite,
-    Function,
+    DataType,
     Op,
     Operand,
     Program,
     ProgramError,
     Rewriter,
+    Span,
     Target,
     Value,
     current_builder,
     values_in,
 )
 
+from .mask_kinds import holding_bits
 from .queries import forbid
 
 _ONLY_IN_KERNELS = (prim.block_idx, prim.block_num, prim.barrier, prim.pipe_free)
@@ -55,17 +59,20 @@ def _extents(count: int) -> list[Value]:
 class _Expander(Rewriter):
     """Expands the composites of one function, and carries the boxes that its loops and branches change."""
 
-    def __init__(self, target: Target, function: Function) -> None:
+    def __init__(self, target: Target, in_kernel: bool | None, bit_masks: Container[Op] = ()) -> None:
         super().__init__()
         self._whole = target.backend.whole_ops
-        self._in_kernel = function.func_type.is_kernel
+        self._in_kernel = in_kernel
         self._changing: dict[Block, list[Axis]] = {}
+        self._bit_masks = bit_masks
+        self.number_masks: dict[Op, Value] = {}
+        """The selections whose mask could hold either bits or numbers, and was read as numbers."""
 
-    def function(self, function: Function) -> Function:
-        with Builder(function.span, isolated=True) as builder:
+    def expanded(self, block: Block, span: Span | None = None) -> Block:
+        with Builder(span, isolated=True) as builder:
             builder.expanding = builder.knows_boxes = True
             builder.whole_ops = self._whole
-            return function.with_body(self.block(function.body))
+            return self.block(block)
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.is_loop:
@@ -76,9 +83,15 @@ class _Expander(Rewriter):
             return self.keep(op)
         emitted = current_builder().ops
         start = len(emitted)
+        if masks.is_ambiguous(op) and self.original(op) not in self._bit_masks:
+            mask = self.number_masks[self.original(op)] = as_tile(op["mask"])
+            op = op.with_args(mask=converted(mask, DataType.BOOL))
         results = op.definition.lower(op) if isinstance(op.definition, Composite) else self._primitive(op)
         for new in emitted[start:]:
             self._check_place(op, new)
+        for new in Block(ops=tuple(emitted[start:])).walk():
+            for tile in (result for result in new.results if result.is_tile):
+                tile_type(tile.shape, tile.dtype)  # which refuses one that is past the limit
         return results
 
     def _primitive(self, op: Op) -> Sequence[Operand]:
@@ -93,6 +106,8 @@ class _Expander(Rewriter):
         return results
 
     def _check_place(self, written: Op, op: Op) -> None:
+        if self._in_kernel is None:
+            return
         if self._in_kernel:
             if op.definition in _ONLY_IN_ORCHESTRATION:
                 raise ProgramError(f"pl.{written.name} cannot stand in a kernel", fix="move it to orchestration")
@@ -140,8 +155,25 @@ class _Expander(Rewriter):
         return results
 
 
+def expanded_block(block: Block, target: Target) -> Block:
+    """The primitives of a block that may hold both orchestration and kernels, for an analysis to look at."""
+    return _Expander(target, in_kernel=None).expanded(block)
+
+
+def _expanded(program: Program, target: Target, bit_masks: Container[Op]) -> tuple[Program, dict[Op, Value]]:
+    functions, number_masks = [], {}
+    for function in program.functions.values():
+        expander = _Expander(target, function.func_type.is_kernel, bit_masks)
+        functions.append(function.with_body(expander.expanded(function.body, function.span)))
+        number_masks.update(expander.number_masks)
+    return program.with_functions(functions), number_masks
+
+
 def run(program: Program, target: Target) -> Program:
-    return program.with_functions([_Expander(target, f).function(f) for f in program.functions.values()])
+    """Only the expansion shows where a mask comes from. So it is made again if some mask turns out to hold bits."""
+    result, number_masks = _expanded(program, target, ())
+    bit_masks = holding_bits(result, number_masks) if number_masks else set()
+    return _expanded(program, target, bit_masks)[0] if bit_masks else result
 
 
 def verify(program: Program, target: Target) -> None:

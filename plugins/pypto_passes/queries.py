@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Mapping
+from typing import cast
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
@@ -80,6 +82,6 @@ def recipe(wanted: list[Value], is_available: Callable[[Value], bool]) -> list[O
 def replayed(steps: list[Op], known: Mapping[Value, Operand]) -> Rewriter:
     """Emit copies of some ops on other operands. The rewriter then maps their results."""
     copier = Rewriter()
-    copier.replacements.update(known)
+    copier.replacements = cast(dict[Value, Operand], ChainMap({}, known))  # type: ignore[arg-type]
     copier.splice(Block(ops=tuple(steps)))
     return copier

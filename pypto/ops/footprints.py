@@ -37,7 +37,7 @@ class Footprint(NamedTuple):
 
 def footprints(kernel: Function) -> dict[Value, Footprint]:
     """The footprint on each tensor parameter that a kernel reads or writes. It holds only primitives."""
-    aliases, ranges = Aliases(kernel.body), _Ranges()
+    aliases, ranges = Aliases(kernel.body), Ranges()
     found: dict[Value, Footprint] = {}
     for op in kernel.body.walk():
         ranges.note(op)
@@ -56,7 +56,7 @@ def _hull(a: Band | None, b: Band | None) -> Band | None:
     return Band(min(a.start, b.start), max(a.stop, b.stop), a.step)
 
 
-def _bands(op: Op, ranges: _Ranges) -> tuple[Band | None, ...] | None:
+def _bands(op: Op, ranges: Ranges) -> tuple[Band | None, ...] | None:
     if op.definition is prim.load:
         offsets, shape = op["offsets"], op.result.shape
     elif op.definition in (prim.store, prim.accumulate):
@@ -69,8 +69,8 @@ def _bands(op: Op, ranges: _Ranges) -> tuple[Band | None, ...] | None:
     return tuple(first and first._replace(stop=first.stop + n - 1) for first, n in zip(firsts, shape, strict=True))
 
 
-class _Ranges:
-    """The numbers that each integer scalar can be, as a band."""
+class Ranges:
+    """The numbers that each integer scalar can be, as a band. `note` each op in order, and then ask with `of`."""
 
     def __init__(self) -> None:
         self._known: dict[Operand, Band | None] = {}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
-from pypto_core import DataType, Operand, OperandError, Value, current_builder, describe
+from pypto_core import DataType, Op, Operand, OperandError, Value, current_builder, describe
 
 from .. import primitives as prim
 from .. import scalars
@@ -13,7 +14,7 @@ from ..kinds import Data, Scalar
 from .catalog import standard
 
 _ROW_BYTES = 32
-_KEEP_ELEMENTS = (
+KEEP_ELEMENTS = (
     prim.map_,
     prim.convert,
     prim.move,
@@ -69,7 +70,7 @@ def _holds_numbers(mask: Value, like: Value) -> bool:
             return True
         if value.producer is None or value.producer.regions:
             is_carried = True
-        elif value.producer.definition in _KEEP_ELEMENTS:
+        elif value.producer.definition in KEEP_ELEMENTS:
             unseen = {operand for operand in value.producer.operands if operand.is_tile} - seen
             seen |= unseen
             pending += unseen
@@ -109,3 +110,11 @@ def sel(mask: Data, lhs: Data, rhs: Data, tmp: Data | None = None) -> Value:
 def sels(mask: Data, src: Data, tmp: Data | None, scalar: Scalar) -> Value:
     """As `sel`, with a scalar where the mask does not hold."""
     return _selected(mask, src, scalar)
+
+
+def is_ambiguous(op: Op) -> bool:
+    """Whether an op is a selection whose mask, by its type alone, could hold either bits or a number per element."""
+    if op.definition not in (sel, sels) or not op["mask"].dtype.is_integer:
+        return False
+    shape, like = op["mask"].shape, op["lhs" if op.definition is sel else "src"].shape
+    return all(n in (1, size) for n, size in itertools.zip_longest(shape[::-1], like[::-1], fillvalue=1))

@@ -174,6 +174,20 @@ def store(
     return written(output_tensor, tile, offsets, atomic)
 
 
+def copy_piece(source: Value) -> tuple[int, ...]:
+    """The shape of what a copy loads at a time."""
+    axes = zip(_PIECE[-len(source.shape) :], source.shape, strict=True)
+    return tuple(min(n, size) if size > 0 else n for n, size in axes)
+
+
+def _without_spare_axes(tensor: Value, rank: int) -> Value:
+    """A view without the unit axes that `with_rank` would drop from a tile."""
+    spare = [axis for axis, n in enumerate(tensor.shape) if n == 1][: max(0, len(tensor.shape) - rank)]
+    if all(place == axis for place, axis in enumerate(spare)):  # each piece loses leading ones by itself
+        return tensor
+    return prim.view_axes(tensor, tuple(axis for axis in range(len(tensor.shape)) if axis not in spare))
+
+
 @composite
 def copy_into(target: Data, source: Data, offset: Indices, *, atomic: AtomicType = AtomicType.None_) -> Value:
     """What `assemble` means in orchestration. A pass redirects the source's producer, or makes it a task."""
@@ -181,9 +195,10 @@ def copy_into(target: Data, source: Data, offset: Indices, *, atomic: AtomicType
         raise OperandError("an atomic add works only in a kernel", fix="move it into the pl.at block of its source")
     if not (target.is_tensor and source.is_tensor):
         return written(target, source, offset)
+    source = _without_spare_axes(source, len(offset))
     rank = len(source.shape)
     extents = [prim.extent_of(source, axis) for axis in range(rank)]
-    piece = [min(n, size) if size > 0 else n for n, size in zip(_PIECE[-rank:], source.shape, strict=True)]
+    piece = copy_piece(source)
 
     def copy_from(corner: Indices) -> list[Value]:
         if len(corner) == rank:
