@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-import functools
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from .errors import UnsupportedError
+from .forking import cached_property
 
 
 class DataType(enum.Enum):
@@ -60,14 +60,14 @@ class DataType(enum.Enum):
         """Bits per element."""
         return self.bits
 
-    @functools.cached_property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy dtype that holds one element."""
         if not self._numpy_name:
             raise UnsupportedError(f"{self} values cannot be computed or stored here", fix="use an FP8 or FP4 type")
         return np.dtype(getattr(ml_dtypes, self._numpy_name, self._numpy_name))
 
-    @functools.cached_property
+    @cached_property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer type."""
         if self.kind == "bool":
@@ -78,9 +78,16 @@ class DataType(enum.Enum):
 
 
 def promote(a: DataType, b: DataType) -> DataType:
-    """The type in which `a` and `b` are combined: floats beat integers, and wide beats narrow."""
+    """The type in which `a` and `b` are combined: floats beat integers, and wide beats narrow.
+
+    A signed and an unsigned type meet in a signed one that holds both, or in 64 bits.
+    """
     if a is b:
         return a
     if a.is_float and b.is_float and a.bits == b.bits:
         return DataType.FP32
+    if {a.kind, b.kind} == {"int", "uint"}:
+        signed, unsigned = (a, b) if a.kind == "int" else (b, a)
+        if unsigned.bits >= signed.bits < 64:
+            return DataType[f"INT{min(2 * unsigned.bits, 64)}"]
     return max(a, b, key=lambda t: (t.is_float, t.is_integer, t.bits, t is DataType.INDEX, t.kind == "int"))

@@ -18,7 +18,6 @@ from pypto_core import (
     Value,
     current_builder,
     describe,
-    promote,
 )
 
 from . import primitives as prim
@@ -27,6 +26,7 @@ from .enums import MemorySpace
 from .kinds import Index
 from .primitives.bounds import same_rank
 from .primitives.views import is_mx
+from .promotion import common_dtype, operands_for
 from .rounding import RoundMode
 from .scalar_functions import COMPARISONS
 
@@ -184,25 +184,6 @@ def converted(tile: Value, dtype: DataType, mode: RoundMode = "rint") -> Value:
     return tile if tile.dtype is dtype else boxed(prim.convert(tile, dtype, mode), valid(tile))
 
 
-def _common_dtype(args: Sequence[Operand]) -> DataType:
-    """Scalars take the tiles' dtype, unless they would lose a fraction."""
-    dtype = functools.reduce(promote, [arg.dtype for arg in args if isinstance(arg, Value) and not arg.is_scalar])
-    for arg in args:
-        fractional = arg.dtype.is_float if isinstance(arg, Value) else arg % 1 != 0
-        if fractional and not dtype.is_float:
-            return DataType.FP32
-    for arg in args:
-        # Either reading of the bits will do, so that 0xFFFFFFFF is a mask for INT32.
-        if dtype.is_integer and not isinstance(arg, Value) and not -(1 << dtype.bits - 1) <= arg < 1 << dtype.bits:
-            raise OperandError(f"{arg} does not fit {dtype}", fix="convert the tile to a wider type with pl.cast")
-    return dtype
-
-
-def literal_for(dtype: DataType, arg: Operand) -> Operand:
-    """For an integer tile, -3.0 means -3: as a float it would saturate in an unsigned type, and not wrap."""
-    return int(arg) if type(arg) is float and dtype.is_integer and arg.is_integer() and abs(arg) < 2.0**63 else arg
-
-
 def elementwise(fn: str, *args: Operand, map_: Callable[..., Value] = prim.map_) -> Value:
     """`prim.map_`, or another op like it, on tiles, tensors and scalars of any rank and dtype.
 
@@ -211,12 +192,12 @@ def elementwise(fn: str, *args: Operand, map_: Callable[..., Value] = prim.map_)
     data = [arg for arg in dict.fromkeys(args) if isinstance(arg, Value) and not arg.is_scalar]
     if not data:
         raise OperandError(f"`{fn}` needs a tile or a tensor, not {describe(args)}")
-    dtype, rank = _common_dtype(args), max(len(arg.shape) for arg in data)
+    dtype, rank = common_dtype(args, fn), max(len(arg.shape) for arg in data)
     tiles: dict[Operand, Value] = {arg: converted(with_rank(as_tile(arg), rank), dtype) for arg in data}
     for arg, tile in tiles.items():
         assert isinstance(arg, Value)
         tile.name = tile.name or arg.name
-    result = map_(fn, tuple(tiles.get(arg) or literal_for(dtype, arg) for arg in args))
+    result = map_(*operands_for(fn, dtype, [tiles.get(arg, arg) for arg in args]))
     box = [next(valid(t)[axis] for t in tiles.values() if t.shape[axis] == n) for axis, n in enumerate(result.shape)]
     return boxed(result, box)
 

@@ -55,7 +55,7 @@ shr = _binary("shr", "shr", "Shift right, keeping the sign of a signed type.", "
 
 @standard(also="divs")
 def div(lhs: Data | Scalar, rhs: Data | Scalar, high_precision: bool = False) -> Any:
-    """`lhs / rhs`. Integer tiles truncate, and give 0 where `rhs` is 0. A CPU always divides in high precision."""
+    """`lhs / rhs`. An integer tile and an integer truncate, and give 0 where `rhs` is 0. A CPU is always precise."""
     if _is_scalar(lhs) and _is_scalar(rhs):
         return scalars.apply("div", lhs, rhs)
     return _in_precision(high_precision, "div", lhs, rhs)

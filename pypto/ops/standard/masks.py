@@ -9,8 +9,9 @@ from pypto_core import DataType, Op, Operand, OperandError, Value, current_build
 
 from .. import primitives as prim
 from .. import scalars
-from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwise, literal_for, origin, valid, with_rank
+from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwise, origin, valid, with_rank
 from ..kinds import Data, Scalar
+from ..promotion import common_dtype, element_for
 from .catalog import standard
 
 _ROW_BYTES = 32
@@ -92,9 +93,11 @@ def _selected(mask: Value, chosen: Value, otherwise: Operand) -> Value:
     first = as_matrix(chosen)
     if isinstance(otherwise, Value) and not otherwise.is_scalar:
         otherwise = with_rank(as_tile(otherwise), len(first.shape))
+    else:
+        first = converted(first, common_dtype((first, otherwise)))
     mask = with_rank(as_tile(mask), len(first.shape))
     truths = converted(mask, DataType.BOOL) if _holds_numbers(mask, first) else _unpacked(mask, first)
-    result = prim.select(truths, first, literal_for(first.dtype, otherwise))
+    result = prim.select(truths, first, element_for(first.dtype, otherwise))
     if result.shape != first.shape:
         raise OperandError(f"{describe(chosen)} is smaller than the other operands", fix="give them one shape")
     return boxed(result, valid(first))

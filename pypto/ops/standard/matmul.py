@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-from pypto_core import DataType, OperandError, Shape, Value, describe, promote
+from pypto_core import DataType, OperandError, Shape, Value, describe
 
 from .. import control, scalars
 from .. import primitives as prim
 from ..boxes import as_tile, boxed, converted, elementwise, permuted, reshaped, valid, with_rank
 from ..kinds import Data, Index, Scalar
+from ..promotion import common_dtype
 from .catalog import standard
 
 
@@ -41,7 +42,9 @@ def _stacked(tile: Value, batch: Shape) -> Value:
 
 def product(lhs: Value, rhs: Value, acc: Value | None = None, a_trans: bool = False, b_trans: bool = False) -> Value:
     """`acc + lhs @ rhs`. Leading axes broadcast, and the sum runs over the valid columns of `lhs`."""
-    dtype = promote(lhs.dtype, rhs.dtype)
+    dtype = common_dtype((lhs, rhs), "matmul")
+    if acc is not None and acc.dtype.is_float and not dtype.is_float:
+        dtype = DataType.FP32
     a, b = _operand(lhs, a_trans, (1, -1)), _operand(rhs, b_trans, (-1, 1))
     rank = max(len(a.shape), len(b.shape))
     a, b = (converted(with_rank(tile, rank), dtype) for tile in (a, b))
@@ -107,6 +110,7 @@ def matmul_acc(
 
     def overwritten() -> list[Value]:
         total = product(lhs, rhs, None, a_trans, b_trans)
+        total = converted(total, DataType.FP32) if start.dtype.is_float else total
         return [total if total.shape == start.shape else prim.reshape(total, start.shape)]
 
     (total,) = control.branch(init_cond or False, overwritten, added)
@@ -124,7 +128,7 @@ def tile_matmul_acc(acc: Data, lhs: Data, rhs: Data, init_cond: Scalar | None = 
 def matmul_bias(lhs: Data, rhs: Data, bias: Data) -> Value:
     """`lhs @ rhs + bias`, where `bias` holds one value per column."""
     total = product(lhs, rhs)
-    return elementwise("add", total, converted(as_tile(bias), total.dtype))
+    return elementwise("add", total, converted(as_tile(bias), DataType.FP32 if bias.dtype.is_float else total.dtype))
 
 
 Phase = Literal["unspecified", "partial", "final"]

@@ -25,7 +25,6 @@ from ..boxes import (
     converted,
     differ_in_unit_axes,
     elementwise,
-    literal_for,
     load_box,
     padded_to,
     permuted,
@@ -39,6 +38,7 @@ from ..enums import AtomicType, MemorySpace, TileLayout
 from ..kinds import Data, Index, Indices, Scalar, StaticShape, Tensor
 from ..primitives.bounds import same_rank
 from ..primitives.views import refuse_mx
+from ..promotion import element_for
 from .catalog import standard
 
 _PIECE = (1, 1, 1, 16, 512)  # what a copy moves at a time: it fits every chip
@@ -97,12 +97,14 @@ def create_l1(shape: StaticShape, dtype: DataType, transpose: bool = False) -> V
 @standard()
 def full(shape: StaticShape, dtype: DataType, value: Scalar) -> Value:
     """A tile of one value."""
-    return prim.fill(literal_for(dtype, value), shape, dtype)
+    return prim.fill(element_for(dtype, value), shape, dtype)
 
 
 @standard(also="ci")
 def arange(start: Index, shape: StaticShape, dtype: DataType = DataType.INT32, descending: bool = False) -> Value:
     """Consecutive integers from `start`, along the last axis."""
+    if dtype.is_integer and (dtype.bits < 32 or not isinstance(start, Value)):
+        element_for(dtype, scalars.apply("sub" if descending else "add", start, shape[-1] - 1))  # the last must fit too
     places = converted(prim.iota(shape, len(shape) - 1), dtype)
     return elementwise("sub" if descending else "add", start, places)
 
@@ -134,9 +136,9 @@ def part_of(source: Value, offsets: Indices, shape: tuple[int, ...], wanted: Ind
 
 
 def _fitted(source: Value, target: Value) -> Value:
-    """A tile in the rank and dtype of its destination. As out of the chip's accumulator, ties round to even."""
+    """A tile in the rank and dtype of its destination. Floats round to even, and integers keep their low bits."""
     tile, old, new = with_rank(as_tile(source), len(target.shape)), source.dtype, target.dtype
-    if not ((old.is_float and new.is_float) or (not old.is_float and not new.is_float and old.bits == new.bits)):
+    if old.is_float != new.is_float:
         raise OperandError(f"{describe(source)} cannot go into {describe(target)}", fix="convert it with pl.cast")
     return converted(tile, new)
 
@@ -292,7 +294,7 @@ def write(dst: Data, offset: Index | Indices, value: Scalar | None) -> Value:
     target, place = _place(dst, offset)
     if value is None and dst.dtype is not DataType.TASK_ID:
         raise OperandError(f"None cannot go into {describe(dst)}")
-    number = NO_TASK if value is None else value
+    number = NO_TASK if value is None else element_for(dst.dtype, value)
     if dst.is_tensor:
         prim.put(target, place, number)
         return dst

@@ -14,7 +14,6 @@ from ..boxes import (
     boxed,
     converted,
     elementwise,
-    literal_for,
     origin,
     reshaped,
     static,
@@ -24,6 +23,7 @@ from ..boxes import (
 from ..chips import BLOCK_BYTES
 from ..kinds import Data, Index, Scalar
 from ..primitives.compute import Reduction
+from ..promotion import element_for
 from .catalog import family, standard
 from .memory import written
 
@@ -154,7 +154,7 @@ for _line in _AXIS:
 def expands(target: Data, scalar: Scalar) -> Value:
     """A scalar repeated to the shape and dtype of `target`."""
     like = as_tile(target)
-    return boxed(prim.fill(literal_for(like.dtype, scalar), like.shape, like.dtype), valid(like))
+    return boxed(prim.fill(element_for(like.dtype, scalar), like.shape, like.dtype), valid(like))
 
 
 @standard()
