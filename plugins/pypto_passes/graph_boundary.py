@@ -31,8 +31,9 @@ from pypto_core import (
 )
 
 from .dead_code import without_dead_code
+from .hoisting import Hoister, guards_in
 from .outline import with_true_directions
-from .queries import calls, is_movable, reachable, replayed
+from .queries import calls, is_movable, reachable
 from .simplify import Folder, simplified, trip_values
 
 MAX_UNROLLED = 4096
@@ -154,16 +155,29 @@ class _Split:
     recorded: Function
 
 
+def _chooses_scalars(op: Op) -> bool:
+    """Whether it is a branch that only computes scalars, as `a and b` does. Another branch may depend on it."""
+    if op.definition is not control.if_ or not op.results or not all(result.is_scalar for result in op.results):
+        return False
+    return all(is_movable(inner) or _chooses_scalars(inner) for region in op.regions for inner in region.ops)
+
+
 def _computable_outside(graph: Function) -> Iterator[Op]:
     outside, top_level = set(graph.params), set(graph.body.ops)
+    varying = {param for param in graph.params if not param.is_tensor}
     loops = [op for op in graph.body.walk() if op.is_loop]
     repeated = {op for loop in loops for op in loop.regions[0].walk()}
     for op in graph.body.walk():
         # One tensor from the call site cannot stand for a new one in each iteration.
         allocates_once = op.definition is prim.allocate and op not in repeated
         movable = is_movable(op) or allocates_once or (op.definition is prim.require and op in top_level)
-        if movable and all(value in outside for value in op.operands):
+        inputs = op.operands
+        if _chooses_scalars(op):
+            inputs = Block(ops=(op,)).captures()
+            movable = varying.isdisjoint(inputs)
+        if movable and all(value in outside for value in inputs):
             outside.update(op.results)
+            varying.update(op.results if varying.intersection(inputs) else ())
             yield op
 
 
@@ -202,7 +216,9 @@ class _CallSites(Rewriter):
         if op.definition is not control.call or op["callee"] not in self._splits:
             return self.keep(op)
         split, declared = self._splits[op["callee"]], self._old.functions[op["callee"]]
-        site = replayed(split.prologue, dict(zip(split.original.params, op["args"], strict=True)))
+        known = {*split.original.params, *(result for step in split.prologue for result in step.results)}
+        site = Hoister(dict(guards_in(split.original.body)), known.__contains__)
+        site.splice(Block(split.original.params, tuple(split.prologue)), op["args"])
         control.emit_call(split.recorded, site.substitute(tuple(split.boundary)))
         made = control.made_by(declared)
         returned = [

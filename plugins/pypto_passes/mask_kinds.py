@@ -48,7 +48,9 @@ def _flows(op: Op, program: Program) -> Iterator[Flow]:
         yield from ((source, op.result) for source in op.operands if source.is_tile)
 
 
-def _reached(starts: Iterable[Value], onward: Mapping[Value, list[Value]], stops: Callable[[Value], bool]) -> set[Value]:
+def _reached(
+    starts: Iterable[Value], onward: Mapping[Value, list[Value]], stops: Callable[[Value], bool]
+) -> set[Value]:
     found = set(starts)
     pending = list(found)
     while pending:

@@ -23,7 +23,8 @@ from pypto_core import (
     values_in,
 )
 
-from .queries import map_orchestration, orchestration, recipe, replayed
+from .hoisting import Hoister, guards_in
+from .queries import map_orchestration, orchestration, recipe
 
 
 def _escaping(block: Block, aliases: Aliases) -> list[Op]:
@@ -62,25 +63,33 @@ class _Placer(Rewriter):
         if op.definition is not control.scope:
             return self.keep(op)
         (region,) = op.regions
-        for allocation in _escaping(region, self._aliases):
-            if allocation.result not in self._hoisted:
-                self._hoist(allocation, op)
+        if allocations := [made for made in _escaping(region, self._aliases) if made.result not in self._hoisted]:
+            self._hoist(allocations, self.original(op))
         places, self._places = self._places, self._places and op["mode"] is ScopeMode.AUTO
         results = self.keep(op, [super().block(region)])
         self._places = places
         return results
 
-    def _hoist(self, allocation: Op, scope: Op) -> None:
-        """A tensor that outlives its scope is allocated just before that scope."""
-        inside = list(scope.regions[0].walk())
-        own = {v for op in inside for v in (*op.results, *(p for region in op.regions for p in region.params))}
-        loops = [op for op in inside if op.is_loop]
-        steps = recipe(allocation.operands, lambda value: value not in own)
-        if steps is None or any(allocation in loop.regions[0].walk() for loop in loops):
-            raise _outlives(allocation, scope)
-        early = replayed([*steps, allocation], self.replacements)
-        self.replacements[allocation.result] = early.substitute(allocation.result)
-        self._hoisted.add(allocation.result)
+    def _hoist(self, allocations: list[Op], scope: Op) -> None:
+        """Tensors that outlive their scope are allocated just before that scope."""
+        guards = dict(guards_in(scope.regions[0]))
+        own = {v for op in guards for v in (*op.results, *(p for region in op.regions for p in region.params))}
+        repeated = {inner for op in guards if op.is_loop for inner in op.regions[0].walk()}
+        needed = set(allocations)
+        for allocation in allocations:
+            steps = recipe(allocation.operands, lambda value: value not in own)
+            if steps is None or allocation in repeated:
+                raise _outlives(allocation, scope)
+            needed.update(steps)
+            for guard in guards[allocation]:
+                needed.update(recipe(guard.operands, lambda value: value not in own) or ())
+        early = Block(ops=tuple(op for op in guards if op in needed))
+        hoister = Hoister(guards, lambda value: value not in own or value.producer in needed)
+        hoister.replacements.update({value: self.substitute(value) for value in Block(ops=(scope,)).captures()})
+        hoister.splice(early)
+        for allocation in allocations:
+            self.replacements[allocation.result] = hoister.substitute(allocation.result)
+            self._hoisted.add(allocation.result)
 
 
 def _outlives(allocation: Op, scope: Op) -> ProgramError:
