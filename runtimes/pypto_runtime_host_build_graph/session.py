@@ -24,7 +24,7 @@ class _GraphCall:
     """To the rest of the graph a call is one task: its first tasks wait for `entry`, and others wait for its last."""
 
     first_id: int
-    entry: set[int]
+    entry: frozenset[int]
     last_tasks: set[int] = attrs.field(factory=set)
     recording: Recording | None = None
 

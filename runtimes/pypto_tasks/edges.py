@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from pypto_core import ArgDirection, Launch, TaskRecord
 
@@ -11,23 +11,36 @@ from .regions import Region
 
 Argument = tuple[Region, ArgDirection]
 
+_REMEMBERED = 16
+"""The tasks of a loop often wait for the same tasks, all those of an earlier loop. They share one set of edges."""
+
 
 class Writers:
     """Which tasks count as the writers of which views. A write is not held back behind earlier reads."""
 
     def __init__(self) -> None:
         self._index: RegionIndex[int] = RegionIndex()
+        self._unions: dict[Hashable, tuple[frozenset[int], list[list[int]]]] = {}
 
-    def look_up(self, arguments: Iterable[Argument]) -> set[int]:
+    def look_up(self, arguments: Iterable[Argument]) -> frozenset[int]:
         """Whom a task waits for. The writers that one of its InOut views covers are forgotten."""
-        found: set[int] = set()
+        found: list[list[int]] = []
         for region, direction in arguments:
             if direction in (ArgDirection.Input, ArgDirection.InOut):
                 for written in self._index.overlapping(region):
-                    found.update(self._index[written])
+                    found.append(self._index[written])
                     if direction is ArgDirection.InOut and region.covers(written):
                         self._index.remove(written)
-        return found
+        return self._union(found)
+
+    def _union(self, lists: list[list[int]]) -> frozenset[int]:
+        """The lists only grow, so their identities and lengths stand for their contents while they are kept."""
+        key = tuple([(id(tasks), len(tasks)) for tasks in lists])
+        if key not in self._unions:
+            if len(self._unions) >= _REMEMBERED:
+                self._unions.clear()
+            self._unions[key] = frozenset().union(*lists), lists
+        return self._unions[key][0]
 
     def register(self, arguments: Iterable[Argument], tasks: Sequence[int]) -> None:
         for region, direction in arguments:
@@ -45,20 +58,26 @@ class TaskLog:
         self.records: list[TaskRecord] = []
         self._places: dict[int, int] = {}
         self._joins: dict[int, Sequence[int]] = {}
+        self._resolved: dict[frozenset[int], tuple[tuple[int, ...], tuple[int, ...]]] = {}
 
     def add_join(self, task: int, waits_for: Sequence[int]) -> None:
         self._joins[task] = waits_for
 
     def add_launch(self, task: int, launch: Launch, blocks: int, waits_for: Iterable[int]) -> tuple[int, ...]:
         """Returns the ids of the launches that it waits for."""
-        launches = sorted({found for other in waits_for for found in self._launches_behind(other)})
+        waits_for = frozenset(waits_for)
+        if waits_for not in self._resolved:
+            if len(self._resolved) >= _REMEMBERED:
+                self._resolved.clear()
+            joins = self._joins.keys() & waits_for if self._joins else set()
+            ids = sorted(waits_for.difference(joins).union(*map(self._launches_behind, joins)))
+            self._resolved[waits_for] = tuple(ids), tuple(map(self._places.__getitem__, ids))
+        launches, places = self._resolved[waits_for]
         self._places[task] = len(self.records)
-        self.records.append(TaskRecord(launch.name, blocks, tuple(self._places[n] for n in launches), launch.span))
-        return tuple(launches)
+        self.records.append(TaskRecord(launch.name, blocks, places, launch.span))
+        return launches
 
     def _launches_behind(self, task: int) -> Sequence[int]:
-        if task not in self._joins:
-            return (task,)
         seen, pending = {task}, [task]
         while pending:
             unseen = set(self._joins.get(pending.pop(), ())) - seen

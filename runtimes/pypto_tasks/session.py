@@ -71,19 +71,22 @@ class BaseSession:
         arguments = zip(map(region_of, tensors), directions, strict=True)
         return [(region, direction) for region, direction in arguments if not self._untracked.overlapping(region)]
 
-    def admit(self, task: Task, *, infer: bool = True, otherwise: Iterable[int] = ()) -> set[int]:
+    def admit(self, task: Task, *, infer: bool = True, otherwise: Iterable[int] = ()) -> frozenset[int]:
         """Give a task its id and, for a report, its edges: `otherwise`, if it has no others. Returns its own edges."""
         task.id = self.task_count
         self.task_count += 1
         if not self.options.report:
-            return set()
+            return frozenset()
         arguments = self.tracked(task.tensors, task.launch.directions) if infer else []
-        edges = self.writers.look_up(arguments) | {other for other in task.deps if 0 <= other < task.id}
+        edges = self.writers.look_up(arguments)
+        if task.deps:
+            edges |= {other for other in task.deps if 0 <= other < task.id}
         self.writers.register(arguments, (task.id,))
-        task.waits_for = sorted(edges or otherwise)
+        waits_for = edges or frozenset(otherwise)
         if task.run:
-            task.waits_for = self._log.add_launch(task.id, task.launch, task.blocks, task.waits_for)
+            task.waits_for = self._log.add_launch(task.id, task.launch, task.blocks, waits_for)
         else:
+            task.waits_for = sorted(waits_for)
             self._log.add_join(task.id, task.waits_for)
         return edges
 

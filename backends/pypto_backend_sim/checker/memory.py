@@ -6,7 +6,6 @@ A buffer's shadow has one byte per byte. 0 is sound data, and any other number i
 from __future__ import annotations
 
 import bisect
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import attrs
 import numpy as np
 
 from pypto_core import Array, Op, Span
+from pypto_core.forking import cached_property
 from pypto_tasks.regions import Region, address_of, layout_of, region_of
 
 from .races import History
@@ -84,7 +84,7 @@ class View:
         _, run, axes = layout_of(tuple(shape), strides, self.array.itemsize)
         return Region(start, run, axes)
 
-    @functools.cached_property
+    @cached_property
     def _shadow(self) -> Array:
         buffer, array = self.buffer, self.array
         if buffer.shadow is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ import attrs
 from pypto_core import Op
 
 from ..strands import Strand
+
+_LINKS_TRIED = 32
 
 
 class TaskOrder:
@@ -28,28 +31,42 @@ class TaskOrder:
         self._newest = -1
         self._frontier: list[int] = []
         self._visited: set[int] = set()
+        self._followed: set[int] = set()  # the identities of the lists of edges that the search has been through
         self._reached: dict[int, int] = {}  # by chain: its latest link that is known to be an ancestor
 
     def add(self, task: int, waits_for: Sequence[int]) -> None:
-        self._edges[task] = waits_for
-        link = max((other for other in waits_for if other in self._tails), default=None)
+        """It takes constant time. `waits_for` is best in rising order, and one object for tasks with the same edges."""
+        has_other_ancestors = self._edges.get(self._newest) is not waits_for
+        self._edges[task], self._newest = waits_for, task
+        link = max((other for other in waits_for[-_LINKS_TRIED:] if other in self._tails), default=None)
         self._tails.discard(link)
         self._tails.add(task)
         self._chain[task] = task if link is None else self._chain[link]
-        self._newest, self._frontier, self._visited, self._reached = task, [], set(), {}
-        self._visit(waits_for)
+        if has_other_ancestors:
+            self._frontier, self._visited, self._reached, self._followed = [-task], set(), {}, set()
 
-    def _visit(self, tasks: Iterable[int]) -> None:
+    def _visit(self, tasks: Sequence[int]) -> None:
+        if id(tasks) in self._followed:
+            return
+        self._followed.add(id(tasks))
         for task in tasks:
             if task not in self._visited and task in self._chain:
                 self._visited.add(task)
                 heapq.heappush(self._frontier, -task)
                 self._reached[self._chain[task]] = max(task, self._reached.get(self._chain[task], -1))
 
+    def _is_waited_for(self, task: int) -> bool:
+        edges = self._edges[self._newest]
+        place = bisect.bisect_left(edges, task)
+        return place < len(edges) and edges[place] == task
+
     def _is_reached(self, task: int) -> bool:
         return self._reached.get(self._chain[task], -1) >= task
 
     def precedes(self, task: int) -> bool:
+        if self._is_waited_for(task):
+            self._descendant.setdefault(task, self._newest)
+            return True
         shortcut = self._descendant.get(task, task)
         while not (self._is_reached(task) or self._is_reached(shortcut)):
             if not self._frontier or -self._frontier[0] <= task:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+import operator
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 from pypto.findings import CheckError, Finding
 from pypto.ops import control
 from pypto.ops import primitives as prim
+from pypto.ops.primitives.bounds import corner
 from pypto_core import (
     Aliases,
     Array,
@@ -31,6 +32,7 @@ from pypto_core import (
     Value,
     values_in,
 )
+from pypto_core.forking import Lock
 
 from ..machine import (
     OF_THE_STRAND,
@@ -126,10 +128,28 @@ class _Watcher:
             return lambda context, *args: taint.Tainted(
                 meaning(context, *args), np.full(args[0], checked.watch.origins.number(origin), np.uint8)
             )
+        if op.definition is prim.window:
+            return self._window(op, self._following(op, meaning))
         if op.definition is prim.insert:
             return lambda context, *args: checked.watch.insert(context, op, *args)
         may_be_tainted = any(value.is_tile or value in checked.from_memory for value in op.operands)
         return self._following(op, meaning) if may_be_tainted else meaning
+
+    def _window(self, op: Op, meaning: Meaning) -> Meaning:
+        """Where a slice runs over the edge of its tile, the chip reads whatever lies there."""
+        checked = self._checked
+        origin = Origin(op["x"].name or "a tile", op.span, "this slice runs over its edge")
+
+        def window(context: Any, tile: Any, offsets: tuple[int, ...], shape: tuple[int, ...]) -> Any:
+            part = meaning(context, tile, offsets, shape)
+            room = [size - start for size, start in zip(tile.shape, offsets, strict=True)]
+            if all(map(operator.le, shape, room)):
+                return part
+            origins = np.full(shape, checked.watch.origins.number(origin), np.uint8)
+            origins[corner(room)] = taint.origins_of(part)[corner(room)]
+            return taint.Tainted(taint.plain(part), origins)
+
+        return window
 
     def _following(self, op: Op, meaning: Meaning) -> Meaning:
         checked, rule = self._checked, taint.rule_for(op)
@@ -144,7 +164,7 @@ class _Watcher:
             if kinds.isdisjoint(map(type, items)):
                 return meaning(context, *args)
             for n in addresses:
-                checked.watch.garbage_in(op, args[n], "an address")
+                checked.watch.garbage_in(op, args[n], rule.use)
             result = meaning(context, *taint.plain(args))
             if all(value.is_tensor for value in op.results):
                 return result
@@ -169,6 +189,8 @@ class _InOrchestration(_Watcher, OrchestrationSemantics):
 
     def meaning(self, op: Op) -> Meaning:
         meaning, checked = super().meaning(op), self._checked
+        if op.definition in (control.call, control.join):
+            return self._launching(op, meaning)
         if op.definition is not prim.allocate:
             return meaning
 
@@ -179,6 +201,18 @@ class _InOrchestration(_Watcher, OrchestrationSemantics):
             return tensor
 
         return allocate
+
+    def _launching(self, op: Op, meaning: Meaning) -> Meaning:
+        """The runtime may drop a task of no blocks, so garbage is looked for before it is submitted."""
+        checked, uses = self._checked, {"core_num": "a block count", "deps": "a dependency"}
+        steering = [(n, uses[name]) for n, name in enumerate(op.args) if name in uses and values_in(op[name])]
+
+        def launch(host: Host, *args: Any) -> Any:
+            for n, use in steering:
+                checked.watch.garbage_in(op, args[n], use)
+            return meaning(host, *args)
+
+        return launch if steering else meaning
 
 
 class _WatchedKernel(Kernel):
@@ -193,7 +227,6 @@ class _WatchedKernel(Kernel):
 
     def run(self, task: Task) -> None:
         checked, launch = self._checked, self._checked.launch_ops[id(task.launch)]
-        checked.watch.garbage_in(launch, task.blocks, "a block count")
         checked.watch.races.order.add(task.id, task.waits_for)
         started = time.perf_counter()
         try:
@@ -237,7 +270,7 @@ class CheckedSimulation(Simulation):
     def __init__(self, program: Program, target: Target) -> None:
         self.from_memory = _from_memory(program)
         self._written = Aliases(program.entry.body).accesses(program.entry.body.walk())[1]
-        self._one_run_at_a_time = threading.Lock()
+        self._one_run_at_a_time = Lock()
         super().__init__(program, target)
 
     def translate_kernel(self, function: Function) -> Kernel:

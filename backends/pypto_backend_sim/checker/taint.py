@@ -137,7 +137,9 @@ def _taken(op: Op, source: Any, indices: Any, extent: Any) -> Array:
 
 
 def _scattered(op: Op, target: Any, indices: Any, source: Any, extent: Any) -> Array:
-    return _moved(op, target, indices, origins_of(source), extent)
+    """An index that is garbage could name any element."""
+    misplaced = origins_of(indices)[corner(extent)].max(initial=0)
+    return np.maximum(_moved(op, target, indices, origins_of(source), extent), misplaced)  # type: ignore[no-any-return]
 
 
 def any_origin(arg: Any) -> int:
@@ -157,6 +159,7 @@ class Propagation(NamedTuple):
     origins: Callable[..., Array]
     addresses: tuple[str, ...] = ()
     """The parameters in which garbage is a finding."""
+    use: str = "an address"
 
 
 _EVERYWHERE = Propagation(_anywhere)
@@ -175,6 +178,7 @@ _RULES: dict[Any, Propagation] = {
     prim.take: Propagation(_taken, ("extent",)),
     prim.scatter: Propagation(_scattered, ("extent",)),
     prim.get: Propagation(lambda op, source, place: origins_of(source)[plain(place)], ("indices",)),
+    prim.require: Propagation(_anywhere, ("condition",), "a condition"),
     prim.subview: Propagation(_EVERYWHERE.origins, ("offsets", "shape", "extent")),
     prim.view_shape: Propagation(_EVERYWHERE.origins, ("shape",)),
     **dict.fromkeys((prim.move, prim.broadcast, prim.reshape, prim.permute), Propagation(_moved)),
