@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import platformdirs
@@ -37,6 +37,16 @@ def _unusable(root: Path, why: object) -> ConfigError:
     )
 
 
+@contextlib.contextmanager
+def scratch_directory(prefix: str = "pypto-", parent: Path | None = None) -> Iterator[str]:
+    """A temporary directory. One of `tempfile` would be deleted under us when a child, forked meanwhile, exits."""
+    path = tempfile.mkdtemp(prefix=prefix, dir=parent)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
 def entry(key: str, build: Callable[[Path], None]) -> Path:
     """The directory for `key`. If it is missing or damaged, `build` fills an empty one, which then appears whole."""
     programs = cache_dir() / "programs"
@@ -50,7 +60,7 @@ def entry(key: str, build: Callable[[Path], None]) -> Path:
             with contextlib.suppress(OSError):  # a read-only cache still serves hits
                 os.utime(path)
             return path
-        with tempfile.TemporaryDirectory(prefix=".building-", dir=programs) as scratch:
+        with scratch_directory(".building-", programs) as scratch:
             fresh = Path(scratch, "entry")
             fresh.mkdir()
             build(fresh)

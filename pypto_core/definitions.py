@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from .arguments import Kind, describe, kind_of
 from .builder import Builder, current_builder
 from .effects import summarize
 from .errors import OperandError
+from .forking import cached_property
 from .liveness import Liveness
 from .nodes import Block, Effects, Op, Program, Value, values_in
 from .types import DYNAMIC, can_stand_for
@@ -51,16 +51,16 @@ class OpDef(Generic[P, R]):
         """Whether each result is just what its regions yield for it, so that an unused one can be dropped."""
         return bool(self.carries) or self.runs_once
 
-    @functools.cached_property
+    @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
-    @functools.cached_property
+    @cached_property
     def defaults(self) -> dict[str, Any]:
         """Every parameter in order; a required one maps to `inspect.Parameter.empty`."""
         return {name: parameter.default for name, parameter in self.signature.parameters.items()}
 
-    @functools.cached_property
+    @cached_property
     def kinds(self) -> dict[str, Kind]:
         annotations = typing.get_type_hints(self.function, include_extras=True)
         return {name: kind_of(annotations[name]) for name in self.defaults}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Callable, Iterable, Sequence
 
+from .forking import cached_property
 from .nodes import Block, Op, Value, values_in
 
 
@@ -42,7 +42,7 @@ class Liveness:
         """The tiles from before an op with regions that those regions must leave intact."""
         return self._live_tiles.across[op]
 
-    @functools.cached_property
+    @cached_property
     def _needed(self) -> set[Op | Value]:
         needs: dict[Op | Value, list[Op | Value]] = {}
         pending: list[Op | Value] = list(values_in(self._body.results))
@@ -77,7 +77,7 @@ class Liveness:
                 pending += needs.get(item, ())
         return needed
 
-    @functools.cached_property
+    @cached_property
     def _users(self) -> dict[Value, list[Op | None]]:
         users: dict[Value, list[Op | None]] = collections.defaultdict(list)
 
@@ -93,7 +93,7 @@ class Liveness:
         index(self._body)
         return dict(users)
 
-    @functools.cached_property
+    @cached_property
     def _live_tiles(self) -> _LiveTiles:
         return _LiveTiles(self._body, self._reads)
 

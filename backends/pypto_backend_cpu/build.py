@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import attrs
 
+from pypto.cache import scratch_directory
 from pypto_core import Op, Program, Runtime
 
 from . import support
@@ -77,7 +77,7 @@ def build(program: Program, runtime: Runtime, directory: Path) -> None:
     with (
         ThreadPoolExecutor(cpus) as compilers,
         ThreadPoolExecutor(3) as waiters,
-        tempfile.TemporaryDirectory() as scratch,
+        scratch_directory() as scratch,
     ):
 
         def compile_all(files: Sequence[Path], into: Path) -> list[Path]:

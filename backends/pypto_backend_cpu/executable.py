@@ -34,13 +34,11 @@ def load(directory: Path, runtime: Runtime, lowered: Callable[[], Program]) -> E
 
 
 def _rebuilt(program: Program, runtime: Runtime) -> Executable:
-    import tempfile
-
-    from pypto.cache import cache_dir
+    from pypto.cache import cache_dir, scratch_directory
 
     from .build import build
 
-    with tempfile.TemporaryDirectory(dir=cache_dir()) as scratch:
+    with scratch_directory(parent=cache_dir()) as scratch:
         build(program, runtime, Path(scratch))
         built = manifest.read(Path(scratch))
         assert built

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import attrs
 
-from pypto.cache import cache_dir
+from pypto.cache import cache_dir, scratch_directory
 from pypto_core import ConfigError, Error
 
 _FLAGS = (
@@ -54,14 +54,20 @@ class Compiler:
 
     def _run(self, arguments: Sequence[str | Path]) -> None:
         import subprocess
+        import tempfile
 
         command = [*self.command, *_FLAGS, *self.own_flags, *arguments]
         try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+            # A child that another thread forks would hold a pipe open. Without `close_fds`, Python needs none either.
+            with tempfile.TemporaryFile("w+", errors="replace") as log:
+                nothing = subprocess.DEVNULL
+                done = subprocess.run(command, stdin=nothing, stdout=nothing, stderr=log, close_fds=False)
+                log.seek(0)
+                messages = log.read()
         except OSError as failure:
             raise CompilerError(f"the C compiler {self.command[0]} does not start: {failure}", fix=_FIX) from None
         if done.returncode:
-            output = "\n".join(done.stderr.splitlines()[:20])
+            output = "\n".join(messages.splitlines()[:20])
             raise CompilerError(
                 f"the C compiler {self.command[0]} ended with status {done.returncode}:\n{output}".rstrip(":\n"),
                 fix='if the cause is not your compiler or your disk, report this, and use backend="sim" meanwhile',
@@ -121,9 +127,7 @@ def _why_broken(found: Compiler) -> str:
     mark = cache_dir() / f"compiler-{digest(found.identity)}.works"
     if mark.exists():
         return ""
-    import tempfile
-
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_directory() as scratch:
         source = Path(scratch, "probe.c")
         source.write_text(_PROBE)
         try:

@@ -5,11 +5,11 @@ The pipes run ahead of one another, so once the addresses differ, one iteration 
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Mapping
 
 import attrs
 
+from pypto_core.forking import cached_property
 from pypto_machine.code import Assign, Buffer, Code, If, Instruction, Loop, Statement, bodies, walk, with_bodies
 from pypto_machine.scalars import Var, add, calc
 
@@ -48,7 +48,7 @@ class Staging:
         """Each copy, with all that its loop touches: sharing an address with any of that would make it wait."""
         self.code = self._block(code)
 
-    @functools.cached_property
+    @cached_property
     def _live(self) -> BufferLiveness:
         return BufferLiveness(self._original)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import os
 import shutil
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, identifier, warn
+from pypto_core.forking import cached_property
 
 from .. import cache
 from ..language.parser.assembly import SOURCES, Assembly
@@ -75,7 +75,7 @@ class CompiledProgram:
     def _built(self) -> Path:
         return cache.entry(self._key, lambda folder: self._target.backend.build(self._lower(), self._target, folder))
 
-    @functools.cached_property
+    @cached_property
     def _executable(self) -> Executable:
         if self._target.backend.runs_on_host and not PLATFORMS[self.platform].is_simulator:
             warn(f"the platform is {self.platform}, but this runs on the CPU, on the `{self.backend_name}` backend")

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pypto_core import Error, FunctionType, ParamDirection, Program, ProgramError
+from pypto_core.forking import cached_property
 
 from ..host import lowering
 from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config
@@ -92,7 +93,7 @@ class JITFunction:
     def __repr__(self) -> str:
         return f"<jit {self.source.func_type.name} function {self.source.name}>"
 
-    @functools.cached_property
+    @cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self._function)
 

@@ -138,9 +138,9 @@ class _Ops:
     def dim(self, tensor: Any, axis: int) -> Any:
         """The extent of an axis: a constant, unless it is dynamic."""
     def div(self, lhs: Any, rhs: Any, high_precision: bool = ...) -> Any:
-        """`lhs / rhs`. Integer tiles truncate, and give 0 where `rhs` is 0. A CPU always divides in high precision."""
+        """`lhs / rhs`. An integer tile and an integer truncate, and give 0 where `rhs` is 0. A CPU is always precise."""
     def divs(self, lhs: Any, rhs: Any, high_precision: bool = ...) -> Any:
-        """`lhs / rhs`. Integer tiles truncate, and give 0 where `rhs` is 0. A CPU always divides in high precision."""
+        """`lhs / rhs`. An integer tile and an integer truncate, and give 0 where `rhs` is 0. A CPU is always precise."""
     def exp(self, input: Any, high_precision: bool = ...) -> Any:
         """e to the power of `input`."""
     def expand_clone(self, src: Any, target: Any) -> Any:

@@ -20,6 +20,8 @@ from .steps import Access, AccessFlag, Reduction, Schedule, TileStatement, TileS
 from .tiles import Buffer, Formula, Number, Stored, Tile, Uniform, buffers_of, dense_strides, is_same_place, parts_of
 
 MOST_FUSED_PARTS = 64
+MOST_PROTECTED_VIEWS = 16
+"""A store tests each live loaded tile for overlap. More than these are copied once, so that the C stays linear."""
 
 
 class KernelBuilder:
@@ -41,6 +43,8 @@ class KernelBuilder:
         self._read_tensors, _ = self._aliases.accesses(function.body.walk())
         self._accesses: list[Access] = []
         self._deferred: set[Buffer] = set()
+        self._detached: frozenset[Buffer] = frozenset()
+        """The views that are sure to have moved to their copies, on every path to the present step."""
         self._history_count = 0
 
     def schedule(self) -> Schedule:
@@ -79,7 +83,9 @@ class KernelBuilder:
         self._regions.open(op)
 
     def lower_region(self, op: Op, region: Block) -> None:
+        detached = self._detached
         self._regions.lower(op, region)
+        self._detached = detached
 
     def counts(self, box: Box, shape: Shape) -> list[Number]:
         """A box's extents, cut to a shape."""
@@ -215,8 +221,12 @@ class KernelBuilder:
         buffers = self.placement.held_after(op) | self.placement.held_by(op.operands)
         accumulators = frozenset(buffer for buffer in buffers if not buffer.is_view)
         self.code.add(TileStep(uses=accumulators, awaits=accumulators))  # a deferred matmul reads tensors
-        for buffer in sorted(buffers - accumulators, key=lambda buffer: buffer.name):
-            statement = f"pt_protect({buffer.view}, {byte_range});" if byte_range else f"pt_detach({buffer.view});"
+        views = buffers - accumulators - self._detached
+        tests_overlap = byte_range and len(views) <= MOST_PROTECTED_VIEWS
+        if not tests_overlap:
+            self._detached |= views
+        for buffer in sorted(views, key=lambda buffer: buffer.name):
+            statement = f"pt_protect({buffer.view}, {byte_range});" if tests_overlap else f"pt_detach({buffer.view});"
             self.code.add(TileStatement(statement, uses=frozenset({buffer})))
 
     # Tables

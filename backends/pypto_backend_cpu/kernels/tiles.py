@@ -5,7 +5,6 @@ None of these has a shape, which is the IR value's. A unit axis has the stride 0
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
@@ -13,6 +12,7 @@ from typing import TypeAlias
 import attrs
 
 from pypto_core import DataType, Shape, Value
+from pypto_core.forking import cached_property
 
 from ..spelling import braced, width
 
@@ -128,12 +128,12 @@ class Formula:
     cost: int = 1
     """A rough count of its instructions."""
 
-    @functools.cached_property
+    @cached_property
     def parts(self) -> tuple[Tile, ...]:
         """All that it is made of, each once and after its own parts."""
         return tuple(dict.fromkeys(part for arg in self.args for part in parts_of(arg)))
 
-    @functools.cached_property
+    @cached_property
     def buffers(self) -> frozenset[Buffer]:
         return buffers_of(self.args)
 
