@@ -21,10 +21,11 @@ INTRODUCTION = """\
 <!-- Written by generate_ops.py. Edit the definitions in pypto/ops/standard, and run it again. -->
 # Ops
 
-Every op works on every backend. A name without a namespace also stands under `pl.tile` and `pl.tensor`, unless that
+Every op runs on `sim` and `cpu`. `ascend` [refuses](ascend.md) what the chip cannot do, at its line.
+A name without a namespace also stands under `pl.tile` and `pl.tensor`, unless that
 namespace has an entry of its own. In a kernel, an op that computes takes a tile or a tensor alike, and loads a tensor
 whole. A `tmp` or `tmp_tile` is scratch for the chip, and is not written here. An op that is said to change a tile in
-place also rebinds that variable when it is called as a statement. [compatibility.md](compatibility.md) lists the
+place does so when it is called as a statement. [compatibility.md](compatibility.md) lists the
 differences from upstream.
 """
 

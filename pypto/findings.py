@@ -35,6 +35,7 @@ class Finding:
         return str(Error(self.message, fix=self.fix, code=self.kind, related=self.notes))
 
     def as_json(self) -> dict[str, Any]:
+        """The finding as plain data, for `json.dumps`."""
         locations = [{"file": span.file, "line": span.line, "note": note} for span, note in self.notes if span]
         fields = {name: getattr(self, name) for name in ("kind", "message", "tensor", "region", "fix")}
         return {**fields, "locations": locations}

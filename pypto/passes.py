@@ -33,6 +33,7 @@ class PassContext:
 
     @staticmethod
     def current() -> PassContext | None:
+        """The innermost open context, or None."""
         return _current.get()
 
     def __enter__(self) -> PassContext:

@@ -32,6 +32,7 @@ class Target(compatibility._ReleasedTarget):
         return cls(backend, runtime, platform, **released, values=others)
 
     def __getitem__(self, option: Option[T]) -> T:
+        """The value of an option that shapes compilation."""
         if not option.shapes_compilation:
             raise PluginError(
                 f"the option {option.name} is read while compiling, but is no part of the cache key",

@@ -42,16 +42,19 @@ class Builder:
         _open.reset(self._token)
 
     def emit(self, op: Op) -> Op:
+        """Append an op, which becomes the producer of its results: give it values that no other op has."""
         for result in op.results:
             result.producer = op
         self.ops.append(op)
         return op
 
     def block(self, params: Iterable[Value] = (), results: Iterable[Operand] = ()) -> Block:
+        """The ops so far, as a block with these parameters and results."""
         return Block(tuple(params), tuple(self.ops), tuple(results))
 
 
 def current_builder() -> Builder:
+    """The innermost open builder. Outside any, calling an op is a user's mistake."""
     builder = _open.get()
     if builder is None:
         raise ProgramError(

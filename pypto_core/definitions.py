@@ -40,7 +40,7 @@ class OpDef(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], name: str = "") -> None:
         self.function: Callable[..., R] = function
-        self.name = name or f"op.{function.__name__.rstrip('_')}"
+        self.name: str = name or f"op.{function.__name__.rstrip('_')}"
         self.__doc__ = function.__doc__
 
     def __repr__(self) -> str:
@@ -120,6 +120,7 @@ class OpDef(Generic[P, R]):
         return builder.emit(Op(self, args, tuple(results), tuple(regions), builder.span, effects))
 
     def effects(self, args: Mapping[str, Any]) -> Effects:
+        """What one use with these arguments reads, writes and aliases."""
         return _NO_EFFECTS
 
 
@@ -202,7 +203,7 @@ class Composite(OpDef[P, R]):
     ) -> None:
         super().__init__(function, name)
         self.strict = strict
-        self.updates = updates
+        self.updates: str = updates
         """The tile parameter that takes the result, in place, when a user calls it as a statement."""
         self.update_kind = update_kind
         """When else it does: a "part" is also written by `t = op(t, ...)` on a function's parameter, a "sum" also

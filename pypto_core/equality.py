@@ -12,10 +12,12 @@ Node = Program | Function
 
 
 def structural_equal(left: Node, right: Node) -> bool:
+    """Whether two programs, or two functions, differ only in the names and places of their values and ops."""
     return not _first_difference(left, right)
 
 
 def assert_structural_equal(left: Node, right: Node) -> None:
+    """Raise a `ProgramError` that says where they first differ, unless they are `structural_equal`."""
     if difference := _first_difference(left, right):
         raise ProgramError(f"the IR differs {difference}", code="not-equal")
 

@@ -112,6 +112,7 @@ class Op:
     effects: Effects = Effects()
 
     def __getitem__(self, name: str) -> Any:
+        """One argument, by its parameter's name: `op["fn"]`."""
         return self.args[name]
 
     @property
@@ -207,6 +208,8 @@ class Block:
 
 
 class FunctionType(enum.Enum):
+    """What a function is: orchestration, a helper, or a kind of kernel."""
+
     Opaque = 0
     Orchestration = 1
     InCore = 2
@@ -224,6 +227,8 @@ class FunctionType(enum.Enum):
 
 
 class ParamDirection(enum.Enum):
+    """Whether a function reads a parameter, writes it, or both."""
+
     In = 0
     Out = 1
     InOut = 2
@@ -272,9 +277,11 @@ class Function:
         return tuple(map(type_of, self.body.results))
 
     def with_body(self, body: Block) -> Function:
+        """The same function with another body, which takes as many parameters."""
         return attrs.evolve(self, body=body)
 
     def as_python(self) -> str:
+        """Its IR as text, which `pl.parse` reads back."""
         return as_python(self)
 
     __str__ = as_python
@@ -293,12 +300,15 @@ class Program:
         return self.functions[self.entry_name]
 
     def get_function(self, name: str) -> Function | None:
+        """The function of that name, or None."""
         return self.functions.get(name)
 
     def with_functions(self, functions: list[Function]) -> Program:
+        """The same program with exactly these functions."""
         return attrs.evolve(self, functions={function.name: function for function in functions})
 
     def as_python(self) -> str:
+        """Its IR as text, which `pl.parse` reads back."""
         return as_python(self)
 
     __str__ = as_python

@@ -38,6 +38,7 @@ class Rules(Mapping[OpDef[..., Any], R], Generic[R]):
         self._rules = rules
 
     def __getitem__(self, definition: OpDef[..., Any]) -> R:
+        """The rule for a definition. `of` gives a user's error in place of the KeyError."""
         return self._rules[definition]
 
     def __iter__(self) -> Iterator[OpDef[..., Any]]:

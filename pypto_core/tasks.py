@@ -121,6 +121,7 @@ class RunOptions(compatibility._ReleasedRunOptions):
         return cls(report, **released, values=others)
 
     def __getitem__(self, option: Option[T]) -> T:
+        """The value of an option in this run."""
         if option.name in compatibility.RUN_FIELDS:
             return cast(T, getattr(self, option.name))
         return cast(T, self.values.get(option.name, option.default))
@@ -132,9 +133,11 @@ class Session(Protocol):
     def allocate(self, size: int, name: str, span: Span | None, *, manual_dep: bool) -> Array:
         """`size` zeroed bytes, which live until the current scope has closed and its tasks have ended."""
 
-    def open_scope(self, span: Span | None, *, manual: bool) -> None: ...
+    def open_scope(self, span: Span | None, *, manual: bool) -> None:
+        """Begin a tier of the heap. In a `manual` scope no edges are inferred."""
 
-    def close_scope(self) -> None: ...
+    def close_scope(self) -> None:
+        """End the innermost scope, whose tensors may then be reclaimed."""
 
     def submit(self, task: Task) -> int:
         """Returns the task's id."""

@@ -9,7 +9,7 @@ from typing import Protocol, TypeAlias
 
 import attrs
 
-from pypto.ops.primitives.arithmetic import cast_number
+from pypto.ops.meanings import cast_number
 from pypto_core import Block, DataType, Op, Operand, Value
 
 from .spelling import converted, element_bits, literal, numbers, width

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from pypto.ops import meanings
 from pypto.ops.control import zero_step
-from pypto.ops.primitives import bounds, show
-from pypto.ops.primitives.views import not_a_view
+from pypto.ops.meanings import not_a_view
+from pypto.ops.primitives import show
 from pypto.ops.scalar_functions import division_by_zero
 from pypto_core import DataType, Launch, Op, Report, RunError, TileType, Value
 from pypto_tasks import messages
@@ -88,7 +89,7 @@ def conclude(outcome: Outcome, *, reclaims: bool) -> Report:
         elif event is Event.FINISHED:
             totals = numbers[0], numbers[1], numbers[2]
         elif event is Event.CLIPPED:
-            bounds.warn_clipped(site.name, numbers, site.span)
+            meanings.warn_clipped(site.name, numbers, site.span)
         elif event is Event.RING_FULL:
             resource, needed, limit, holder, chosen = numbers
             option, scope = list(DEFAULT_LIMITS)[resource], outcome.manifest.site(holder).span
@@ -106,7 +107,7 @@ def _error(event: Event, site: Site, numbers: Numbers, manifest: Manifest) -> Ru
     match event:
         case Event.OUTSIDE:
             rank = len(numbers) // 2
-            return bounds.outside(site.name, numbers[:rank], numbers[rank:], site.span)
+            return meanings.outside(site.name, numbers[:rank], numbers[rank:], site.span)
         case Event.DIVISION_BY_ZERO:
             return division_by_zero()
         case Event.ZERO_STEP:

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pypto.ops.primitives.arithmetic import wrap
-from pypto.ops.primitives.compute import element
+from pypto.ops.meanings import element, wrap
 from pypto.ops.scalar_functions import SCALAR_FUNCTIONS, c_definition
 from pypto_core import DataType
 

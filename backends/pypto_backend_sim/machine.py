@@ -13,8 +13,7 @@ import numpy as np
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.enums import ScopeMode
-from pypto.ops.primitives.bounds import check_place
-from pypto.ops.primitives.compute import element
+from pypto.ops.meanings import check_place, element
 from pypto_core import (
     NO_TASK,
     Array,

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.arithmetic import works_in_floats, wrap
+from pypto.ops.meanings import works_in_floats, wrap
 from pypto.ops.scalar_functions import SCALAR_FUNCTIONS
 from pypto_core import Block, DataType, Function, Op, OpDef, Span, UnsupportedError, Value
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
-from pypto.ops.primitives import arithmetic
+from pypto.ops import meanings
 from pypto.ops.scalar_functions import COMPARISONS, SCALAR_FUNCTIONS
 from pypto_core import DataType
 
@@ -68,7 +68,7 @@ def works_in_floats(fn: str, args: Iterable[Expr]) -> bool:
 
 
 def evaluate(fn: str, args: tuple[Any, ...]) -> int | float:
-    return arithmetic.cast_number(args[0], DataType[fn]) if is_conversion(fn) else arithmetic.evaluate(fn, args)
+    return meanings.cast_number(args[0], DataType[fn]) if is_conversion(fn) else meanings.evaluate(fn, args)
 
 
 def facts(expr: Expr) -> Facts:

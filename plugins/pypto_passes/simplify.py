@@ -8,7 +8,7 @@ from typing import Any
 
 from pypto.ops import control, scalars
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.arithmetic import cast_number
+from pypto.ops.meanings import cast_number
 from pypto_core import Block, Builder, Function, Op, Operand, Program, Rewriter, Target, Value
 
 from .dead_code import without_dead_code

@@ -26,7 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "pypto_config" not in metafunc.fixturenames:
         return
-    from pypto_core.plugins import installed
+    from pypto_core import installed
 
     registry, option = installed(), metafunc.config.getoption
     is_checked = option("--pypto-check")

@@ -45,6 +45,7 @@ def execute_compiled(
 
 
 def benchmark(*_args: Any, **_options: Any) -> None:
+    """Always refused: it times a device."""
     raise UnsupportedError("device timings need a device, and are not offered", fix="time the call from Python")
 
 
@@ -68,6 +69,7 @@ class TensorSpec:
     is_output: bool = False
 
     def create_tensor(self) -> Any:
+        """A new tensor that holds `init_value`, or zeros."""
         tensor, start = _new_tensor(self.shape, self.dtype), self.init_value
         if callable(start):
             takes_shape = getattr(start, "__module__", "") == "torch"

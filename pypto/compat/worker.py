@@ -61,17 +61,20 @@ class ChipWorker:
 
     @user_facing
     def register(self, compiled: CompiledProgram) -> Registration:
+        """A handle that runs the program with this worker's config."""
         self._check_open()
         self.aicpu_dlopen_count += 1
         return Registration(self, compiled)
 
     @user_facing
     def run(self, compiled: CompiledProgram, *args: Any, config: RunConfig | None = None) -> Any:
+        """Call a compiled program, with this worker's config unless another is given."""
         self._check_open()
         return compiled(*args, config=config or self.config)
 
     @user_facing
     def alloc_tensor(self, shape: Sequence[int], dtype: Any, *, init: Any = None) -> Any:
+        """A tensor that lives until it is freed or the worker is closed."""
         self._check_open()
         if hasattr(init, "shape") and tuple(init.shape) != tuple(shape):
             raise ArgumentError(f"init= has the shape {list(init.shape)}, not {list(shape)}", fix="make them equal")
@@ -83,14 +86,17 @@ class ChipWorker:
         return tensor
 
     def free_tensor(self, tensor: Any) -> None:
+        """Let go of a tensor from `alloc_tensor`."""
         self._tensors.pop(id(tensor), None)
 
     @user_facing
     def copy_to(self, dst_dev_ptr: int, src_host_ptr: int, nbytes: int) -> None:
+        """Copy bytes into one of this worker's tensors."""
         ctypes.memmove(self._owned(dst_dev_ptr, nbytes), src_host_ptr, nbytes)
 
     @user_facing
     def copy_from(self, dst_host_ptr: int, src_dev_ptr: int, nbytes: int) -> None:
+        """Copy bytes out of one of this worker's tensors."""
         ctypes.memmove(dst_host_ptr, self._owned(src_dev_ptr, nbytes), nbytes)
 
     def _owned(self, address: int, size: int) -> int:
@@ -101,6 +107,7 @@ class ChipWorker:
         return address
 
     def close(self) -> None:
+        """Let go of all tensors. Nothing can be run afterwards."""
         self._is_open = False
         self._tensors.clear()
 

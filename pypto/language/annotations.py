@@ -44,6 +44,8 @@ def dynamic(name: str) -> DynVar:
 
 
 class _Runtime(enum.Enum):
+    """The type of `RUNTIME`."""
+
     RUNTIME = 0
 
 

@@ -65,6 +65,8 @@ def type_text(type_: Type) -> str:
 
 
 class _FunctionPrinter:
+    """Prints one function, with a name of its own for each value."""
+
     def __init__(self, functions: Mapping[str, Function] | None) -> None:
         self.functions = functions
         self.lines: list[str] = []

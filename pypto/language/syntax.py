@@ -38,6 +38,8 @@ _RESERVED = ("while_", "yield_")
 
 @attrs.frozen
 class Optimization:
+    """What `pl.split` and `pl.cross_core_slot` give, for `optimizations=`."""
+
     split: SplitMode | None = None
     slot_num: int | None = None
 

@@ -159,6 +159,8 @@ def parse(code: str, filename: str = "") -> Function | Program:
 
 
 class UnreadableFileError(Error, OSError):
+    """A file cannot be opened or decoded."""
+
     code = "file"
 
 

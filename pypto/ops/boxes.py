@@ -57,6 +57,7 @@ def origin(value: Value) -> Shape:
 
 
 def padded_to(rank: int, box: Sequence[Index], fill: int) -> Box:
+    """A box of `rank` axes, with `fill` on those that are added in front."""
     return (fill,) * (rank - len(box)) + tuple(box)
 
 

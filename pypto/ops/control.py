@@ -205,10 +205,12 @@ def branch(
 
 
 def zero_step() -> RunError:
+    """The error of a `for` whose step is 0 at run time."""
     return RunError("the step of this loop is 0", fix="guard the loop with an `if`", code="zero-step")
 
 
 def scope_in_kernel() -> ProgramError:
+    """The error of a `scope` that stands in a kernel."""
     return ProgramError(
         "a scope stands only in orchestration, and this is in a kernel",
         fix="open it around the pl.at block or the call that launches the kernel",

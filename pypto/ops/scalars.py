@@ -43,6 +43,7 @@ def cast(x: Operand, dtype: DataType) -> Any:
 
 
 def index(x: Index) -> Index:
+    """An integer scalar as an INDEX."""
     return cast(x, DataType.INDEX)  # type: ignore[no-any-return]
 
 

@@ -38,6 +38,7 @@ class BaseSession:
         self._untracked: RegionIndex[None] = RegionIndex()
 
     def allocate(self, size: int, name: str, span: Span | None, *, manual_dep: bool) -> Array:
+        """Memory from the heap's ring for the open scope."""
         self.rings.take_bytes(size, name, span)
         try:
             buffer = np.zeros(size, np.uint8)
@@ -50,10 +51,12 @@ class BaseSession:
         return buffer
 
     def open_scope(self, span: Span | None, *, manual: bool) -> None:
+        """As `Session.open_scope`."""
         self.rings.open_scope(span)
         self._scopes.append(_Scope(manual or self.in_manual_scope))
 
     def close_scope(self) -> None:
+        """As `Session.close_scope`."""
         self.rings.close_scope()
         # The next allocation may get these addresses, and must not inherit their edges.
         for region in map(region_of, self._scopes.pop().buffers):
@@ -99,7 +102,9 @@ class BaseSession:
         body: Callable[[], None],
         span: Span | None,
     ) -> None:
+        """Runs the body. A runtime that records graphs overrides this."""
         body()
 
     def finish(self) -> Report:
+        """The report. Call it once every task has ended."""
         return Report(tuple(self._log.records)).with_section(HEAP_PEAK_BYTES, self.rings.heap_peak_bytes)

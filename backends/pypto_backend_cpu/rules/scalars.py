@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pypto.ops import primitives
-from pypto.ops.primitives.arithmetic import works_in_floats
+from pypto.ops.meanings import works_in_floats
 from pypto.ops.scalar_functions import SCALAR_FUNCTIONS
 from pypto_core import DataType, Op, Program, Value
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.bounds import corner
-from pypto.ops.primitives.tiles import padded
+from pypto.ops.meanings import corner, padded
 from pypto_core import Array, Op, Value
 
 

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from pypto.findings import Finding
-from pypto.ops.primitives import bounds
-from pypto.ops.primitives.access import places
-from pypto.ops.primitives.arithmetic import number_of
-from pypto.ops.primitives.tiles import padded
+from pypto.ops import meanings
+from pypto.ops.meanings import number_of, padded, places
 from pypto_core import Array, Function, Op, ParamDirection, Value
 
 from . import taint
@@ -89,7 +87,7 @@ class Watch:
         wanted = tuple([slice(start, start + count) for start, count in zip(offsets, extent, strict=True)])
         for part, size in zip(wanted, shape, strict=True):
             if part.start < 0 or part.stop > size:
-                bounds.check_place(name, shape, offsets, op.span)
+                meanings.check_place(name, shape, offsets, op.span)
                 region = region_text(wanted)
                 message = f"`{name}`{region} is out of bounds: it runs over the edge of the shape {list(shape)}"
                 fix = "narrow the box with valid_shape= or clamp=True, or make the tensor larger"
@@ -116,9 +114,9 @@ class Watch:
         # What was clipped is already a finding. What was never asked for is padding, and undefined on the chip.
         padding = Origin(op.result.name or op["tensor"].name, op.span, "its padding is left unwritten by this load")
         whole = np.full(shape, self.origins.number(padding), np.uint8)
-        whole[bounds.corner(taint.plain(extent))] = 0
+        whole[meanings.corner(taint.plain(extent))] = 0
         if origins is not None:
-            whole[bounds.corner(part.shape)] = origins
+            whole[meanings.corner(part.shape)] = origins
         return taint.tile(padded(part, shape), whole)
 
     def store(
@@ -129,7 +127,7 @@ class Watch:
             return
         view, place = self.memory.view(tensor), tensor[box]
         self.touch(context, op, mode, view, box)
-        part = bounds.corner(place.shape)
+        part = meanings.corner(place.shape)
         origins = tile.origins[part] if type(tile) is taint.Tainted else None
         if mode is ATOMIC:
             place += taint.plain(tile)[part]
@@ -156,7 +154,7 @@ class Watch:
         if box is None:
             return target
         data = taint.plain(target).copy()
-        part = bounds.corner(data[box].shape)
+        part = meanings.corner(data[box].shape)
         data[box] = taint.plain(source)[part]
         if type(target) is not taint.Tainted and type(source) is not taint.Tainted:
             return data
@@ -185,7 +183,7 @@ class Watch:
         self.garbage_in(op, extent, "an address")
         extent = taint.plain(extent)
         if type(indices) is taint.Tainted:
-            self.garbage_in(op, taint.Tainted(indices.data, indices.origins[bounds.corner(extent)]), "an address")
+            self.garbage_in(op, taint.Tainted(indices.data, indices.origins[meanings.corner(extent)]), "an address")
         found = places(op, role, tensor, taint.plain(indices), extent)
         if not found[0].size:
             return None, found
@@ -210,7 +208,7 @@ class Watch:
         if view:
             op.definition.meaning(op, tensor, *taint.plain((indices, source, extent)))  # type: ignore[attr-defined]
             box = tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in found)
-            self.written(op, view, found, box, taint.origins_of(source)[bounds.corner(taint.plain(extent))])
+            self.written(op, view, found, box, taint.origins_of(source)[meanings.corner(taint.plain(extent))])
 
     def finish(self) -> None:
         """Garbage counts if it is still in an output at the end."""

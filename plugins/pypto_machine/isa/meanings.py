@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pypto.ops import rounding
 from pypto.ops.chips import FRACTAL
-from pypto.ops.primitives.arithmetic import number_of
-from pypto.ops.primitives.compute import ON_FLOATS, ON_INTEGERS, element
+from pypto.ops.meanings import ON_FLOATS, ON_INTEGERS, element, number_of
+from pypto.ops.meanings import convert as converted
 from pypto.ops.scalar_functions import division_by_zero
 from pypto_core import Array, DataType, RunError
 
@@ -100,7 +99,7 @@ def transpose(instruction: Instruction, x: Array) -> Array:
 @_on_arrays
 def convert(instruction: Instruction, x: Array) -> Array:
     source, target = _source_dtype(instruction), _target(instruction).dtype
-    return rounding.convert(np.ascontiguousarray(x), source, target, instruction.mode)  # type: ignore[arg-type]
+    return converted(np.ascontiguousarray(x), source, target, instruction.mode)  # type: ignore[arg-type]
 
 
 @_on_arrays

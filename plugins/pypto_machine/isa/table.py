@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pypto.ops.chips import dtypes
-from pypto.ops.rounding import ROUND_MODES
+from pypto.ops.meanings import ROUND_MODES
 from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType, Span
 

@@ -26,12 +26,15 @@ def _called(name: str) -> str:
 
 
 class OutOfBoundsError(RunError, IndexError):
+    """An access starts outside its tensor or tile."""
+
     code = "out-of-bounds"
     tensor = ""
     region = ""
 
 
 def outside(name: str, shape: Numbers, place: Numbers, span: Span | None) -> RunError:
+    """The error of an access that starts outside its tensor or tile."""
     if tuple(place) == (OFF_AXIS,):
         cause = "an index is out of bounds: it is negative, or past the end of the axis that it indexes"
         return OutOfBoundsError(cause, span, fix="limit the indices with pl.minimum and pl.maximum, or valid_shape=")
@@ -45,6 +48,7 @@ def outside(name: str, shape: Numbers, place: Numbers, span: Span | None) -> Run
 
 
 def warn_clipped(name: str, shape: Numbers, span: Span | None) -> None:
+    """Warn of a box that runs over the edge."""
     warn(
         f"this box runs over the edge of {_called(name)}, whose shape is {list(shape)}, and is clipped; "
         "narrow it with valid_shape= or clamp=True",
@@ -68,6 +72,7 @@ def clip(name: str, shape: Numbers, offsets: Numbers, extent: Numbers, span: Spa
 
 
 def check_place(name: str, shape: Numbers, place: Numbers, span: Span | None) -> None:
+    """Raise `outside` unless an element lies within the shape."""
     for size, index in zip(shape, place, strict=True):
         if not 0 <= index < size:
             raise outside(name, shape, place, span)

@@ -139,6 +139,7 @@ def _window(op: Op, x: Array, offsets: tuple[int, ...], shape: tuple[int, ...]) 
 
 
 def padded(part: Array, shape: tuple[int, ...]) -> Array:
+    """An array of this shape, with `part` at its origin and zeros elsewhere."""
     if part.shape == shape:
         return part
     whole = np.zeros(shape, part.dtype)

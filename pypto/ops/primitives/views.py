@@ -147,6 +147,7 @@ def view_shape(tensor: Tensor, shape: Indices) -> Value:
 
 
 def not_a_view(name: str, old: bounds.Numbers, new: bounds.Numbers) -> RunError:
+    """The error of a reshape that no strides can describe."""
     return RunError(
         f"`{name}`, with its run-time shape {list(old)} and its strides, has no view of shape {list(new)}",
         fix="keep the number of elements, and reshape a tensor before slicing it, not after",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.arithmetic import works_in_floats
+from pypto.ops.meanings import works_in_floats
 from pypto.ops.scalar_functions import SCALAR_FUNCTIONS, division_by_zero
 from pypto.rules.ascend_orchestration import OrchestrationRule
 from pypto_core import DataType, Op, Operand, RunError, TensorLayout, TensorType, Value, type_of

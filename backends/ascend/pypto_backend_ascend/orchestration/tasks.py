@@ -8,7 +8,7 @@ from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.enums import ScopeMode
 from pypto.ops.launch_options import options_of
-from pypto.ops.primitives.compute import element
+from pypto.ops.meanings import element
 from pypto.rules.ascend_orchestration import OrchestrationRule
 from pypto_core import ArgDirection, Function, Op, Operand, RunError, UnsupportedError, Value, warn
 from pypto_tasks import messages
