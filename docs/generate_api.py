@@ -25,6 +25,7 @@ _INTERNAL = {
     "JITFunction": {"__init__", "is_fully_annotated_entry", "is_pypto_function"},
     "BaseSession": {"tracked"},
     "Builder": {"expanding", "knows_boxes", "whole_ops"},
+    "cached_property": {"__init__"},  # it is that of functools on later Pythons
     "Composite": {"implied", "in_orchestration", "slices", "synonyms", "update_kind"},
     "OpDef": {"bind", "defaults", "kinds", "program_rule"},
 }

@@ -36,12 +36,12 @@ else:
         """As that of `functools`, which before Python 3.12 computes under one lock for all instances."""
 
         def __init__(self, function: Callable[[Any], Any]) -> None:
-            self._function, self.__doc__ = function, function.__doc__
+            self.func, self.__doc__ = function, function.__doc__
 
         def __get__(self, instance: Any, owner: type | None = None) -> Any:
             if instance is None:
                 return self
-            return vars(instance).setdefault(self._function.__name__, self._function(instance))
+            return vars(instance).setdefault(self.func.__name__, self.func(instance))
 
 
 def _forget_unfinished_imports() -> None:

@@ -11,7 +11,7 @@ from collections.abc import Container, Sequence
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.boxes import as_tile, boxed, converted, valid
-from pypto.ops.primitives.tiles import tile_type
+from pypto.ops.meanings import tile_type
 from pypto.ops.standard import masks
 from pypto_core import (
     ArrayType,

@@ -40,7 +40,8 @@ def _unlock_all() -> None:
         function._lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_unlock_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
 
 
 def _outline(args: Sequence[Any], run_time_places: frozenset[int]) -> Hashable:

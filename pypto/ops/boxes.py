@@ -53,6 +53,7 @@ def within(box: Sequence[Index], limits: Sequence[Index]) -> Box:
 
 
 def origin(value: Value) -> Shape:
+    """The offsets of a tile's or a tensor's first element."""
     return (0,) * len(value.shape)
 
 
@@ -182,6 +183,7 @@ def permuted(tile: Value, axes: Sequence[int]) -> Value:
 
 
 def converted(tile: Value, dtype: DataType, mode: RoundMode = "rint") -> Value:
+    """A tile in another dtype, with its box."""
     return tile if tile.dtype is dtype else boxed(prim.convert(tile, dtype, mode), valid(tile))
 
 

@@ -76,9 +76,11 @@ class Ranges:
         self._known: dict[Operand, Band | None] = {}
 
     def of(self, operand: Operand) -> Band | None:
+        """None if nothing is known."""
         return Band(operand, operand + 1) if type(operand) is int else self._known.get(operand)
 
     def note(self, op: Op) -> None:
+        """Learn the range of an op's result, or of a loop's index."""
         if op.definition is prim.block_idx:
             self._known[op.result] = Band(0, 1, step=1)
         elif op.definition is prim.scalar and op["fn"] in ("add", "sub", "mul"):

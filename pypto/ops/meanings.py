@@ -4,7 +4,7 @@ from .primitives.access import places
 from .primitives.arithmetic import cast_number, evaluate, number_of, works_in_floats, wrap
 from .primitives.bounds import check_place, corner, outside, warn_clipped
 from .primitives.compute import ON_FLOATS, ON_INTEGERS, element
-from .primitives.tiles import padded
+from .primitives.tiles import padded, tile_type
 from .primitives.views import not_a_view
 from .rounding import ROUND_MODES, convert
 
@@ -23,6 +23,7 @@ __all__ = [
     "outside",
     "padded",
     "places",
+    "tile_type",
     "warn_clipped",
     "works_in_floats",
     "wrap",

@@ -14,7 +14,7 @@ import numpy as np
 from pypto.findings import CheckError, Finding
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto.ops.primitives.bounds import corner
+from pypto.ops.meanings import corner
 from pypto_core import (
     Aliases,
     Array,

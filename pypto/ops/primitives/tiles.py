@@ -17,6 +17,7 @@ MAX_TILE_BYTES = 1 << 28
 
 
 def tile_type(shape: tuple[int, ...], dtype: DataType) -> TileType:
+    """The type of a new tile. A shape past the limits is an `OperandError`."""
     if len(shape) > MAX_RANK or min(shape) <= 0 or math.prod(shape) * dtype.get_byte() > MAX_TILE_BYTES:
         raise OperandError(
             f"a tile cannot have the shape {list(shape)}",
