@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -42,6 +43,7 @@ class OpDef(Generic[P, R]):
         self.function: Callable[..., R] = function
         self.name: str = name or f"op.{function.__name__.rstrip('_')}"
         self.__doc__ = function.__doc__
+        self._only_if_given: tuple[str, ...] = getattr(function, "only_if_given", ())
 
     def __repr__(self) -> str:
         return f"pl.{self.name}"
@@ -67,7 +69,13 @@ class OpDef(Generic[P, R]):
 
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Name the arguments of a call from our own code, which is trusted. See `check` for a user's."""
-        return {**self.defaults, **dict(zip(self.defaults, args, strict=False)), **keywords}
+        return self._trimmed({**self.defaults, **dict(zip(self.defaults, args, strict=False)), **keywords})
+
+    def _trimmed(self, args: dict[str, Any]) -> dict[str, Any]:
+        for name in self._only_if_given:
+            if args[name] is self.defaults[name]:
+                del args[name]
+        return args
 
     def check(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Name and check the arguments of a call that a user wrote."""
@@ -85,7 +93,7 @@ class OpDef(Generic[P, R]):
 
     def _check_arguments(self, args: Mapping[str, Any]) -> None:
         kinds = self.kinds
-        if args.keys() != kinds.keys():
+        if args.keys() != kinds.keys() and args.keys() | self._only_if_given != kinds.keys():
             raise OperandError(f"{self!r} takes ({', '.join(kinds)}), and has ({', '.join(args)})")
         for name, arg in args.items():
             if not kinds[name].accepts(arg):
@@ -115,7 +123,7 @@ class OpDef(Generic[P, R]):
     ) -> Op:
         """Append one use whose results the caller has worked out, as for an op with regions."""
         builder = current_builder()
-        args = {**self.defaults, **args}
+        args = self._trimmed({**self.defaults, **args})
         effects = effects or self.effects(args)
         return builder.emit(Op(self, args, tuple(results), tuple(regions), builder.span, effects))
 
@@ -199,6 +207,7 @@ class Composite(OpDef[P, R]):
         update_kind: UpdateKind = "statement",
         slices: tuple[str, ...] = (),
         implied: tuple[str, ...] = (),
+        enum_words: Mapping[Any, str] | None = None,
         strict: bool = False,
     ) -> None:
         super().__init__(function, name)
@@ -217,10 +226,15 @@ class Composite(OpDef[P, R]):
         """The op that this spelling means outside a kernel."""
         self.synonyms = synonyms or {}
         """Other keywords for its parameters."""
+        self._enum_words = enum_words or {}
+
+    def _as_word(self, arg: Any) -> Any:
+        """An enum member that only spells a string is that string in the IR."""
+        return self._enum_words.get(arg, arg) if isinstance(arg, enum.Enum) else arg
 
     def check(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-        named = {self.synonyms.get(name, name): arg for name, arg in keywords.items()}
-        bound = super().check(args, _without_boxes(named))
+        named = {self.synonyms.get(name, name): self._as_word(arg) for name, arg in keywords.items()}
+        bound = super().check([self._as_word(arg) for arg in args], _without_boxes(named))
         if VALID_BOXES in named:  # printed IR of an op that was taken whole
             check_boxes(self, bound, named[VALID_BOXES])
             bound[VALID_BOXES] = named[VALID_BOXES]
@@ -381,6 +395,19 @@ def construct(
 ) -> Callable[[Callable[P, None]], Construct[P]]:
     """Define an op with regions. `Construct` explains the options."""
     return lambda function: Construct(function, carries=carries, runs_once=runs_once, strict=strict)
+
+
+def only_if_given(*names: str) -> Callable[[F], F]:
+    """Mark parameters that an op has gained since its release. Put it under the decorator that defines the op.
+
+    They are in `Op.args` only where they differ from their defaults, so older passes and backends never meet them.
+    """
+
+    def mark(function: F) -> F:
+        function.only_if_given = names  # type: ignore[attr-defined]
+        return function
+
+    return mark
 
 
 def composite(function: Callable[P, R]) -> Composite[P, R]:

@@ -28,6 +28,7 @@ class DataType(enum.Enum):
     UINT32 = ("uint", 32, "uint32")
     UINT64 = ("uint", 64, "uint64")
     FP4 = ("float", 4, "float4_e2m1fn")
+    FP4E2M1X2 = ("uint", 8, "u1")  # a byte that holds two FP4 numbers: it is moved as a byte, and only cast
     FP8E4M3FN = ("float", 8, "float8_e4m3fn")
     FP8E5M2 = ("float", 8, "float8_e5m2")
     FP8E8M0 = ("float", 8, "float8_e8m0fnu")

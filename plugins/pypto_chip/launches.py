@@ -81,7 +81,7 @@ class _Launches(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.name in WHOLE_OPS:
             name = "prefetch" if op.definition is hints.start_prefetch else op.name
-            warn(f"pl.{name} has no effect in orchestration", op.span)
+            warn(f"{op.args.get('hint', f'pl.{name}')} has no effect in orchestration", op.span)
             return ()
         needs = self._needs.get(op["callee"]) if op.definition is control.call else None
         if needs is None or not any(needs):

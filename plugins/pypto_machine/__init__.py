@@ -19,6 +19,7 @@ WHOLE_OPS = frozenset(
     {
         "op.precise_map",
         "op.start_prefetch",
+        "op.unused_hint",
         "system.bar_all",
         "system.bar_m",
         "system.bar_v",

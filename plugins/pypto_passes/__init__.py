@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pypto.ops import properties as p
-from pypto_core import Pass, Property, Stage, hookimpl
+from pypto.ops.casts import SATURATE_CASTS
+from pypto_core import Option, Pass, Property, Stage, hookimpl
 
 PYPTO_API_VERSION = 1
 
@@ -24,6 +25,11 @@ def _late(module: str, name: str) -> Callable[..., Any]:
 def _define(name: str, module: str, stage: Stage, provides: str, summary: str, **order: Any) -> list[Pass | Property]:
     step = Pass(name, _late(module, "run"), stage, summary, provides=(provides,), **order)
     return [step, Property(provides, _late(module, "verify"))]
+
+
+@hookimpl
+def pypto_options() -> list[Option[bool]]:
+    return [SATURATE_CASTS]
 
 
 @hookimpl

@@ -33,6 +33,8 @@ from pypto_core import (
 
 from .mask_kinds import holding_bits
 from .queries import forbid
+from .saturation import with_saturation
+from .scale_order import with_packed_scales
 
 _ONLY_IN_KERNELS = (prim.block_idx, prim.block_num, prim.barrier, prim.pipe_free)
 _ONLY_IN_ORCHESTRATION = (prim.allocate, control.join)
@@ -171,6 +173,9 @@ def _expanded(program: Program, target: Target, bit_masks: Container[Op]) -> tup
 
 def run(program: Program, target: Target) -> Program:
     """Only the expansion shows where a mask comes from. So it is made again if some mask turns out to hold bits."""
+    program = program.with_functions(
+        [with_packed_scales(with_saturation(f, target)) for f in program.functions.values()]
+    )
     result, number_masks = _expanded(program, target, ())
     bit_masks = holding_bits(result, number_masks) if number_masks else set()
     return _expanded(program, target, bit_masks)[0] if bit_masks else result

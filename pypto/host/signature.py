@@ -20,6 +20,8 @@ def reads_as(declared: DataType, actual: DataType | None) -> bool:
     """Whether an array's elements serve as the declared type. PyTorch users hold unsigned data in signed tensors."""
     if actual is None or actual.bits != declared.bits:
         return False
+    if declared is DataType.FP4E2M1X2:
+        return actual.is_integer
     return declared is actual or (actual.kind == "int" and declared.is_integer)
 
 
@@ -98,7 +100,7 @@ class Signature:
             if (exact := self._exact[n]) is None:
                 bound.append(self._scalar(n, item))
                 continue
-            array = item if type(item) is np.ndarray else as_array(item)
+            array = item if type(item) is np.ndarray else as_array(item, self.params[n].dtype)
             if array is None or (array.shape, array.dtype) != exact:
                 array = self._tensor(self.params[n], item, extents)
             flags = array.flags
@@ -146,7 +148,7 @@ class Signature:
         return number
 
     def _tensor(self, param: Value, item: Any, extents: dict[str, tuple[int, str]]) -> Array:
-        array = as_array(item)
+        array = as_array(item, param.dtype)
         if array is None:
             raise not_a_tensor(param.name, item)
         check_tensor(param.name, param.type, array, extents)

@@ -17,7 +17,7 @@ class ArgumentError(Error, TypeError, ValueError):
     code = "argument"
 
 
-_NEVER_INFERRED = (DataType.INDEX, DataType.TASK_ID, DataType.HF4, DataType.HF8)
+_NEVER_INFERRED = (DataType.INDEX, DataType.TASK_ID, DataType.FP4E2M1X2, DataType.HF4, DataType.HF8)
 DTYPES = {dtype.numpy: dtype for dtype in DataType if dtype not in _NEVER_INFERRED}
 
 
@@ -59,8 +59,8 @@ def bytes_of(tensor: Any) -> Array:
     return tensor.view(sys.modules["torch"].uint8).numpy()  # type: ignore[no-any-return]
 
 
-def as_array(item: Any) -> Array | None:
-    """None for what is not a tensor."""
+def as_array(item: Any, declared: DataType | None = None) -> Array | None:
+    """None for what is not a tensor. FP4 pairs are unpacked, unless the parameter is declared as pairs."""
     if type(item) is np.ndarray:
         return item
     if not is_torch(item):
@@ -70,7 +70,7 @@ def as_array(item: Any) -> Array | None:
     tensor = item.detach() if item.requires_grad else item
     try:
         if tensor.element_size() == 1 and is_packed(tensor):
-            return unpacked(bytes_of(tensor))
+            return bytes_of(tensor) if declared is DataType.FP4E2M1X2 else unpacked(bytes_of(tensor))
         if carrier := _carrier(tensor.dtype):
             return tensor.view(carrier[0]).numpy().view(carrier[1])  # type: ignore[no-any-return]
         return tensor.numpy()  # type: ignore[no-any-return]
@@ -80,12 +80,23 @@ def as_array(item: Any) -> Array | None:
         ) from None
 
 
+def outline_of(item: Any, declared: DataType | None = None) -> Array | None:
+    """As `as_array`, where only the shape and the dtype count. So it takes a meta tensor too, which has no memory."""
+    if not (is_torch(item) and item.is_meta and item.ndim):
+        return as_array(item, declared)
+    element = as_array(sys.modules["torch"].empty(1, dtype=item.dtype, device="cpu"), declared)
+    assert element is not None
+    return np.broadcast_to(element[:1], (*item.shape[:-1], item.shape[-1] * element.size))
+
+
 def torch_dtype(dtype: DataType) -> Any:
-    return getattr(sys.modules["torch"], dtype.numpy.name)
+    """PyTorch's name for a dtype, or None if it has none."""
+    name = "float4_e2m1fn_x2" if dtype in (DataType.FP4, DataType.FP4E2M1X2) else dtype.numpy.name
+    return getattr(sys.modules["torch"], name, None)
 
 
 def zeros(shape: tuple[int, ...], dtype: DataType, like_torch: bool) -> Any:
-    if like_torch and dtype is DataType.FP4:
+    if like_torch and dtype in (DataType.FP4, DataType.FP4E2M1X2):
         torch = sys.modules["torch"]
-        return torch.zeros((*shape[:-1], shape[-1] // 2), dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+        return torch.zeros((*shape[:-1], shape[-1] * dtype.bits // 8), dtype=torch.uint8).view(torch_dtype(dtype))
     return sys.modules["torch"].zeros(shape, dtype=torch_dtype(dtype)) if like_torch else np.zeros(shape, dtype.numpy)

@@ -5,9 +5,12 @@ from pypto_core import ArgDirection, DataType
 from ..jit import JITFunction, jit
 from ..ops import enums as _enums
 from ..ops.enums import (
+    AccPhase,
     AtomicType,
+    CachePolicy,
     CompactMode,
     FunctionType,
+    KernelType,
     Level,
     MemorySpace,
     PadValue,
@@ -15,6 +18,8 @@ from ..ops.enums import (
     Role,
     ScopeMode,
     SplitMode,
+    STPhase,
+    SyncAllMode,
     TensorLayout,
     TileLayout,
 )
@@ -81,6 +86,10 @@ op = _namespaces.REGISTERED_OPS
 auto_incore = _unsupported.Unsupported("pl.auto_incore", _unsupported.REMOVED)
 auto_chunk = _unsupported.Unsupported("pl.auto_chunk", _unsupported.REMOVED)
 incore = _unsupported.Unsupported("pl.incore", _unsupported.REMOVED)
+Ptr = _unsupported.Unsupported("pl.Ptr", _unsupported.PRINTED_ONLY)
+MemRefType = _unsupported.Unsupported("pl.MemRefType", _unsupported.PRINTED_ONLY)
+ForKind = _unsupported.Unsupported("pl.ForKind", _unsupported.PRINTED_ONLY)
+adir = _unsupported.Unsupported("pl.adir", _unsupported.PRINTED_ONLY)
 
 globals().update({**DataType.__members__, **TensorLayout.__members__, **_namespaces.TOP_LEVEL})
 

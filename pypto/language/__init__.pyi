@@ -3,14 +3,17 @@
 # ruff: noqa
 # mypy: disable-error-code="override"
 from typing import Any
-__all__ = ['AUTO', 'ArgDirection', 'Array', 'AsyncEvent', 'AsyncSession', 'AtomicType', 'BF16', 'BOOL', 'CompactMode', 'DN', 'DataType', 'DynVar', 'FP16', 'FP32', 'FP4', 'FP8E4M3FN', 'FP8E5M2', 'FP8E8M0', 'FunctionType', 'HF4', 'HF8', 'INDEX', 'INT16', 'INT32', 'INT4', 'INT64', 'INT8', 'InOut', 'InlineFunction', 'IntLike', 'JITFunction', 'Level', 'MX_A_ZZ', 'MX_B_NN', 'Mem', 'MemRef', 'MemorySpace', 'ND', 'NZ', 'Out', 'PadValue', 'PipeType', 'PrefetchAsyncContext', 'RUNTIME', 'Role', 'Scalar', 'ScopeMode', 'SplitMode', 'TASK_ID', 'TaskId', 'Tensor', 'TensorLayout', 'TensorView', 'Tile', 'TileLayout', 'TileView', 'Tuple', 'UINT16', 'UINT32', 'UINT4', 'UINT64', 'UINT8', 'abs', 'add', 'addc', 'adds', 'addsc', 'aic_gather', 'aic_initialize_pipe', 'aiv_initialize_pipe', 'aiv_shard', 'and_', 'ands', 'arange', 'array', 'assemble', 'at', 'auto_chunk', 'auto_incore', 'batch_matmul', 'cast', 'ci', 'cluster', 'cmp', 'cmps', 'col_argmax', 'col_argmin', 'col_expand', 'col_expand_add', 'col_expand_div', 'col_expand_expdif', 'col_expand_max', 'col_expand_min', 'col_expand_mul', 'col_expand_sub', 'col_max', 'col_min', 'col_prod', 'col_sum', 'concat', 'cond', 'const', 'constexpr', 'cos', 'create_l1', 'create_tensor', 'create_tile', 'cross_core_slot', 'dim', 'div', 'divs', 'dump_tag', 'dynamic', 'exp', 'expand_clone', 'expands', 'fillpad', 'fillpad_expand', 'fmod', 'fmods', 'full', 'func_attr', 'function', 'gather', 'gather_row', 'gatherb', 'gemv', 'gemv_acc', 'gemv_bias', 'get_block_idx', 'get_block_num', 'get_subblock_idx', 'graph', 'import_peer_buffer', 'incore', 'inline', 'jit', 'load', 'loads', 'loads_program', 'log', 'lrelu', 'manual_scope', 'matmul', 'matmul_acc', 'matmul_bias', 'matmul_mx', 'matmul_mx_acc', 'matmul_mx_bias', 'max', 'maximum', 'maximums', 'mgather', 'min', 'minimum', 'minimums', 'move', 'mrgsort', 'mscatter', 'mul', 'muls', 'neg', 'no_dep', 'not_', 'op', 'optimizations', 'or_', 'ors', 'paged_gather', 'parallel', 'parse', 'parse_program', 'part_add', 'part_max', 'part_min', 'part_mul', 'pipeline', 'prefetch', 'prelu', 'print', 'program', 'random', 'range', 'read', 'recip', 'reinterpret_view', 'relu', 'rem', 'rems', 'reserve_buffer', 'reshape', 'row_argmax', 'row_argmin', 'row_expand', 'row_expand_add', 'row_expand_div', 'row_expand_expdif', 'row_expand_max', 'row_expand_min', 'row_expand_mul', 'row_expand_sub', 'row_max', 'row_min', 'row_prod', 'row_sum', 'rsqrt', 'scatter', 'scatter_update', 'scope', 'sel', 'sels', 'set_validshape', 'shl', 'shls', 'shr', 'shrs', 'sin', 'slice', 'sort32', 'split', 'split_aiv', 'spmd', 'spmd_submit', 'sqrt', 'static_assert', 'static_print', 'store', 'sub', 'subc', 'submit', 'subs', 'subsc', 'system', 'tensor', 'tfree_to_aic', 'tfree_to_aiv', 'tile', 'tpop_from_aic', 'tpop_from_aiv', 'tpush_to_aic', 'tpush_to_aiv', 'transpose', 'tri', 'unroll', 'while_', 'write', 'xor', 'xors', 'yield_']
+__all__ = ['AUTO', 'AccPhase', 'ArgDirection', 'Array', 'AsyncEvent', 'AsyncSession', 'AtomicType', 'BF16', 'BOOL', 'CachePolicy', 'CompactMode', 'DN', 'DataType', 'DynVar', 'FP16', 'FP32', 'FP4', 'FP4E2M1X2', 'FP8E4M3FN', 'FP8E5M2', 'FP8E8M0', 'ForKind', 'FunctionType', 'HF4', 'HF8', 'INDEX', 'INT16', 'INT32', 'INT4', 'INT64', 'INT8', 'InOut', 'InlineFunction', 'IntLike', 'JITFunction', 'KernelType', 'Level', 'MX_A_ZZ', 'MX_B_NN', 'Mem', 'MemRef', 'MemRefType', 'MemorySpace', 'ND', 'NZ', 'Out', 'PadValue', 'PipeType', 'PrefetchAsyncContext', 'Ptr', 'RUNTIME', 'Role', 'STPhase', 'Scalar', 'ScopeMode', 'SplitMode', 'SyncAllMode', 'TASK_ID', 'TaskId', 'Tensor', 'TensorLayout', 'TensorView', 'Tile', 'TileLayout', 'TileView', 'Tuple', 'UINT16', 'UINT32', 'UINT4', 'UINT64', 'UINT8', 'abs', 'add', 'addc', 'adds', 'addsc', 'adir', 'aic_gather', 'aic_initialize_pipe', 'aiv_initialize_pipe', 'aiv_shard', 'and_', 'ands', 'arange', 'array', 'assemble', 'at', 'auto_chunk', 'auto_incore', 'batch_matmul', 'cast', 'ci', 'cluster', 'cmp', 'cmps', 'col_argmax', 'col_argmin', 'col_expand', 'col_expand_add', 'col_expand_div', 'col_expand_expdif', 'col_expand_max', 'col_expand_min', 'col_expand_mul', 'col_expand_sub', 'col_max', 'col_min', 'col_prod', 'col_sum', 'concat', 'cond', 'const', 'constexpr', 'cos', 'create_l1', 'create_tensor', 'create_tile', 'cross_core_slot', 'dim', 'div', 'divs', 'dump_tag', 'dynamic', 'exp', 'expand_clone', 'expands', 'fillpad', 'fillpad_expand', 'fmod', 'fmods', 'full', 'func_attr', 'function', 'gather', 'gather_row', 'gatherb', 'gemv', 'gemv_acc', 'gemv_bias', 'get_block_idx', 'get_block_num', 'get_subblock_idx', 'graph', 'import_peer_buffer', 'incore', 'inline', 'jit', 'load', 'loads', 'loads_program', 'log', 'lrelu', 'manual_scope', 'matmul', 'matmul_acc', 'matmul_bias', 'matmul_mx', 'matmul_mx_acc', 'matmul_mx_bias', 'max', 'maximum', 'maximums', 'mgather', 'min', 'minimum', 'minimums', 'move', 'mrgsort', 'mscatter', 'mul', 'muls', 'neg', 'no_dep', 'not_', 'op', 'optimizations', 'or_', 'ors', 'paged_gather', 'parallel', 'parse', 'parse_program', 'part_add', 'part_max', 'part_min', 'part_mul', 'pipeline', 'prefetch', 'prelu', 'print', 'program', 'quant_mx', 'random', 'range', 'read', 'recip', 'reinterpret_view', 'relu', 'rem', 'rems', 'reserve_buffer', 'reshape', 'row_argmax', 'row_argmin', 'row_expand', 'row_expand_add', 'row_expand_div', 'row_expand_expdif', 'row_expand_max', 'row_expand_min', 'row_expand_mul', 'row_expand_sub', 'row_max', 'row_min', 'row_prod', 'row_sum', 'rsqrt', 'scatter', 'scatter_update', 'scope', 'sel', 'sels', 'set_cache_policy', 'set_validshape', 'shl', 'shls', 'shr', 'shrs', 'sin', 'slice', 'sort32', 'split', 'split_aiv', 'spmd', 'spmd_submit', 'sqrt', 'static_assert', 'static_print', 'store', 'sub', 'subc', 'submit', 'subs', 'subsc', 'system', 'tensor', 'tfree_to_aic', 'tfree_to_aiv', 'tile', 'tmov_x2zz', 'tpop_from_aic', 'tpop_from_aiv', 'tpush_to_aic', 'tpush_to_aiv', 'transpose', 'tri', 'unroll', 'while_', 'write', 'xor', 'xors', 'yield_']
 from pypto_core import ArgDirection as ArgDirection
 from pypto_core import DataType as DataType
 from ..jit import JITFunction as JITFunction
 from ..jit import jit as jit
+from ..ops.enums import AccPhase as AccPhase
 from ..ops.enums import AtomicType as AtomicType
+from ..ops.enums import CachePolicy as CachePolicy
 from ..ops.enums import CompactMode as CompactMode
 from ..ops.enums import FunctionType as FunctionType
+from ..ops.enums import KernelType as KernelType
 from ..ops.enums import Level as Level
 from ..ops.enums import MemorySpace as MemorySpace
 from ..ops.enums import PadValue as PadValue
@@ -18,6 +21,8 @@ from ..ops.enums import PipeType as PipeType
 from ..ops.enums import Role as Role
 from ..ops.enums import ScopeMode as ScopeMode
 from ..ops.enums import SplitMode as SplitMode
+from ..ops.enums import STPhase as STPhase
+from ..ops.enums import SyncAllMode as SyncAllMode
 from ..ops.enums import TensorLayout as TensorLayout
 from ..ops.enums import TileLayout as TileLayout
 from ..ops.standard.pipes import AUTO as AUTO
@@ -79,14 +84,18 @@ class _Ops:
         """Bitwise and."""
     def arange(self, start: Any, shape: Any, dtype: DataType = ..., descending: bool = ...) -> Any:
         """Consecutive integers from `start`, along the last axis."""
-    def assemble(self, target: Any, source: Any, offset: Any, *, atomic: Any = ...) -> Any:
-        """Write the valid part of `source` at `offset`. A tensor is changed in place; a tile gives a new tile."""
+    def assemble(self, target: Any, source: Any, offset: Any, *, atomic: Any = ..., pre_quant: Any = ..., pre_relu: bool = ...) -> Any:
+        """Write the valid part of `source` at `offset`. A tensor is changed in place; a tile gives a new tile.
+
+        `pre_quant` and `pre_relu` are as for `store`."""
     def batch_matmul(self, lhs: Any, rhs: Any, out_dtype: Any = ..., a_trans: bool = ..., b_trans: bool = ..., c_matrix_nz: bool = ...) -> Any:
         """`lhs @ rhs`, in FP32 or INT32. As on the chip, a narrower `out_dtype` takes effect only when it is stored."""
-    def cast(self, input: Any, target_type: DataType, mode: Any = ...) -> Any:
+    def cast(self, input: Any, target_type: DataType, mode: Any = ..., *, saturation_mode: Any = ...) -> Any:
         """Convert to another dtype. The default mode sends ties away from zero; "rint" sends them to even.
 
-        A scalar ignores the mode: it truncates into an integer, and rounds to even into a float."""
+        With `saturation_mode="on"`, a number outside the target's range gives the nearest one inside. The default is "off",
+        unless the run option `saturate_casts` is set and the target is an integer. A cast from or to FP4E2M1X2 doubles or
+        halves the last axis. A scalar ignores the mode: it truncates into an integer, and rounds to even into a float."""
     def ci(self, start: Any, shape: Any, dtype: DataType = ..., descending: bool = ...) -> Any:
         """Consecutive integers from `start`, along the last axis."""
     def cmp(self, lhs: Any, rhs: Any, cmp_type: int = ...) -> Any:
@@ -119,8 +128,8 @@ class _Ops:
         """The least of each column's valid elements."""
     def col_prod(self, input: Any, tmp_tile: Any = ...) -> Any:
         """The product of each column's valid elements."""
-    def col_sum(self, input: Any, tmp_tile: Any = ...) -> Any:
-        """The sum of each column's valid elements."""
+    def col_sum(self, input: Any, tmp_tile: Any = ..., *, is_binary: bool = ...) -> Any:
+        """The sum of each column's valid elements. With `is_binary` or `tmp_tile`, 16-bit rows are added in pairs."""
     def concat(self, src0: Any, src1: Any) -> Any:
         """Two tiles side by side."""
     def const(self, value: Any, dtype: DataType) -> Any:
@@ -130,11 +139,11 @@ class _Ops:
     def create_l1(self, shape: Any, dtype: DataType, transpose: bool = ...) -> Any:
         """A new tile in the matrix buffer, to be filled by `gather_row`."""
     def create_tensor(self, shape: Any, dtype: DataType, layout: Any = ..., manual_dep: bool = ..., init_value: Any = ...) -> Any:
-        """A new tensor; in a kernel, a new tile. Only `init_value` promises its contents.
+        """A new tensor; in a kernel, a new tile. Its contents are undefined until they are written.
 
-        With `manual_dep`, no edge is ever inferred from it."""
-    def create_tile(self, shape: Any, dtype: DataType, target_memory: Any = ..., transpose: Any = ..., flat_layout: Any = ...) -> Any:
-        """A new tile with undefined contents. `transpose` and `flat_layout` choose a layout on the chip."""
+        `init_value` fills it, but upstream has removed that keyword. With `manual_dep`, no edge is ever inferred from it."""
+    def create_tile(self, shape: Any, dtype: DataType, target_memory: Any = ..., transpose: Any = ..., flat_layout: Any = ..., compact: Any = ...) -> Any:
+        """A new tile with undefined contents. `transpose`, `flat_layout` and `compact` choose a layout on the chip."""
     def dim(self, tensor: Any, axis: int) -> Any:
         """The extent of an axis: a constant, unless it is dynamic."""
     def div(self, lhs: Any, rhs: Any, high_precision: bool = ...) -> Any:
@@ -151,21 +160,23 @@ class _Ops:
         """Fill what is outside the valid box with zero, or the least or greatest value. All of the result is valid."""
     def fillpad_expand(self, value: Any, shape: Any, pad_value: Any = ...) -> Any:
         """As `fillpad`, into a shape that may be larger."""
-    def fmod(self, lhs: Any, rhs: Any, tmp: Any = ...) -> Any:
-        """The remainder with the sign of `lhs`."""
-    def fmods(self, lhs: Any, rhs: Any, tmp: Any = ...) -> Any:
-        """The remainder with the sign of `lhs`."""
+    def fmod(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
+        """The remainder with the sign of `lhs`. A CPU always computes it exactly."""
+    def fmods(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
+        """The remainder with the sign of `lhs`. A CPU always computes it exactly."""
     def full(self, shape: Any, dtype: DataType, value: Any) -> Any:
         """A tile of one value."""
     def gather(self, input: Any, dim: Any = ..., index: Any = ..., *, mask_pattern: Any = ..., output_dtype: Any = ..., kvalue: Any = ..., cmp_mode: Any = ..., out_cols: Any = ..., offset: int = ..., count_dtype: Any = ...) -> Any:
-        """Pick along `dim`, as `torch.gather` does; or as `tile.gather_mask` or `tile.gather_compare` do."""
+        """Pick along `dim`, as `torch.gather` does; or as `tile.gather_mask` or `tile.gather_compare` do.
+
+        With indices and no `dim`, pick by row-major element numbers. A tensor is then not loaded whole."""
     def gather_row(self, dst: Any, src: Any, dst_offset: Any, src_offset: Any, shapes: Any, transpose: bool = ..., *, valid_shape: Any = ...) -> Any:
         """Copy a box of a tensor into a tile, transposed if asked. `valid_shape` says how much of it really moves."""
     def gatherb(self, src: Any, offset: Any, *, output_dtype: Any = ...) -> Any:
         """The 32 bytes of `src` at each byte offset, side by side, read as `output_dtype`."""
     def gemv(self, lhs: Any, rhs: Any, acc_phase: Any = ...) -> Any:
-        """`matmul` of one row. `acc_phase` has no effect on a CPU."""
-    def gemv_acc(self, acc: Any, lhs: Any, rhs: Any, acc_phase: Any = ...) -> Any:
+        """`matmul` of one row. `acc_phase` has no effect on any backend."""
+    def gemv_acc(self, acc: Any, lhs: Any, rhs: Any, acc_phase: Any = ..., *, init_cond: Any = ...) -> Any:
         """`matmul_acc` of one row."""
     def gemv_bias(self, lhs: Any, rhs: Any, bias: Any, acc_phase: Any = ...) -> Any:
         """`matmul_bias` of one row."""
@@ -177,8 +188,10 @@ class _Ops:
         """Which of a block's two vector lanes this is."""
     def import_peer_buffer(self, *, name: str, peer_func: str) -> Any:
         """A handle to the buffer that another kernel of the Group reserves. No effect on a CPU."""
-    def load(self, tensor: Any, offsets: Any, shapes: Any, valid_shape: Any = ..., target_memory: Any = ..., clamp: bool = ...) -> Any:
-        """Copy a box of a tensor into a tile. Only the valid part is read; `clamp` trims it at the tensor's edge."""
+    def load(self, tensor: Any, offsets: Any, shapes: Any, valid_shape: Any = ..., target_memory: Any = ..., clamp: bool = ..., cache: Any = ...) -> Any:
+        """Copy a box of a tensor into a tile. Only the valid part is read; `clamp` trims it at the tensor's edge.
+
+        `cache` has no effect on any backend."""
     def log(self, input: Any, high_precision: bool = ...) -> Any:
         """The natural logarithm."""
     def lrelu(self, input: Any, slope: Any, tmp: Any = ...) -> Any:
@@ -247,6 +260,10 @@ class _Ops:
         """`input` where it is positive, and `input * slope` elsewhere."""
     def print(self, label: str, value: Any) -> Any:
         """Print a label and a scalar, or the valid part of a tile, when the program runs."""
+    def quant_mx(self, src: Any, *, group_axis: Any, dtype: DataType = ...) -> Any:
+        """The data `[M, K]` and the FP8E8M0 scales `[M, K / 32]` of a left operand; with `group_axis=0`, both transposed.
+
+        A group that holds NaN or an infinity gets the scale NaN."""
     def random(self, key0: Any, key1: Any, counter0: Any, counter1: Any, counter2: Any, counter3: Any, shape: Any, dtype: DataType = ..., rounds: Any = ...) -> Any:
         """As `tile.random`, all valid."""
     def read(self, src: Any, offset: Any) -> Any:
@@ -257,10 +274,10 @@ class _Ops:
         """The same bytes as another dtype. The last axis scales with the width, unless `shape` is given."""
     def relu(self, input: Any) -> Any:
         """`maximum(input, 0)`."""
-    def rem(self, lhs: Any, rhs: Any, tmp: Any = ...) -> Any:
-        """The remainder with the sign of `rhs`."""
-    def rems(self, lhs: Any, rhs: Any, tmp: Any = ...) -> Any:
-        """The remainder with the sign of `rhs`."""
+    def rem(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
+        """The remainder with the sign of `rhs`. A CPU always computes it exactly."""
+    def rems(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
+        """The remainder with the sign of `rhs`. A CPU always computes it exactly."""
     def reserve_buffer(self, *, name: str, size: int, base: int = ...) -> Any:
         """A handle to on-chip room for a pipe's slots. No effect on a CPU."""
     def reshape(self, input: Any, shape: Any) -> Any:
@@ -305,6 +322,8 @@ class _Ops:
         """`lhs` where the mask holds and `rhs` elsewhere. The mask is packed bits, or the 0 and 1 of `pl.cmp`."""
     def sels(self, mask: Any, src: Any, tmp: Any, scalar: Any) -> Any:
         """As `sel`, with a scalar where the mask does not hold."""
+    def set_cache_policy(self, tensor: Any, policy: Any) -> Any:
+        """Whether this kernel's reads of a tensor go through the L2 cache. No effect on any backend."""
     def set_validshape(self, input: Any, valid_rows: Any, valid_cols: Any) -> Any:
         """The same elements with another valid box on the last two axes. It may be wider than the old one."""
     def shl(self, lhs: Any, rhs: Any, tmp: Any = ...) -> Any:
@@ -327,10 +346,12 @@ class _Ops:
         A record is two FP32 elements or four FP16 ones."""
     def sqrt(self, input: Any, high_precision: bool = ...) -> Any:
         """The square root."""
-    def store(self, tile: Any, offsets: Any, output_tensor: Any, shapes: Any = ..., *, atomic: Any = ...) -> Any:
+    def store(self, tile: Any, offsets: Any, output_tensor: Any, shapes: Any = ..., *, atomic: Any = ..., st_phase: Any = ..., pre_quant: Any = ..., pre_relu: bool = ...) -> Any:
         """Write the valid part of a tile into a tensor, in place, and return that tensor.
 
-        `shapes` is the tile's shape in the tensor's axes, where their ranks differ."""
+        `shapes` is the tile's shape in the tensor's axes, where their ranks differ. `pre_relu` takes `relu` first.
+        `pre_quant` then multiplies in FP32, and rounds to the tensor's dtype, with ties to even and within its range.
+        `st_phase` has no effect on any backend."""
     def sub(self, lhs: Any, rhs: Any, tmp: Any = ...) -> Any:
         """`lhs - rhs`."""
     def subc(self, lhs: Any, rhs: Any, rhs2: Any) -> Any:
@@ -343,6 +364,8 @@ class _Ops:
         """Give the slot of a popped tile back to the cube."""
     def tfree_to_aiv(self, tile: Any, *, split: Any = ..., id: Any = ...) -> Any:
         """Give the slot of a popped tile back to the vector lanes."""
+    def tmov_x2zz(self, src: Any, tmp: Any, *, group_axis: Any = ..., dst_rows: Any = ..., dst_cols: Any = ...) -> Any:
+        """Row-major exponent bytes as a tile of scales, `[dst_rows, dst_cols]` if those are given."""
     def tpop_from_aic(self, *, shape: Any = ..., dtype: Any = ..., valid_shape: Any = ..., split: Any = ..., lane_stride: Any = ..., id: Any = ...) -> Any:
         """Wait for the cube's next tile, or with `split` this lane's part of it. The annotation may give its type."""
     def tpop_from_aiv(self, *, shape: Any = ..., dtype: Any = ..., valid_shape: Any = ..., split: Any = ..., id: Any = ...) -> Any:
@@ -368,9 +391,11 @@ DN: TensorLayout
 FP16: DataType
 FP32: DataType
 FP4: DataType
+FP4E2M1X2: DataType
 FP8E4M3FN: DataType
 FP8E5M2: DataType
 FP8E8M0: DataType
+ForKind: Any
 HF4: DataType
 HF8: DataType
 INDEX: DataType
@@ -382,8 +407,10 @@ INT8: DataType
 MX_A_ZZ: TensorLayout
 MX_B_NN: TensorLayout
 Mem = MemorySpace
+MemRefType: Any
 ND: TensorLayout
 NZ: TensorLayout
+Ptr: Any
 TASK_ID: DataType
 UINT16: DataType
 UINT32: DataType
@@ -395,6 +422,7 @@ add = _ops.add
 addc = _ops.addc
 adds = _ops.adds
 addsc = _ops.addsc
+adir: Any
 aic_gather = _ops.aic_gather
 aic_initialize_pipe = _ops.aic_initialize_pipe
 aiv_initialize_pipe = _ops.aiv_initialize_pipe
@@ -527,6 +555,7 @@ class _Prefetch:
 prefetch: _Prefetch
 prelu = _ops.prelu
 print = _ops.print
+quant_mx = _ops.quant_mx
 random = _ops.random
 def range(start: Any, stop: Any = ..., step: Any = ..., *, init_values: Any = ...) -> Any:
     """`for i in pl.range(...)`: a loop, with the bounds of Python's `range`."""
@@ -559,6 +588,7 @@ def scope(mode: Any = ...) -> Any:
     """`with pl.scope():` opens a runtime scope, whose memory is reclaimed when it ends."""
 sel = _ops.sel
 sels = _ops.sels
+set_cache_policy = _ops.set_cache_policy
 set_validshape = _ops.set_validshape
 shl = _ops.shl
 shls = _ops.shls
@@ -620,15 +650,17 @@ class _System(_Ops):
 system: _System
 class _Tensor(_Ops):
     def create(self, shape: Any, dtype: DataType, layout: Any = ..., manual_dep: bool = ..., init_value: Any = ...) -> Any:
-        """A new tensor; in a kernel, a new tile. Only `init_value` promises its contents.
+        """A new tensor; in a kernel, a new tile. Its contents are undefined until they are written.
 
-        With `manual_dep`, no edge is ever inferred from it."""
+        `init_value` fills it, but upstream has removed that keyword. With `manual_dep`, no edge is ever inferred from it."""
     def dump_tag(self, tensor: Any) -> Any:
         """`pl.dump_tag(x)` marks a tensor for the chip's dump tool. It has no effect here, and says so."""
     def no_dep(self, tensor: Any) -> Any:
         """`kernel(pl.no_dep(x))`: infer no edge from this argument."""
     def view(self, tensor: Any, shape: Any = ..., valid_shape: Any = ..., *, layout: Any = ...) -> Any:
-        """A tensor's memory under another shape, or with the last two axes swapped when `layout` flips ND and DN."""
+        """A tensor's memory under another shape, or with the last two axes swapped when `layout` flips ND and DN.
+
+        An MX layout says that the bytes are packed scales, and ND gives the bytes of packed scales as they lie."""
 tensor: _Tensor
 tfree_to_aic = _ops.tfree_to_aic
 tfree_to_aiv = _ops.tfree_to_aiv
@@ -638,8 +670,8 @@ class _Tile(_Ops):
         """As `matmul_acc`, which has its transposes before `init_cond`."""
     def cmp(self, lhs: Any, rhs: Any, cmp_type: int = ...) -> Any:
         """As `cmp`, as a UINT8 mask with one bit per element, whose rows are padded to a multiple of 32 bytes."""
-    def create(self, shape: Any, dtype: DataType, target_memory: Any = ..., transpose: Any = ..., flat_layout: Any = ...) -> Any:
-        """A new tile with undefined contents. `transpose` and `flat_layout` choose a layout on the chip."""
+    def create(self, shape: Any, dtype: DataType, target_memory: Any = ..., transpose: Any = ..., flat_layout: Any = ..., compact: Any = ...) -> Any:
+        """A new tile with undefined contents. `transpose`, `flat_layout` and `compact` choose a layout on the chip."""
     def extract(self, src: Any, index_row: Any, index_col: Any, shape: Any, *, target_memory: Any) -> Any:
         """A box of a tile, in another on-chip buffer."""
     def fillpad_inplace(self, value: Any, pad_value: Any = ...) -> Any:
@@ -660,9 +692,12 @@ class _Tile(_Ops):
         """`dst` with the elements of `src` at the row-major numbers in `indexes`."""
     def scatter_mask(self, dst: Any, src: Any, mask_pattern: Any) -> Any:
         """`dst` with `src` in every second or fourth column: the inverse of `tile.gather_mask`."""
+    def select(self, mask: Any, on_true: Any, on_false: Any) -> Any:
+        """As `sel`, with no scratch. One of the two branches may be a scalar."""
     def transpose_view(self, tile: Any) -> Any:
         """Swap the last two axes of a tile. On the chip no data moves."""
 tile: _Tile
+tmov_x2zz = _ops.tmov_x2zz
 tpop_from_aic = _ops.tpop_from_aic
 tpop_from_aiv = _ops.tpop_from_aiv
 tpush_to_aic = _ops.tpush_to_aic

@@ -23,9 +23,10 @@ from pypto_core import (
 from . import primitives as prim
 from . import scalars
 from .enums import MemorySpace
+from .fractals import load_fractals
 from .kinds import Index
 from .primitives.bounds import same_rank
-from .primitives.views import is_mx
+from .primitives.views import is_mx, is_nz
 from .promotion import common_dtype, operands_for
 from .rounding import RoundMode
 from .scalar_functions import COMPARISONS
@@ -90,6 +91,8 @@ def load_box(
         extent = within(room, extent)
     if is_mx(tensor.type):
         return boxed(prim.move(_mx_scales(tensor, offsets, tile_shape, extent), memory), extent)
+    if is_nz(tensor.type):
+        return boxed(prim.move(load_fractals(tensor, tuple(offsets), tile_shape, extent), memory), extent)
     return boxed(prim.load(tensor, tuple(offsets), tile_shape, extent, memory), extent)
 
 

@@ -15,19 +15,31 @@ ScopeMode = enum.Enum("ScopeMode", "AUTO MANUAL", start=0)
 Role = enum.Enum("Role", "Orchestrator SubWorker", start=0)
 MaskPattern = enum.Enum("MaskPattern", "P0101 P1010 P0001 P0010 P0100 P1000 P1111", start=1)
 Level = enum.Enum("Level", "AIV AIC CORE_GROUP CHIP_DIE CHIP HOST CLUSTER_0 CLUSTER_1 CLUSTER_2 GLOBAL", start=0)
+CachePolicy = enum.Enum("CachePolicy", "DEFAULT BYPASS", start=0)
+KernelType = enum.Enum("KernelType", "AIC AIV MIX", start=0)
+SyncAllMode = enum.Enum("SyncAllMode", "HARD SOFT", start=0)
+AccPhase = enum.Enum("AccPhase", "Unspecified Partial Final", start=0)
+STPhase = enum.Enum("STPhase", "Unspecified Partial Final", start=0)
+
+PHASE_WORDS = {phase: phase.name.lower() for phase in (*AccPhase, *STPhase)}
 
 __all__ = [
+    "AccPhase",
     "AtomicType",
+    "CachePolicy",
     "CompactMode",
     "FunctionType",
+    "KernelType",
     "Level",
     "MaskPattern",
     "MemorySpace",
     "PadValue",
     "PipeType",
     "Role",
+    "STPhase",
     "ScopeMode",
     "SplitMode",
+    "SyncAllMode",
     "TensorLayout",
     "TileLayout",
 ]

@@ -19,8 +19,10 @@ KERNEL_HELPER = "in_kernel"
 """The function is no kernel itself, but is called from one."""
 MEMBERS = "members"
 """How many strands each block of a merged Group has."""
+DEFAULT_CASTS = "default_casts"
+"""Under the checker: the span of each cast to an integer that states no `saturation_mode`."""
 
-COMPILERS_OWN = frozenset({FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
+COMPILERS_OWN = frozenset({DEFAULT_CASTS, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
 """A user's attribute of such a name is only a label."""
 
 _FLAG = Kind("True or False", lambda value: type(value) in (bool, int))

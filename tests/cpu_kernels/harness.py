@@ -33,7 +33,7 @@ from pypto_core import (
     Value,
 )
 
-DTYPES = [dtype for dtype in DataType if dtype.name not in ("HF4", "HF8", "INDEX", "TASK_ID")]
+DTYPES = [dtype for dtype in DataType if dtype.name not in ("HF4", "HF8", "FP4E2M1X2", "INDEX", "TASK_ID")]
 FLOATS = [dtype for dtype in DTYPES if dtype.is_float]
 INTEGERS = [dtype for dtype in DTYPES if dtype.is_integer]
 CLIPPED, OUTSIDE, DIVISION_BY_ZERO, ZERO_STEP, NOT_A_VIEW, REQUIRE_FAILED = range(1, 7)

@@ -30,7 +30,7 @@ class Bad:
         ("pl.matmul(x, x)", "cannot be multiplied"),
         ("pl.gemv(x, pl.transpose(x, 0, 1))", "more than one row"),
         ("pl.matmul_mx(x, x, pl.transpose(x, 0, 1), x)", "one scale per 32"),
-        ("pl.gather(x, -1, i, mask_pattern=1)", "takes dim= and index="),
+        ("pl.gather(x, -1, i, mask_pattern=1)", "takes index= and perhaps dim="),
         ("pl.gather(x, -1, x)", "must be integers"),
         ("pl.gather(x, mask_pattern=9)", "no mask pattern"),
         ("pl.scatter(x, -1, i)", "either dim="),

@@ -232,6 +232,8 @@ SECTIONS = {
         near("matmul_bias", "x, w, acc[0:1, :]", X64 @ w + acc[:1]),
         near("gemv", "line, w", line @ W64),
         near("gemv_acc", "acc[0:1, :], line, w, 'final'", acc[:1] + line @ W64),
+        near("gemv_acc", "acc[0:1, :], line, w, pl.AccPhase.Partial, init_cond=n == 5", line @ W64),
+        near("gemv_acc", "acc[0:1, :], line, w, init_cond=n == 4", acc[:1] + line @ W64),
         near("gemv_bias", "line, w, acc[1:2, :]", acc[1:2] + line @ W64),
         row("matmul_mx", "a8, sa, b8, sb", MX.astype(f32)),
         near("matmul_mx_acc", "w[0:16, :], a8, sa, b8, sb", w[:16] + MX),
@@ -409,6 +411,7 @@ _outputs = {}
 
 
 @pytest.mark.filterwarnings(r"ignore:pl\.(prefetch|system\.sync_src|system\.sync_dst) has no effect")
+@pytest.mark.filterwarnings("ignore:acc_phase= has no effect")
 @pytest.mark.parametrize(("section", "n"), CASES)
 def test_op_computes_what_maths_says(compute, backend, section, n):
     only = n if backend == "ascend" else None  # one op that the chip lacks would refuse its whole section
@@ -437,4 +440,6 @@ def test_every_op_is_tested():
     others = "".join(Path(__file__).with_name(f"test_{name}.py").read_text() for name in ("lanes", "groups", "tasks"))
     of_cores = {name for name, op in SPELLINGS.items() if op.function.__module__.endswith(("lanes", "pipes", "system"))}
     tested = {case.op for case in rows} | {name for name in of_cores if f"pl.{name}(" in others}
+    later = "".join(Path(__file__).with_name(f"test_{name}.py").read_text() for name in ("later_ops", "quantization"))
+    tested |= {name for name in SPELLINGS if f"pl.{name}(" in later}
     assert {op.name for op in SPELLINGS.values()} - {SPELLINGS[name].name for name in tested} == set()

@@ -48,6 +48,7 @@ from ..options import CHECK_IGNORE, TRACE_DIR
 from ..strands import Strand
 from . import taint
 from .by_effects import run_by_effects
+from .casts import default_casts, warning_of_wraps
 from .log import Log
 from .memory import Origin
 from .order import WatchedStrand
@@ -121,6 +122,8 @@ class _Watcher:
             method = _ON_TENSORS[op.definition]
             return lambda context, *args: method(checked.watch, context, op, *args)
         meaning = plain_meaning(op)
+        if op.definition is prim.convert and op.span in checked.default_casts:
+            return warning_of_wraps(op, self._following(op, meaning))
         if op.effects.reads or op.effects.writes:
             return lambda context, *args: run_by_effects(checked.watch, context, op, meaning, args)
         if op.definition is prim.empty:
@@ -269,6 +272,7 @@ class CheckedSimulation(Simulation):
 
     def __init__(self, program: Program, target: Target) -> None:
         self.from_memory = _from_memory(program)
+        self.default_casts = default_casts(program)
         self._written = Aliases(program.entry.body).accesses(program.entry.body.walk())[1]
         self._one_run_at_a_time = Lock()
         super().__init__(program, target)

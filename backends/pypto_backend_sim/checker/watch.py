@@ -65,9 +65,7 @@ class Watch:
     def _uninitialized(self, number: int, op: Op, note: str, what: str, region: str) -> None:
         origin = self.origins[number]
         message = f"memory of `{origin.name}` that nobody wrote reaches {what}"
-        fix = (
-            "write all of it first, create it with init_value=0, or keep that part out with valid_shape= or pl.fillpad"
-        )
+        fix = "write all of it first, as with pl.full, or keep that part out with valid_shape= or pl.fillpad"
         notes = ((op.span, note), (origin.span, origin.note))
         self.log.add(Finding("uninitialized", message, notes, fix, origin.name, region))
 

@@ -48,4 +48,5 @@ RULES = [
     Direct(hints.sync_src, _own_flag),
     Direct(hints.sync_dst, _own_flag),
     Direct(hints.start_prefetch, lambda kernel, op: warn("pl.prefetch has no effect on the chip", op.span)),
+    Direct(hints.unused_hint, lambda kernel, op: warn(f"{op['hint']} has no effect on the chip", op.span)),
 ]

@@ -28,6 +28,7 @@ from ...ops import primitives as prim
 from ...ops.boxes import differ_in_unit_axes
 from ...ops.control import INDEX, TASK_ID
 from ...ops.placeholders import placeholder
+from ...ops.primitives.views import is_blocked
 from ...ops.standard import memory, shapes
 from .captures import same_constant
 from .desugar import is_exact, is_hidden, is_pinned, label
@@ -61,7 +62,7 @@ def common_type(a: Type, b: Type, *, any_unit_axes: bool = False) -> Type | None
     if a.dtype is not b.dtype:
         return None
     if isinstance(a, TensorType) and isinstance(b, TensorType):
-        if len(a.shape) != len(b.shape):
+        if len(a.shape) != len(b.shape) or (a.layout is not b.layout and (is_blocked(a) or is_blocked(b))):
             return None
         shape = tuple(m if m == n else DYNAMIC for m, n in zip(a.shape, b.shape, strict=True))
         layout = TensorLayout.DN if TensorLayout.DN in (a.layout, b.layout) else a.layout

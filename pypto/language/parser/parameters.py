@@ -21,7 +21,7 @@ from pypto_core import (
 )
 
 from ...ops import control
-from ...ops.primitives.views import is_mx
+from ...ops.primitives.views import is_blocked, is_nz
 from ..annotations import Annotation
 from ..source import Source
 from .captures import identity_of
@@ -75,6 +75,7 @@ def _serves(declared: Type, actual: Type) -> bool:
         len(declared.shape) == len(actual.shape)
         and all(m == n or DYNAMIC in (m, n) for m, n in zip(declared.shape, actual.shape, strict=True))
         and (actual.layout is not TensorLayout.DN or declared.layout is TensorLayout.DN)
+        and (is_nz(declared) or not is_nz(actual))
         and (declared.ragged or not actual.ragged)
     )
 
@@ -108,8 +109,8 @@ def parameter_for(source: Source, name: str, arg: Any, annotation: Annotation | 
         return declared
     if declared and launched and isinstance(actual, TensorType) and len(declared.shape) == len(actual.shape):
         shape = tuple(n if n != DYNAMIC else m for m, n in zip(declared.shape, actual.shape, strict=True))
-        return attrs.evolve(actual, shape=shape, layout=annotation.layout if is_mx(declared) else actual.layout)
-    if declared and is_mx(declared) and annotation.layout is not getattr(actual, "layout", None):
+        return attrs.evolve(actual, shape=shape, layout=annotation.layout if is_blocked(declared) else actual.layout)
+    if declared and is_blocked(declared) and annotation.layout is not getattr(actual, "layout", None):
         raise OperandError(
             f"`{source.name}` declares `{name}` as {annotation.layout.name}, and {describe(arg)} is not",
             fix="give the caller's tensor that layout too",

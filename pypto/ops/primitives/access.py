@@ -14,6 +14,7 @@ from . import bounds
 from .arithmetic import number_of
 from .compute import element
 from .tiles import padded, tile_type
+from .views import refuse_nz
 
 Numbers = tuple[int, ...]
 
@@ -23,6 +24,7 @@ def load(
     tensor: Tensor, offsets: Indices, shape: StaticShape, extent: Indices, memory: MemorySpace | None = None
 ) -> Value:
     """A tile whose first `extent` is copied from `offsets`; the rest is 0. Later stores do not change it."""
+    refuse_nz(tensor)
     bounds.same_rank(tensor, offsets=offsets, shape=shape, extent=extent)
     return Value(tile_type(shape, tensor.dtype))
 
@@ -33,7 +35,8 @@ def _load(op: Op, tensor: Array, offsets: Numbers, shape: Numbers, extent: Numbe
     return padded(tensor[box].copy(), shape) if box else np.zeros(shape, tensor.dtype)
 
 
-def _same_dtype(source: Value, target: Value) -> None:
+def _check_target(source: Value, target: Value) -> None:
+    refuse_nz(target)
     if source.dtype is not target.dtype:
         raise OperandError(f"{describe(source)} cannot go into {describe(target)}", fix="convert it with pl.cast")
 
@@ -42,7 +45,7 @@ def _same_dtype(source: Value, target: Value) -> None:
 def store(tile: Tile, tensor: Tensor, offsets: Indices, extent: Indices) -> None:
     """Write the first `extent` of a tile at `offsets`."""
     bounds.same_rank(tensor, tile=tile.shape, offsets=offsets, extent=extent)
-    _same_dtype(tile, tensor)
+    _check_target(tile, tensor)
 
 
 @store.means
@@ -68,6 +71,7 @@ def _accumulate(op: Op, tile: Array, tensor: Array, offsets: Numbers, extent: Nu
 @primitive(reads="source", strict=True)
 def get(source: Data, indices: Indices) -> Value:
     """One element of a tensor or a tile."""
+    refuse_nz(source)
     bounds.same_rank(source, indices=indices)
     return Value(ScalarType(source.dtype))
 
@@ -81,6 +85,7 @@ def _get(op: Op, source: Array, indices: Numbers) -> int | float:
 @primitive(writes="tensor", strict=True)
 def put(tensor: Tensor, indices: Indices, value: Scalar) -> None:
     """Write one element, converted as `scalar_cast` does."""
+    refuse_nz(tensor)
     bounds.same_rank(tensor, indices=indices)
 
 
@@ -108,6 +113,7 @@ def places(op: Op, role: str, data: Array, indices: Array, extent: Numbers) -> t
 @primitive(reads="source", strict=True)
 def take(source: Data, indices: Tile, extent: Indices) -> Value:
     """Gather from a tile or a tensor by row-major element numbers. Outside `extent` the result is 0."""
+    refuse_nz(source)
     _check_indices(indices, extent)
     return Value(TileType(indices.shape, source.dtype))
 
@@ -121,7 +127,7 @@ def _take(op: Op, source: Array, indices: Array, extent: Numbers) -> Array:
 def scatter(target: Data, indices: Tile, source: Tile, extent: Indices) -> Value | None:
     """The inverse of `take`; of equal indices the last wins. A tile gives a new tile, and a tensor is written."""
     _check_indices(indices, extent)
-    _same_dtype(source, target)
+    _check_target(source, target)
     if indices.shape != source.shape:
         raise OperandError(f"{describe(indices)} and {describe(source)} must have one shape")
     return None if target.is_tensor else Value(target.type)

@@ -93,10 +93,16 @@ def _common_shape(tiles: list[Value]) -> tuple[int, ...]:
     return shape
 
 
+def _refuse_pairs(*dtypes: DataType) -> None:
+    if DataType.FP4E2M1X2 in dtypes:
+        raise OperandError("an FP4E2M1X2 element is two numbers, not one", fix="convert the tile with pl.cast first")
+
+
 def _one_dtype(args: tuple[Any, ...]) -> DataType:
     dtypes = {arg.dtype for arg in args if isinstance(arg, Value) and arg.is_tile}
     if len(dtypes) != 1:
         raise OperandError(f"{describe(args)} must hold tiles of one dtype", fix="convert one with pl.cast")
+    _refuse_pairs(*dtypes)
     return dtypes.pop()
 
 
@@ -144,6 +150,7 @@ def _select(op: Op, mask: Array, a: Array, b: Any) -> Array:
 @primitive(strict=True)
 def convert(x: Tile, dtype: DataType, mode: rounding.RoundMode) -> Value:
     """Each element in another dtype. `pypto.ops.rounding` has the rules."""
+    _refuse_pairs(x.dtype, dtype)
     return Value(TileType(x.shape, dtype))
 
 
@@ -161,6 +168,7 @@ def reduce(fn: Reduction, x: Tile, axis: int, count: Index) -> Value:
 
     NaN wins in `max` and `min`. `argmax` and `argmin` give the first such place, as INT32. A count of 0 gives 0.
     """
+    _refuse_pairs(x.dtype)
     if not 0 <= axis < len(x.shape) or x.dtype is DataType.BOOL:
         raise OperandError(f"{describe(x)} cannot be reduced along axis {axis}")
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])

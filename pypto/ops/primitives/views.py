@@ -40,13 +40,33 @@ def is_mx(type_: Type) -> bool:
     return getattr(type_, "layout", None) in (TensorLayout.MX_A_ZZ, TensorLayout.MX_B_NN)
 
 
+def is_nz(type_: Type) -> bool:
+    return getattr(type_, "layout", None) is TensorLayout.NZ
+
+
+def is_blocked(type_: Type) -> bool:
+    """Whether a tensor's bytes lie in blocks, and not in the order of its axes."""
+    return is_mx(type_) or is_nz(type_)
+
+
+def refuse_nz(data: Value) -> None:
+    if is_nz(data.type):
+        raise OperandError(
+            f"{describe(data)} is in the NZ layout: a kernel can load boxes of it, and a view keeps its last two axes",
+            fix="take the part that you need inside the kernel, with pl.load or a subscript",
+        )
+
+
 def refuse_mx(tensor: Value) -> None:
     if is_mx(tensor.type):
         raise OperandError(f"{describe(tensor)} holds packed MX scales, and can only be loaded", fix="use pl.load")
 
 
-def _like(tensor: Value, **changes: object) -> Value:
+def _like(tensor: Value, keeps_matrices: bool, **changes: object) -> Value:
+    """A view's type. `keeps_matrices` says that it leaves the last two axes as they are."""
     refuse_mx(tensor)
+    if not keeps_matrices:
+        refuse_nz(tensor)
     return Value(attrs.evolve(tensor.type, symbols=(), **changes))  # type: ignore[arg-type, call-arg]
 
 
@@ -100,7 +120,8 @@ def subview(tensor: Tensor, offsets: Indices, shape: Indices, extent: Indices | 
     """
     bounds.same_rank(tensor, offsets=offsets, shape=shape, extent=shape if extent is None else extent)
     assert isinstance(tensor.type, TensorType)
-    return _like(tensor, shape=nominal(shape), ragged=tensor.type.ragged or extent is not None)
+    is_whole = (*offsets[-2:], *shape[-2:], *(extent or shape)[-2:]) == (0, 0, *tensor.shape[-2:] * 2)
+    return _like(tensor, is_whole, shape=nominal(shape), ragged=tensor.type.ragged or extent is not None)
 
 
 @subview.means
@@ -122,8 +143,8 @@ def view_axes(tensor: Tensor, axes: tuple[int | None, ...]) -> Value:
     shape = tuple(1 if axis is None else tensor.shape[axis] for axis in axes)
     nominal([0] * len(shape))  # type: ignore[arg-type]
     if shape[-1] == 1 or axes[-1] == every[-1]:
-        return _like(tensor, shape=shape)
-    return _like(tensor, shape=shape, layout=TensorLayout.DN)
+        return _like(tensor, axes[-2:] == tuple(every[-2:]), shape=shape)
+    return _like(tensor, False, shape=shape, layout=TensorLayout.DN)
 
 
 @view_axes.means
@@ -143,7 +164,7 @@ def view_shape(tensor: Tensor, shape: Indices) -> Value:
         raise OperandError(
             f"{describe(tensor)} cannot be reshaped to {list(target)}", fix="keep the number of elements"
         )
-    return _like(tensor, shape=target)
+    return _like(tensor, target[-2:] == tensor.shape[-2:], shape=target)
 
 
 def not_a_view(name: str, old: bounds.Numbers, new: bounds.Numbers) -> RunError:
@@ -173,7 +194,9 @@ def view_dtype(tensor: Tensor, dtype: DataType) -> Value:
     last, old, new = tensor.shape[-1], tensor.dtype.get_byte(), dtype.get_byte()
     if old != new and (tensor.type.layout is TensorLayout.DN or (last != DYNAMIC and last * old % new)):
         raise OperandError(f"the rows of {describe(tensor)} are no whole, dense run of {dtype} elements")
-    return _like(tensor, shape=(*tensor.shape[:-1], last if last == DYNAMIC else last * old // new), dtype=dtype)
+    return _like(
+        tensor, old == new, shape=(*tensor.shape[:-1], last if last == DYNAMIC else last * old // new), dtype=dtype
+    )
 
 
 @view_dtype.means

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from pypto_core import Composite, OpDef
@@ -27,6 +27,7 @@ def standard(
     slices: tuple[str, ...] = (),
     implied: tuple[str, ...] = (),
     in_orchestration: OpDef[..., Any] | None = None,
+    enum_words: Mapping[Any, str] | None = None,
     **synonyms: str,
 ) -> Callable[[Callable[P, R]], Composite[P, R]]:
     """Define a composite as `pl.<name>`, with more spellings in `also` and more keywords as `synonym="parameter"`."""
@@ -44,6 +45,7 @@ def standard(
             implied=implied,
             in_orchestration=in_orchestration,
             synonyms=first | synonyms,
+            enum_words=enum_words,
             strict=True,
         )
         SPELLINGS.update(dict.fromkeys([op.name, *also.split()], op))

@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from pypto_core import Composite, DataType, Operand, OperandError, Value, composite, describe
+from pypto_core.definitions import only_if_given
 
 from .. import primitives as prim
 from .. import scalars
 from ..boxes import as_tile, boxed, chosen, comparison, converted, elementwise, origin, valid, within
+from ..casts import Saturation, cast_tile
 from ..kinds import Data, Scalar, Tile
 from ..rounding import ROUND_MODES, RoundMode
 from .catalog import family, standard
+from .hints import unused_hint
 
 
 def _is_scalar(arg: Operand) -> bool:
@@ -44,13 +47,25 @@ sub = _binary("sub", "sub", "`lhs - rhs`.", "subs")
 mul = _binary("mul", "mul", "`lhs * rhs`.", "muls")
 maximum = _binary("maximum", "max", "The greater operand; NaN wins.", "maximums")
 minimum = _binary("minimum", "min", "The lesser operand; NaN wins.", "minimums")
-fmod = _binary("fmod", "mod", "The remainder with the sign of `lhs`.", "fmods")
-rem = _binary("rem", "rem", "The remainder with the sign of `rhs`.", "rems")
 and_ = _binary("and_", "and", "Bitwise and.", "ands")
 or_ = _binary("or_", "or", "Bitwise or.", "ors")
 xor = _binary("xor", "xor", "Bitwise exclusive or.", "xors")
 shl = _binary("shl", "shl", "Shift left.", "shls")
 shr = _binary("shr", "shr", "Shift right, keeping the sign of a signed type.", "shrs")
+
+
+def _remainder(name: str, fn: str, doc: str) -> Composite[..., Any]:
+    @only_if_given("high_precision")
+    def op(lhs: Data | Scalar, rhs: Data | Scalar, tmp: Data | bool | None = None, high_precision: bool = False) -> Any:
+        if high_precision or tmp is True:  # where there is no scratch, the flag comes third
+            unused_hint(f"high_precision of pl.{name}")
+        return _combine(fn, lhs, rhs)
+
+    return family(name, f"{doc} A CPU always computes it exactly.", op, also=f"{name}s")
+
+
+fmod = _remainder("fmod", "mod", "The remainder with the sign of `lhs`.")
+rem = _remainder("rem", "rem", "The remainder with the sign of `rhs`.")
 
 
 @standard(also="divs")
@@ -168,20 +183,30 @@ def cmp(lhs: Data, rhs: Data | Scalar, cmp_type: int = 0) -> Value:
 
 
 @standard(dtype="target_type")
-def cast(input: Data | Scalar, target_type: DataType, mode: RoundMode | int = "round") -> Any:
+@only_if_given("saturation_mode")
+def cast(
+    input: Data | Scalar,
+    target_type: DataType,
+    mode: RoundMode | int = "round",
+    *,
+    saturation_mode: Saturation | None = None,
+) -> Any:
     """Convert to another dtype. The default mode sends ties away from zero; "rint" sends them to even.
 
-    A scalar ignores the mode: it truncates into an integer, and rounds to even into a float.
+    With `saturation_mode="on"`, a number outside the target's range gives the nearest one inside. The default is "off",
+    unless the run option `saturate_casts` is set and the target is an integer. A cast from or to FP4E2M1X2 doubles or
+    halves the last axis. A scalar ignores the mode: it truncates into an integer, and rounds to even into a float.
     """
     if _is_scalar(input):
+        if saturation_mode is not None:
+            raise OperandError("a scalar takes no saturation_mode=", fix="limit it with pl.min and pl.max first")
         return scalars.cast(input, target_type)
     assert isinstance(input, Value)
     if isinstance(mode, int):
         if mode not in range(len(ROUND_MODES)):
             raise OperandError(f"{mode} is no rounding mode", fix=f"use one of {describe(ROUND_MODES)}")
         mode = ROUND_MODES[mode]
-    tile = as_tile(input)
-    return boxed(prim.move(tile), valid(tile)) if tile.dtype is target_type else converted(tile, target_type, mode)
+    return cast_tile(as_tile(input), target_type, mode, saturate=saturation_mode in ("on", 1))
 
 
 @standard()

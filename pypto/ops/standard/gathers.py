@@ -122,7 +122,7 @@ def gather_compare(
 @standard()
 def gather(
     input: Data,
-    dim: int | None = None,
+    dim: int | Data | None = None,
     index: Data | None = None,
     *,
     mask_pattern: MaskPattern | int | None = None,
@@ -133,16 +133,26 @@ def gather(
     offset: int = 0,
     count_dtype: DataType | None = None,
 ) -> Any:
-    """Pick along `dim`, as `torch.gather` does; or as `tile.gather_mask` or `tile.gather_compare` do."""
+    """Pick along `dim`, as `torch.gather` does; or as `tile.gather_mask` or `tile.gather_compare` do.
+
+    With indices and no `dim`, pick by row-major element numbers. A tensor is then not loaded whole.
+    """
+    if isinstance(dim, Value):
+        if index is not None:
+            raise OperandError("this has two sets of indices", fix="give dim= as an integer, or leave it out")
+        dim, index = None, dim
     forms = [(dim, index), (mask_pattern, output_dtype), (kvalue, cmp_mode, out_cols, offset or None, count_dtype)]
     if sum(any(arg is not None for arg in form) for form in forms) == 1:
         if dim is not None and index is not None:
             source = with_rank(as_tile(input), max(len(input.shape), len(index.shape)))
             return gather_flat(source, flat_places(source.shape, dim, index))
+        if index is not None:
+            places = index_tile(index)
+            return boxed(prim.take(input, places, valid(places)), valid(places))
         if mask_pattern is not None:
             return gather_mask(input, mask_pattern, output_dtype=output_dtype)
         if kvalue is not None and cmp_mode is not None and out_cols is not None:
             return gather_compare(
                 input, kvalue, cmp_mode=cmp_mode, offset=offset, out_cols=out_cols, count_dtype=count_dtype
             )
-    raise OperandError("pl.gather takes dim= and index=, or mask_pattern=, or kvalue=, cmp_mode= and out_cols=")
+    raise OperandError("pl.gather takes index= and perhaps dim=, or mask_pattern=, or kvalue=, cmp_mode= and out_cols=")

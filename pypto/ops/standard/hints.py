@@ -5,7 +5,7 @@ from __future__ import annotations
 from pypto_core import DataType, Value, composite
 
 from .. import primitives as prim
-from ..enums import PipeType
+from ..enums import CachePolicy, PipeType
 from ..kinds import Index, Indices, Tensor
 from .catalog import standard
 
@@ -42,6 +42,18 @@ def session(ctx: Index) -> Value:
 def wait(event: Index, session_handle: Index) -> Value:
     """Wait for a prefetch, and say that it is done. No effect on any backend."""
     return prim.scalar_cast(True, DataType.BOOL)
+
+
+@composite
+def unused_hint(hint: str) -> None:
+    """Marks the place of a hint that no backend follows, so that the backend of a chip can say so."""
+
+
+@standard()
+def set_cache_policy(tensor: Tensor, policy: CachePolicy) -> None:
+    """Whether this kernel's reads of a tensor go through the L2 cache. No effect on any backend."""
+    if policy is CachePolicy.BYPASS:
+        unused_hint("pl.CachePolicy.BYPASS")
 
 
 @standard("system.fence")

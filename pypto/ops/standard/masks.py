@@ -13,6 +13,7 @@ from ..boxes import as_matrix, as_tile, boxed, comparison, converted, elementwis
 from ..kinds import Data, Scalar
 from ..promotion import common_dtype, element_for
 from .catalog import standard
+from .reductions import expands
 
 _ROW_BYTES = 32
 KEEP_ELEMENTS = (
@@ -115,9 +116,21 @@ def sels(mask: Data, src: Data, tmp: Data | None, scalar: Scalar) -> Value:
     return _selected(mask, src, scalar)
 
 
+@standard("tile.select", cond="mask")
+def select(mask: Data, on_true: Data | Scalar, on_false: Data | Scalar) -> Value:
+    """As `sel`, with no scratch. One of the two branches may be a scalar."""
+    if not isinstance(on_true, Value) or on_true.is_scalar:
+        if not isinstance(on_false, Value) or on_false.is_scalar:
+            raise OperandError("both branches are scalars, so the result has no shape", fix="make one with pl.full")
+        on_true = expands(on_false, on_true)
+    if isinstance(on_false, Value) and not on_false.is_scalar:
+        return sel(mask, on_true, on_false)
+    return sels(mask, on_true, None, on_false)
+
+
 def is_ambiguous(op: Op) -> bool:
     """Whether an op is a selection whose mask, by its type alone, could hold either bits or a number per element."""
-    if op.definition not in (sel, sels) or not op["mask"].dtype.is_integer:
+    if op.definition not in (sel, sels, select) or not op["mask"].dtype.is_integer:
         return False
-    shape, like = op["mask"].shape, op["lhs" if op.definition is sel else "src"].shape
+    shape, like = op["mask"].shape, op.result.shape
     return all(n in (1, size) for n, size in itertools.zip_longest(shape[::-1], like[::-1], fillvalue=1))

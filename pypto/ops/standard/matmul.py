@@ -6,13 +6,16 @@ import math
 from typing import Literal
 
 from pypto_core import DataType, OperandError, Shape, Value, describe
+from pypto_core.definitions import only_if_given
 
 from .. import control, scalars
 from .. import primitives as prim
 from ..boxes import as_tile, boxed, converted, elementwise, permuted, reshaped, valid, with_rank
+from ..enums import PHASE_WORDS
 from ..kinds import Data, Index, Scalar
 from ..promotion import common_dtype
 from .catalog import standard
+from .hints import unused_hint
 
 
 def _operand(x: Value, transposed: bool, vector_as: Shape) -> Value:
@@ -135,28 +138,35 @@ Phase = Literal["unspecified", "partial", "final"]
 """Where a step stands in a chain of accumulations. It only times the chip's write-back."""
 
 
-def _one_row(lhs: Value) -> Value:
+def _one_row(lhs: Value, acc_phase: Phase) -> Value:
+    if acc_phase != "unspecified":
+        unused_hint("acc_phase=")
     if math.prod(lhs.shape[:-1]) != 1:
         raise OperandError(f"{describe(lhs)} has more than one row", fix="use pl.matmul")
     return lhs
 
 
-@standard()
+@standard(enum_words=PHASE_WORDS)
 def gemv(lhs: Data, rhs: Data, acc_phase: Phase = "unspecified") -> Value:
-    """`matmul` of one row. `acc_phase` has no effect on a CPU."""
-    return product(_one_row(lhs), rhs)
+    """`matmul` of one row. `acc_phase` has no effect on any backend."""
+    return product(_one_row(lhs, acc_phase), rhs)
 
 
-@standard(updates="acc", update_kind="sum")
-def gemv_acc(acc: Data, lhs: Data, rhs: Data, acc_phase: Phase = "unspecified") -> Value:
+@standard(updates="acc", update_kind="sum", enum_words=PHASE_WORDS)
+@only_if_given("init_cond")
+def gemv_acc(
+    acc: Data, lhs: Data, rhs: Data, acc_phase: Phase = "unspecified", *, init_cond: Scalar | None = None
+) -> Value:
     """`matmul_acc` of one row."""
-    return product(_one_row(lhs), rhs, acc)
+    if init_cond is not None:
+        return matmul_acc(acc, _one_row(lhs, acc_phase), rhs, init_cond=init_cond)
+    return product(_one_row(lhs, acc_phase), rhs, acc)
 
 
-@standard()
+@standard(enum_words=PHASE_WORDS)
 def gemv_bias(lhs: Data, rhs: Data, bias: Data, acc_phase: Phase = "unspecified") -> Value:
     """`matmul_bias` of one row."""
-    return matmul_bias(_one_row(lhs), rhs, bias)
+    return matmul_bias(_one_row(lhs, acc_phase), rhs, bias)
 
 
 _MX_GROUP = 32

@@ -16,6 +16,7 @@ from pypto_core import (
     composite,
     describe,
 )
+from pypto_core.definitions import only_if_given
 
 from .. import control, scalars
 from .. import primitives as prim
@@ -34,12 +35,15 @@ from ..boxes import (
     with_rank,
     within,
 )
-from ..enums import AtomicType, MemorySpace, TileLayout
+from ..casts import saturated
+from ..enums import PHASE_WORDS, AtomicType, CachePolicy, MemorySpace, TileLayout
 from ..kinds import Data, Index, Indices, Scalar, StaticShape, Tensor
 from ..primitives.bounds import same_rank
 from ..primitives.views import refuse_mx
 from ..promotion import element_for
 from .catalog import standard
+from .hints import unused_hint
+from .matmul import Phase
 
 _PIECE = (1, 1, 1, 16, 512)  # what a copy moves at a time: it fits every chip
 
@@ -67,9 +71,9 @@ def create_tensor(
     manual_dep: bool = False,
     init_value: float | None = None,
 ) -> Value:
-    """A new tensor; in a kernel, a new tile. Only `init_value` promises its contents.
+    """A new tensor; in a kernel, a new tile. Its contents are undefined until they are written.
 
-    With `manual_dep`, no edge is ever inferred from it.
+    `init_value` fills it, but upstream has removed that keyword. With `manual_dep`, no edge is ever inferred from it.
     """
     if init_value is None:
         return prim.empty(static(shape), dtype)
@@ -77,15 +81,19 @@ def create_tensor(
 
 
 @standard(also="tile.create")
+@only_if_given("compact")
 def create_tile(
     shape: StaticShape,
     dtype: DataType,
-    target_memory: MemorySpace = MemorySpace.Vec,
+    target_memory: MemorySpace | None = MemorySpace.Vec,
     transpose: bool | None = None,
     flat_layout: bool | None = None,
+    compact: bool | None = None,
 ) -> Value:
-    """A new tile with undefined contents. `transpose` and `flat_layout` choose a layout on the chip."""
-    return prim.empty(shape, dtype, target_memory)
+    """A new tile with undefined contents. `transpose`, `flat_layout` and `compact` choose a layout on the chip."""
+    if compact:
+        unused_hint("compact=")
+    return prim.empty(shape, dtype, target_memory or MemorySpace.Vec)
 
 
 @standard()
@@ -110,15 +118,22 @@ def arange(start: Index, shape: StaticShape, dtype: DataType = DataType.INT32, d
 
 
 @standard(shape="shapes", offset="offsets", valid_shapes="valid_shape")
+@only_if_given("cache")
 def load(
     tensor: Data,
     offsets: Indices,
     shapes: Indices,
     valid_shape: Indices | None = None,
-    target_memory: MemorySpace = MemorySpace.Vec,
+    target_memory: MemorySpace | None = MemorySpace.Vec,
     clamp: bool = False,
+    cache: CachePolicy | None = None,
 ) -> Value:
-    """Copy a box of a tensor into a tile. Only the valid part is read; `clamp` trims it at the tensor's edge."""
+    """Copy a box of a tensor into a tile. Only the valid part is read; `clamp` trims it at the tensor's edge.
+
+    `cache` has no effect on any backend.
+    """
+    if cache is CachePolicy.BYPASS:
+        unused_hint("pl.CachePolicy.BYPASS")
     if tensor.is_tile:
         return part_of(tensor, offsets, static(shapes), valid_shape)
     return load_box(tensor, offsets, shapes, valid_shape, clamp, target_memory)
@@ -158,7 +173,19 @@ def written(target: Value, source: Value, offsets: Indices, atomic: AtomicType =
     return boxed(prim.insert(target, tile, offsets, valid(tile)), valid(target))
 
 
-@standard(updates="output_tensor", update_kind="always", offset="offsets", tensor="output_tensor")
+def _drained(source: Value, dtype: DataType, scale: float | None, relu: bool) -> Value:
+    """What the chip can do to a product on its way out of the accumulator."""
+    if relu:
+        source = elementwise("max", source, 0)
+    if scale is None:
+        return source
+    return saturated(elementwise("mul", converted(as_tile(source), DataType.FP32), scale), dtype, "rint")
+
+
+@standard(
+    enum_words=PHASE_WORDS, updates="output_tensor", update_kind="always", offset="offsets", tensor="output_tensor"
+)
+@only_if_given("st_phase", "pre_quant", "pre_relu")
 def store(
     tile: Data,
     offsets: Indices,
@@ -166,11 +193,19 @@ def store(
     shapes: Indices | None = None,
     *,
     atomic: AtomicType = AtomicType.None_,
+    st_phase: Phase | None = None,
+    pre_quant: float | None = None,
+    pre_relu: bool = False,
 ) -> Value:
     """Write the valid part of a tile into a tensor, in place, and return that tensor.
 
-    `shapes` is the tile's shape in the tensor's axes, where their ranks differ.
+    `shapes` is the tile's shape in the tensor's axes, where their ranks differ. `pre_relu` takes `relu` first.
+    `pre_quant` then multiplies in FP32, and rounds to the tensor's dtype, with ties to even and within its range.
+    `st_phase` has no effect on any backend.
     """
+    if st_phase not in (None, "unspecified"):
+        unused_hint("st_phase=")
+    tile = _drained(tile, output_tensor.dtype, pre_quant, pre_relu)
     if shapes and len(shapes) != len(tile.shape):
         tile = reshaped(as_tile(tile), static(shapes))
     return written(output_tensor, tile, offsets, atomic)
@@ -191,8 +226,21 @@ def _without_spare_axes(tensor: Value, rank: int) -> Value:
 
 
 @composite
-def copy_into(target: Data, source: Data, offset: Indices, *, atomic: AtomicType = AtomicType.None_) -> Value:
+@only_if_given("pre_quant", "pre_relu")
+def copy_into(
+    target: Data,
+    source: Data,
+    offset: Indices,
+    *,
+    atomic: AtomicType = AtomicType.None_,
+    pre_quant: float | None = None,
+    pre_relu: bool = False,
+) -> Value:
     """What `assemble` means in orchestration. A pass redirects the source's producer, or makes it a task."""
+    if pre_quant is not None or pre_relu:
+        raise OperandError(
+            "pre_quant= and pre_relu= work only in a kernel", fix="move this into its source's pl.at block"
+        )
     if atomic is not AtomicType.None_:
         raise OperandError("an atomic add works only in a kernel", fix="move it into the pl.at block of its source")
     if not (target.is_tensor and source.is_tensor):
@@ -218,9 +266,21 @@ def copy_into(target: Data, source: Data, offset: Indices, *, atomic: AtomicType
 
 
 @standard(updates="target", update_kind="part", offsets="offset", in_orchestration=copy_into)
-def assemble(target: Data, source: Data, offset: Indices, *, atomic: AtomicType = AtomicType.None_) -> Value:
-    """Write the valid part of `source` at `offset`. A tensor is changed in place; a tile gives a new tile."""
-    return written(target, source, offset, atomic)
+@only_if_given("pre_quant", "pre_relu")
+def assemble(
+    target: Data,
+    source: Data,
+    offset: Indices,
+    *,
+    atomic: AtomicType = AtomicType.None_,
+    pre_quant: float | None = None,
+    pre_relu: bool = False,
+) -> Value:
+    """Write the valid part of `source` at `offset`. A tensor is changed in place; a tile gives a new tile.
+
+    `pre_quant` and `pre_relu` are as for `store`.
+    """
+    return written(target, _drained(source, target.dtype, pre_quant, pre_relu), offset, atomic)
 
 
 @composite

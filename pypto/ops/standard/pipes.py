@@ -11,7 +11,7 @@ from pypto_core import DataType, OperandError, Value, composite, describe
 from .. import control, scalars
 from .. import primitives as prim
 from ..boxes import boxed, within
-from ..enums import PipeType
+from ..enums import KernelType, PipeType
 from ..kinds import Index, Indices, StaticShape, Tensor, Tile
 from .catalog import family, standard
 
@@ -24,6 +24,7 @@ _EVENT_DEPTH = 15  # the chip counts an event in four bits
 SplitCode = Literal[0, 1, 2, 3, 4]
 """Whole, by rows or by columns; 3 and 4 are those two over an odd extent."""
 Core = Literal["aic", "aiv"]
+_CORE_WORDS = {KernelType.AIC: "aic", KernelType.AIV: "aiv"}
 
 
 @standard()
@@ -147,7 +148,7 @@ def await_event(event_id: Index, first_queue: int) -> None:
     _on_queue(event_id, first_queue, take_token)
 
 
-@standard("system.sync_set")
+@standard("system.sync_set", enum_words=_CORE_WORDS)
 def sync_set(
     event_id: Index, *, pipe: PipeType, ffts_mode: Literal[0, 1, 2] | None = None, core_type: Core | None = None
 ) -> None:
@@ -157,7 +158,7 @@ def sync_set(
     raise_event(event_id, 0)
 
 
-@standard("system.sync_wait")
+@standard("system.sync_wait", enum_words=_CORE_WORDS)
 def sync_wait(event_id: Index, *, pipe: PipeType, core_type: Core | None = None) -> None:
     """Wait for an event. Within one kernel, its `sync_set` must come first in program order."""
     await_event(event_id, 0)

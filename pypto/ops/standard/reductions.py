@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from pypto_core import Composite, DataType, OperandError, Value, describe
+from pypto_core.definitions import only_if_given
 
 from .. import control, scalars
 from .. import primitives as prim
@@ -71,14 +72,24 @@ def _narrow_column_sums(x: Value, in_pairs: bool) -> Value:
 
 
 def _reduction(line: str, fn: Reduction, what: str) -> Composite[..., Value]:
-    def op(input: Data, tmp_tile: Data | None = None) -> Value:
+    def reduced(input: Value, in_pairs: bool) -> Value:
         x = as_tile(input) if line == "row" else as_matrix(input)
         axis, box = len(x.shape) + _AXIS[line], valid(x)
         is_narrow_sum = (line, fn) == ("col", "sum") and x.dtype in (DataType.FP16, DataType.BF16)
-        result = _narrow_column_sums(x, tmp_tile is not None) if is_narrow_sum else prim.reduce(fn, x, axis, box[axis])
+        result = _narrow_column_sums(x, in_pairs) if is_narrow_sum else prim.reduce(fn, x, axis, box[axis])
         return boxed(result, (*box[:axis], 1, *box[axis + 1 :]))
 
-    return family(f"{line}_{fn}", f"{what} of each {_NOUN[line]}'s valid elements.", op)
+    def op(input: Data, tmp_tile: Data | None = None) -> Value:
+        return reduced(input, in_pairs=False)
+
+    @only_if_given("is_binary")
+    def col_sum(input: Data, tmp_tile: Data | None = None, *, is_binary: bool = False) -> Value:
+        return reduced(input, in_pairs=is_binary or tmp_tile is not None)
+
+    doc = f"{what} of each {_NOUN[line]}'s valid elements."
+    if (line, fn) == ("col", "sum"):
+        return family("col_sum", f"{doc} With `is_binary` or `tmp_tile`, 16-bit rows are added in pairs.", col_sum)
+    return family(f"{line}_{fn}", doc, op)
 
 
 def _vector(line: str, target: Value, vector: Value) -> Value:

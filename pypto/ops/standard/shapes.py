@@ -39,7 +39,7 @@ from ..boxes import (
 from ..enums import MemorySpace, PadValue
 from ..kinds import Data, Index, Indices, StaticShape, Tensor
 from ..primitives.bounds import same_rank
-from ..primitives.views import nominal
+from ..primitives.views import is_mx, is_nz, nominal
 from .catalog import standard
 from .memory import dim, part_of
 
@@ -161,10 +161,22 @@ def view(
     *,
     layout: TensorLayout | None = None,
 ) -> Value:
-    """A tensor's memory under another shape, or with the last two axes swapped when `layout` flips ND and DN."""
+    """A tensor's memory under another shape, or with the last two axes swapped when `layout` flips ND and DN.
+
+    An MX layout says that the bytes are packed scales, and ND gives the bytes of packed scales as they lie.
+    """
     assert isinstance(tensor.type, TensorType)
     if shape is None and layout is None:
         raise OperandError("pl.tensor.view needs a shape or a layout")
+    if is_nz(tensor.type) or layout is TensorLayout.NZ:
+        raise OperandError("pl.tensor.view takes and gives no NZ tensor", fix="declare the parameter with pl.NZ")
+    if is_mx(tensor.type) and layout is not None:
+        return view(prim.retype(tensor, tensor.shape, TensorLayout.ND, False), shape, valid_shape, layout=layout)
+    if layout in (TensorLayout.MX_A_ZZ, TensorLayout.MX_B_NN):
+        if valid_shape is not None:
+            raise OperandError("a view of packed scales has no valid shape", fix="give valid_shape= to pl.load")
+        plain = view(tensor, shape, layout=TensorLayout.ND)
+        return prim.retype(plain, plain.shape, layout, False)
     is_dn = tensor.type.layout is TensorLayout.DN
     wants_dn = is_dn if layout is None else layout is TensorLayout.DN
     result = transposed_view(tensor, -2, -1) if is_dn else tensor

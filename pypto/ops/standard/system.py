@@ -9,6 +9,7 @@ from pypto_core import NO_TASK, DataType, Value, primitive
 from .. import control
 from .. import primitives as prim
 from ..boxes import as_tile, valid
+from ..enums import KernelType, SyncAllMode
 from ..kinds import Data, Index, Scalar, TaskIds, Tensor
 from .catalog import standard
 
@@ -55,7 +56,16 @@ def available_aiv_count() -> Value:
     return core_count("vector")
 
 
-@standard("system.syncall")
+_SYNCALL_WORDS = {
+    KernelType.MIX: "mix",
+    KernelType.AIV: "aiv_only",
+    KernelType.AIC: "aic_only",
+    SyncAllMode.HARD: "hard",
+    SyncAllMode.SOFT: "soft",
+}
+
+
+@standard("system.syncall", enum_words=_SYNCALL_WORDS)
 def syncall(
     *,
     core_type: Literal["mix", "aiv_only", "aic_only"] = "mix",
