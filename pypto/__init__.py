@@ -1,11 +1,31 @@
 """PyPTO on any CPU. Programs start with `import pypto.language as pl`."""
 
+import typing
+
 from pypto_core import DataType, Error, PyptoWarning
 
 # First: the other subpackages import parts of it, and only this order resolves.
 from . import language  # isort: skip
-from . import ir, passes, runtime
+from . import ir, jit, other_pypto, passes, runtime
+from .cache_config import CacheConfig, cache_stats, configure_cache
 from .findings import CheckError, Finding
 
 __version__ = "0.1.0+src"
-__all__ = ["CheckError", "DataType", "Error", "Finding", "PyptoWarning", "ir", "language", "passes", "runtime"]
+__all__ = [
+    "CacheConfig",
+    "CheckError",
+    "DataType",
+    "Error",
+    "Finding",
+    "PyptoWarning",
+    "cache_stats",
+    "configure_cache",
+    "ir",
+    "language",
+    "passes",
+    "runtime",
+]
+
+jit.__class__ = other_pypto.JitPackage
+if not typing.TYPE_CHECKING:  # a type checker would take it that every name exists
+    __getattr__ = other_pypto.missing_attribute

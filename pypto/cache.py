@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -15,13 +17,22 @@ import platformdirs
 
 from pypto_core import ConfigError
 
+from .cache_config import CacheConfig, count
+
 DEFAULT_LIMIT_MB = 1024
 _DIGESTS = ".digests.json"
 
 
+def _default_root() -> Path:
+    return Path(os.environ.get("PYPTO_CACHE_DIR") or platformdirs.user_cache_dir("pypto-sdk")).absolute()
+
+
 def cache_dir() -> Path:
     """The root of the cache, which `PYPTO_CACHE_DIR` moves."""
-    root = Path(os.environ.get("PYPTO_CACHE_DIR") or platformdirs.user_cache_dir("pypto-sdk")).absolute()
+    return _made(_default_root())
+
+
+def _made(root: Path) -> Path:
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as failure:
@@ -47,15 +58,56 @@ def scratch_directory(prefix: str = "pypto-", parent: Path | None = None) -> Ite
         shutil.rmtree(path, ignore_errors=True)
 
 
-def entry(key: str, build: Callable[[Path], None]) -> Path:
+@functools.cache
+def _private_root(process: int) -> Path:
+    """A cache that lasts as long as this process."""
+    root = tempfile.mkdtemp(prefix="pypto-")
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == process:  # and not in a forked child
+            shutil.rmtree(root, ignore_errors=True)
+
+    return Path(root)
+
+
+def _check_trusted(programs: Path) -> None:
+    status = programs.stat()
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise _unusable(programs, "it holds code that we load, and another user can write to it")
+
+
+def program_entry(key: str, build: Callable[[Path], None], config: CacheConfig, *, is_counted: bool) -> Path:
+    """As `entry`, in the place that a `CacheConfig` chooses. With `is_counted`, `cache_stats` shows this request."""
+    root = config.root or _default_root()
+    shared = root / "programs" / key
+    events = ["ready_hits"]
+
+    def counted_build(directory: Path) -> None:
+        events[:] = ["misses", "invalid_entries"] if shared.exists() else ["misses"]
+        build(directory)
+        count("generation_builds", "binary_builds")
+
+    if config.enabled and not config.readonly:
+        path = entry(key, counted_build, root)
+    elif config.enabled and _is_whole(shared):
+        _check_trusted(shared.parent)
+        path = shared
+    else:
+        events[:] = ["misses"]
+        path = entry(key, counted_build, _private_root(os.getpid()))
+    if is_counted:
+        count("requests", *(events if config.enabled else ["disabled_requests"]))
+    return path
+
+
+def entry(key: str, build: Callable[[Path], None], root: Path | None = None) -> Path:
     """The directory for `key`. If it is missing or damaged, `build` fills an empty one, which then appears whole."""
-    programs = cache_dir() / "programs"
+    programs = _made(root or _default_root()) / "programs"
     path = programs / key
     try:
         programs.mkdir(mode=0o700, exist_ok=True)
-        status = programs.stat()
-        if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-            raise _unusable(programs, "it holds code that we load, and another user can write to it")
+        _check_trusted(programs)
         if _is_whole(path):
             with contextlib.suppress(OSError):  # a read-only cache still serves hits
                 os.utime(path)

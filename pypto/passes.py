@@ -17,6 +17,9 @@ class RuntimeKind(enum.Enum):
     HOST_BUILD_GRAPH = "host_build_graph"
 
 
+MemoryPlanner = enum.Enum("MemoryPlanner", "PYPTO DSA_RP PTOAS")
+"""Values for `memory_planner`, which has no effect here."""
+
 _current: contextvars.ContextVar[PassContext | None] = contextvars.ContextVar("pypto_pass_context", default=None)
 
 
@@ -44,4 +47,4 @@ class PassContext:
         _current.reset(self._tokens.pop())
 
 
-__all__ = ["PassContext", "RuntimeKind"]
+__all__ = ["MemoryPlanner", "PassContext", "RuntimeKind"]

@@ -78,7 +78,8 @@ _COMPILE_KEYWORDS = """
 _FLAGS = "help json ignore trace output entry"
 _VARIABLES = "cache_dir cache_limit_mb prog_build_dir traceback ascend_run cpu_bf16_dot"
 
-RESERVED_OPTION_NAMES = frozenset(f"{_CONFIG_FIELDS} {_COMPILE_KEYWORDS} {_FLAGS} {_VARIABLES}".split())
+_LATER_FIELDS = "arch execution_mode cache_config"
+RESERVED_OPTION_NAMES = frozenset(f"{_CONFIG_FIELDS} {_LATER_FIELDS} {_COMPILE_KEYWORDS} {_FLAGS} {_VARIABLES}".split())
 """No plugin's option may have one of these: its field, its flag or its variable means something already."""
 
 

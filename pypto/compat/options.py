@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 
 from pypto_core import warn
 
 from ..host.config import say_no_effect
+from ..host.platforms import BackendType
 from ..language.unsupported import EXTERNAL, MULTI_RANK, Unsupported
 
-BackendType = enum.Enum("BackendType", "Ascend910B Ascend950")
 OptimizationStrategy = enum.Enum("OptimizationStrategy", "Default")
 
 
@@ -37,21 +36,13 @@ def reset_for_testing() -> None:
     """There is no process-wide state to reset."""
 
 
+def current_level() -> None:
+    """There is no device log, and so no level for `configure_log` to restore."""
+
+
 def configure_log(level: object = None, **_: object) -> None:
     """There is no device log, so whatever is asked for has no effect."""
     say_no_effect({"log_level": level, **_})
-
-
-@dataclasses.dataclass
-class DfxOptions:
-    """The device's profiling switches."""
-
-    enable_chip_swimlane: int = 0
-    enable_l2_swimlane: int = 0
-    enable_dump_args: int = 0
-    enable_pmu: int = 0
-    enable_dep_gen: bool = False
-    enable_scope_stats: bool = False
 
 
 class DistributedConfig:

@@ -14,9 +14,9 @@ from pypto_core import DataType, UnsupportedError
 
 from ..host.compiled_program import CompiledProgram, checked_config, compile
 from ..host.config import RunConfig
+from ..host.dispatch_options import DfxOptions
 from ..host.tensors import zeros
 from ..tracebacks import user_facing
-from .options import DfxOptions
 
 
 @user_facing

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, identifier, warn
+from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, Type, identifier, warn
 from pypto_core.forking import cached_property
 
 from .. import cache
+from ..cache_config import checked_cache_config
 from ..language.parser.assembly import SOURCES, Assembly
 from ..ops.chips import PLATFORMS
 from ..tracebacks import trimmed, user_facing
@@ -21,7 +22,7 @@ from . import artifact, lowering
 from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
 from .interception import ACTIVE
 from .options import Choices
-from .signature import Signature
+from .signature import ParamInfo, Signature
 
 DEFAULT_CONFIG = RunConfig()
 
@@ -54,7 +55,8 @@ class CompiledProgram:
         if ACTIVE:
             ACTIVE[-1].compiling(self.program, settings)
         self._key = lowering.cache_key(self.program, settings, self._lower)
-        self._built()
+        self._cache_config = checked_cache_config(config.cache_config)
+        self._built(is_counted=True)
         self.write_outputs(config)
         if ACTIVE:
             ACTIVE[-1].compiled(self)
@@ -72,8 +74,11 @@ class CompiledProgram:
             self._lowered = lowering.lower(self.program, self.settings)
         return self._lowered
 
-    def _built(self) -> Path:
-        return cache.entry(self._key, lambda folder: self._target.backend.build(self._lower(), self._target, folder))
+    def _built(self, is_counted: bool = False) -> Path:
+        def build(folder: Path) -> None:
+            self._target.backend.build(self._lower(), self._target, folder)
+
+        return cache.program_entry(self._key, build, self._cache_config, is_counted=is_counted)
 
     @cached_property
     def _executable(self) -> Executable:
@@ -168,6 +173,15 @@ class CompiledProgram:
     def has_return(self) -> bool:
         return bool(self.program.entry.body.results)
 
+    def _get_metadata(self) -> tuple[list[ParamInfo], list[int], list[Type]]:
+        """Upstream's harness calls this: the parameters, the places of the outputs, and the types that it returns."""
+        return self._signature.infos(), self.output_indices, list(self.program.entry.return_types)
+
+    def load(self) -> CompiledProgram:
+        """Do now all that the first call would do before it runs."""
+        _ = self._executable
+        return self
+
     def __call__(self, *args: Any, config: RunConfig | None = None) -> Any:
         try:
             compiled, config, choices = self._for_call(config)
@@ -208,7 +222,9 @@ class CompiledProgram:
 
     def _variant(self, settings: Settings) -> CompiledProgram:
         if settings not in self._variants:
-            self._variants[settings] = CompiledProgram(self.program, settings)
+            self._variants[settings] = CompiledProgram(
+                self.program, settings, RunConfig(cache_config=self._cache_config)
+            )
         return self._variants[settings]
 
     def _execute(self, args: Sequence[Any], config: RunConfig, choices: Choices, report: bool) -> Report:

@@ -14,16 +14,17 @@ from pypto_core.compatibility import RUN_FIELDS, TARGET_FIELDS
 from pypto_core.passes import plan
 from pypto_core.plugins import installed
 
+from ..cache_config import CacheConfig, checked_cache_config
 from ..findings import CHECK
 from ..ops.chips import CHIPS, DEFAULT_PLATFORM, PLATFORMS
 from ..passes import PassContext, RuntimeKind
 from . import options
 from .chosen_passes import chosen_passes
+from .dispatch_options import DfxOptions, DispatchOptions
 from .environment import variables
 from .options import Choices, Unstated, Values
+from .platforms import BackendType, ExecutionMode, backend_type_of, check_platform, chip_of, is_simulated, platform_with
 from .tensors import ArgumentError
-
-_CHIPS_OF_BACKEND_TYPES = {"Ascend910B": "a2a3", "Ascend950": "a5"}
 
 
 class _UnstatedText(Unstated, str):
@@ -86,6 +87,7 @@ class _Fields:
 
     plugin_options: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)
     """The options that have no field above, by name. Being a field, it survives `dataclasses.replace`."""
+    cache_config: CacheConfig | None = dataclasses.field(default=None, kw_only=True)
 
 
 _DEFAULTS = vars(_Fields())
@@ -105,11 +107,15 @@ class RunConfig(_Fields):
             _, *positional = _SIGNATURE.bind(self, *args, **{n: given[n] for n in given if n in _DEFAULTS}).arguments
             given = dict(zip(positional, args, strict=False)) | given
         vars(self).update(_DEFAULTS, plugin_options={})
+        halves = {name: given.pop(name, None) for name in ("arch", "execution_mode")}
         for name, value in {**given.pop("plugin_options", {}), **given}.items():
             if name not in _DEFAULTS and name not in options.declared():
                 known = ", ".join(options.declared())
                 raise ArgumentError(f"there is no option {name}=", fix=f"use a field of RunConfig, or one of: {known}")
             setattr(self, name, value)
+        for name, half in halves.items():
+            if half is not None:
+                setattr(self, name, half)
 
     __init__.__signature__ = _SIGNATURE.replace(  # type: ignore[attr-defined]
         parameters=[*_SIGNATURE.parameters.values(), inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)]
@@ -118,9 +124,11 @@ class RunConfig(_Fields):
     def __setattr__(self, name: str, value: Any) -> None:
         is_of_plugin = name not in _DEFAULTS and name in options.declared()
         if name == "platform":
-            _check_platform(value)
+            check_platform(value)
         elif name == "backend_type":
-            _chip_of(value)
+            chip_of(value)
+        elif name == "cache_config":
+            checked_cache_config(value)
         elif name in _WITHOUT_EFFECT:
             say_no_effect({name: value})
         elif (is_of_plugin or name in RUN_FIELDS or name in TARGET_FIELDS) and options.is_stated(name, value):
@@ -135,6 +143,65 @@ class RunConfig(_Fields):
             raise AttributeError(f"RunConfig has no option {name!r}")
         return self.plugin_options.get(name)
 
+    @property
+    def _platform(self) -> str:
+        """The platform of a compilation with this config."""
+        return platform_of(self, variables().get("PYPTO_PLATFORM") or DEFAULT_PLATFORM)
+
+    @property
+    def arch(self) -> BackendType:
+        """The platform's chip. Setting it changes `platform`."""
+        return backend_type_of(self._platform)
+
+    @arch.setter
+    def arch(self, arch: BackendType | str) -> None:
+        self.platform = platform_with(self._platform, chip_of(arch, "arch"))
+
+    @property
+    def execution_mode(self) -> ExecutionMode:
+        """Whether the platform is a simulator's. Setting it changes `platform`."""
+        return ExecutionMode.SIM if PLATFORMS[self._platform].is_simulator else ExecutionMode.ONBOARD
+
+    @execution_mode.setter
+    def execution_mode(self, mode: ExecutionMode | bool) -> None:
+        self.platform = platform_with(self._platform, is_simulator=is_simulated(mode))
+
+    def compile_kwargs(self) -> dict[str, Any]:
+        """What this config states, as keywords with which `ir.compile` makes the program that it asks for."""
+        names = [name for name in _NAMES if name not in _WITHOUT_EFFECT and name != "plugin_options"]
+        stated = {name: getattr(self, name) for name in names if getattr(self, name) is not _DEFAULTS[name]}
+        if "save_kernels_dir" in stated:
+            stated["output_dir"] = stated.pop("save_kernels_dir")
+        return stated | dict(self.plugin_options)
+
+    def compile_options(self) -> CompileOptions:
+        """The same, as an object."""
+        return CompileOptions(**self.compile_kwargs())
+
+    def run_options(self) -> DispatchOptions:
+        """The fields that upstream reads when it starts a run. Here a call takes the config itself."""
+        rings = (self.ring_task_window, self.ring_heap, self.ring_dep_pool)
+        return DispatchOptions(self._platform, self.device_id, self.aicpu_thread_num, *rings, self.dfx_options())
+
+    def dfx_options(self) -> DfxOptions:
+        """The device's profiling switches."""
+        return DfxOptions(**{name: getattr(self, name) for name in vars(DfxOptions())})
+
+
+class CompileOptions(RunConfig):
+    """A `RunConfig` that also takes `ir.compile`'s names for its fields."""
+
+    def __init__(self, *, output_dir: Any = None, profiling: bool = False, **given: Any) -> None:
+        super().__init__(**{"save_kernels_dir": output_dir, "compile_profiling": profiling} | given)
+
+    @property
+    def output_dir(self) -> Any:
+        return self.save_kernels_dir
+
+    def as_compile_kwargs(self) -> dict[str, Any]:
+        """As `compile_kwargs`."""
+        return self.compile_kwargs()
+
 
 def say_no_effect(given: Mapping[str, Any]) -> None:
     """Warn of each of upstream's options that asks for something."""
@@ -143,37 +210,20 @@ def say_no_effect(given: Mapping[str, Any]) -> None:
             warn(f"{name}= has no effect here: it steers upstream's compiler or a device's tools")
 
 
-def _check_platform(platform: str) -> None:
-    if not (isinstance(platform, str) and platform in PLATFORMS):
-        raise ConfigError(f"unknown platform {platform!r}", fix=f"use one of: {', '.join(PLATFORMS)}")
-
-
-def _chip_of(backend_type: Any) -> str:
-    """The chip that a `BackendType`, its name or a chip's name stands for, or "" for None."""
-    if backend_type is None:
-        return ""
-    name = str(getattr(backend_type, "name", backend_type))
-    chip = _CHIPS_OF_BACKEND_TYPES.get(name, name)
-    if chip not in CHIPS:
-        choices = ", ".join([*(f"BackendType.{known}" for known in _CHIPS_OF_BACKEND_TYPES), *map(repr, CHIPS)])
-        raise ConfigError(f"unknown backend_type {backend_type!r}", fix=f"use one of: {choices}")
-    return chip
-
-
 def platform_of(config: RunConfig, otherwise: str) -> str:
     """A `backend_type` moves the default chip's platforms to its own chip. Every other platform beats it."""
     is_stated = not isinstance(config.platform, Unstated)
     name = config.platform if is_stated else otherwise
     if config.backend_type is None:
         return name
-    _check_platform(name)
-    platform, chip = PLATFORMS[name], CHIPS[_chip_of(config.backend_type)]
+    check_platform(name)
+    platform, chip = PLATFORMS[name], CHIPS[chip_of(config.backend_type)]
     if platform.chip is chip:
         return name
     if platform.chip is not PLATFORMS[DEFAULT_PLATFORM].chip:
         warn(f"backend_type= has no effect: it names {chip.name}, and the platform is {name}")
         return name
-    moved = next(p.name for p in PLATFORMS.values() if p.chip is chip and p.is_simulator == platform.is_simulator)
+    moved = platform_with(name, chip.name)
     if is_stated:
         warn(f"backend_type= names {chip.name}, so the platform is {moved}, and not {name}")
     return moved
@@ -253,7 +303,7 @@ def resolve(backend: str | None, runtime: Any, platform: str, passes: Any = (), 
 
 @functools.lru_cache(maxsize=256)
 def _resolved(backend: str | None, runtime: Any, platform: str, passes: Any, values: Values) -> Settings:
-    _check_platform(platform)
+    check_platform(platform)
     usable = _usable_backend(backend, check=CHECK.name in dict(values))
     settings = Settings(usable, _runtime_name(runtime), platform, chosen_passes(passes), values)
     for message in settings.warnings_of(values):

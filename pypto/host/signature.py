@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,16 @@ def number_for(name: str, dtype: DataType | None, item: Any) -> int | float:
     return cast_number(int(number), dtype)
 
 
+class ParamInfo(NamedTuple):
+    """One parameter of an entry, as upstream's harness reads it."""
+
+    name: str
+    direction: ParamDirection
+    shape: list[int] | None
+    """None for a scalar. A dynamic axis has -1."""
+    dtype: DataType
+
+
 class Signature:
     """An entry's parameters, against which the arguments of each call are checked."""
 
@@ -69,6 +79,10 @@ class Signature:
         self._fp4_outputs = [n for n, p in enumerate(self.params) if p.dtype is DataType.FP4 and self.writes[n]]
         self.fixed = dict(entry.attributes.get("fixed", ()))
         self._exact = [(param.shape, param.dtype.numpy) if param.is_tensor else None for param in self.params]
+
+    def infos(self) -> list[ParamInfo]:
+        pairs = zip(self.params, self.entry.directions, strict=True)
+        return [ParamInfo(p.name, way, list(p.shape) if p.is_tensor else None, p.dtype) for p, way in pairs]
 
     def completed(self, args: Sequence[Any]) -> list[Any]:
         """The arguments with new tensors for the outputs, which the caller has left out."""

@@ -103,6 +103,12 @@ class JITFunction:
         return list(self._signature.parameters)
 
     @property
+    def output_param_names(self) -> tuple[str, ...]:
+        """The `Out` and `InOut` parameters, in order."""
+        annotations = Assembly().annotations(self.source).items()
+        return tuple(name for name, known in annotations if known and known.direction is not ParamDirection.In)
+
+    @property
     def is_fully_annotated_entry(self) -> bool:
         """Whether `compile()` needs no arguments."""
         if self.source.func_type is not FunctionType.Orchestration or self.source.refusal:
@@ -165,6 +171,13 @@ class JITFunction:
     def parse(self, *args: Any, **keywords: Any) -> Program:
         """The IR before any pass."""
         return self._specializer(args, keywords).parse().program
+
+    specialize = parse  # upstream's name
+
+    @user_facing
+    def warmup(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:
+        """As `compile`, and load the program too, so that the first call only runs it."""
+        return self.compile(*args, config=config, **keywords).load()
 
     @user_facing
     def lower(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> Program:

@@ -12,7 +12,7 @@ import attrs
 from pypto_core import MAX_RANK, DataType, Error, ScalarType, TensorType, Type, type_of
 
 from ..host.signature import check_tensor, not_a_tensor, number_for
-from ..host.tensors import DTYPES, ArgumentError, as_array
+from ..host.tensors import DTYPES, ArgumentError, outline_of
 from ..language.annotations import RUNTIME, Annotation, DynVar
 from ..language.parser.assembly import Assembly
 from ..language.parser.calls import binds_dynamic
@@ -36,7 +36,7 @@ def entry_types(assembly: Assembly, source: Source, args: dict[str, Any]) -> dic
         if annotation and annotation.is_constexpr:
             known[name] = _constexpr(name, item)
             continue
-        array = as_array(item)
+        array = outline_of(item, annotation.dtype if annotation else None)
         if annotation.kind is ScalarType if annotation else array is None:
             known[name] = _scalar(name, annotation.dtype if annotation else None, item)
             continue

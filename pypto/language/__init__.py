@@ -31,6 +31,7 @@ from .annotations import (
     Array,
     AsyncEvent,
     AsyncSession,
+    ConstexprMarker,
     DynVar,
     InOut,
     IntLike,

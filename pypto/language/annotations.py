@@ -204,6 +204,9 @@ class constexpr:
     """A parameter whose value is parsed into the function: a number, a string, a dtype, an enum member or a list."""
 
 
+ConstexprMarker = constexpr
+
+
 class _Direction:
     """Gives a type a direction."""
 

@@ -5,7 +5,9 @@ from pypto_core import Report
 from ..compat.options import configure_log, pto_isa_include_dir
 from ..compat.running import TensorSpec, benchmark, execute_compiled, run
 from ..compat.worker import ChipWorker, DeviceTensor
-from ..host.config import RunConfig
+from ..host.config import CompileOptions, RunConfig
+from ..host.dispatch_options import DfxOptions
+from ..host.platforms import ExecutionMode
 from ..language.unsupported import MULTI_RANK, Unsupported
 from ..passes import RuntimeKind
 
@@ -14,7 +16,10 @@ StackedDeviceTensor = Unsupported("StackedDeviceTensor", MULTI_RANK)
 
 __all__ = [
     "ChipWorker",
+    "CompileOptions",
     "DeviceTensor",
+    "DfxOptions",
+    "ExecutionMode",
     "Report",
     "RunConfig",
     "RuntimeKind",

@@ -1,5 +1,5 @@
 """Kept for upstream's import path."""
 
-from ..compat.options import configure_log
+from ..compat.options import configure_log, current_level
 
-__all__ = ["configure_log"]
+__all__ = ["configure_log", "current_level"]

@@ -1,7 +1,10 @@
 """Kept for upstream's import path."""
 
-from ..compat.options import DfxOptions as _DfxOpts
 from ..compat.running import execute_compiled, run
-from ..host.config import RunConfig
+from ..host.config import CompileOptions, RunConfig
+from ..host.dispatch_options import DfxOptions
+from ..host.platforms import ExecutionMode
 
-__all__ = ["RunConfig", "_DfxOpts", "execute_compiled", "run"]
+_DfxOpts = DfxOptions
+
+__all__ = ["CompileOptions", "DfxOptions", "ExecutionMode", "RunConfig", "_DfxOpts", "execute_compiled", "run"]

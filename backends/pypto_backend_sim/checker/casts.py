@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pypto.ops import rounding
+from pypto.ops import primitives as prim
 from pypto.ops.function_attributes import DEFAULT_CASTS
 from pypto_core import Array, DataType, Op, Program, Span, warn
 
@@ -24,7 +24,8 @@ def default_casts(program: Program) -> set[Span]:
 def _out_of_range(op: Op, x: Array) -> Array:
     source, (low, high) = op["x"].dtype, op["dtype"].limits
     if source.is_float:
-        whole = rounding.convert(x, source, DataType.INT32, op["mode"])
+        assert prim.convert.meaning
+        whole = prim.convert.meaning(op, x, DataType.INT32, op["mode"])
     else:
         whole = x.astype(np.int32) if source.bits < 32 else x
     bounds = np.iinfo(whole.dtype)
