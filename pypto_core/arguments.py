@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import types
 import typing
 from collections.abc import Callable
@@ -37,7 +38,9 @@ def kind_of(annotation: Any) -> Kind:
         return Kind(f"one of {', '.join(map(repr, parts))}", lambda arg: arg in parts)
     if origin in (typing.Union, types.UnionType):
         options = [kind_of(part) for part in parts]
-        return Kind(" or ".join(o.words for o in options), lambda arg: any(o.accepts(arg) for o in options))
+        tests = [option.accepts for option in options]
+        either = functools.reduce(lambda first, second: lambda arg: first(arg) or second(arg), tests)
+        return Kind(" or ".join(option.words for option in options), either)
     if origin is tuple:
         item = kind_of(parts[0])
         return Kind(f"a list, each item {item.words}", lambda arg: type(arg) is tuple and all(map(item.accepts, arg)))

@@ -67,6 +67,12 @@ class OpDef(Generic[P, R]):
         annotations = typing.get_type_hints(self.function, include_extras=True)
         return {name: kind_of(annotations[name]) for name in self.defaults}
 
+    @cached_property
+    def _positional_count(self) -> int:
+        return sum(
+            parameter.kind is parameter.POSITIONAL_OR_KEYWORD for parameter in self.signature.parameters.values()
+        )
+
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Name the arguments of a call from our own code, which is trusted. See `check` for a user's."""
         return self._trimmed({**self.defaults, **dict(zip(self.defaults, args, strict=False)), **keywords})
@@ -79,11 +85,15 @@ class OpDef(Generic[P, R]):
 
     def check(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Name and check the arguments of a call that a user wrote."""
-        try:
-            self.signature.bind(*args, **keywords)
-        except TypeError as problem:
-            raise OperandError(f"{self!r}: {problem}", fix=f"write {self!r}({', '.join(self.defaults)})") from None
         bound = self.bind(args, keywords)
+        is_plain = len(args) <= self._positional_count and len(bound) == len(self.defaults)
+        is_named_twice = any(name in keywords for name, _ in zip(self.defaults, args, strict=False))
+        if not is_plain or is_named_twice or any(arg is inspect.Parameter.empty for arg in bound.values()):
+            try:  # Python words the complaint
+                self.signature.bind(*args, **keywords)
+            except TypeError as problem:
+                fix = f"write {self!r}({', '.join(self.defaults)})"
+                raise OperandError(f"{self!r}: {problem}", fix=fix) from None
         self._check_arguments(bound)
         return bound
 

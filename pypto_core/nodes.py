@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from .definitions import OpDef
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
 class Value:
     """An SSA value. `name` (the user's variable) and `producer` are labels: they are no part of its identity."""
 
-    type: Type = attrs.field(on_setattr=attrs.setters.frozen)
+    type: Type
     name: str = ""
     producer: Op | None = attrs.field(default=None, repr=False)
 
@@ -69,11 +69,13 @@ def type_of(operand: Operand) -> Type:
 
 def values_in(arg: Any) -> list[Value]:
     """The values in an argument, which may be a nest of tuples."""
-    if isinstance(arg, Value):
-        return [arg]
-    if isinstance(arg, tuple):
-        return [value for item in arg for value in values_in(item)]
-    return []
+    found: list[Value] = []
+    for item in arg if isinstance(arg, tuple) else (arg,):
+        if isinstance(item, Value):
+            found.append(item)
+        elif isinstance(item, tuple) and item:
+            found += values_in(item)
+    return found
 
 
 @attrs.frozen
@@ -189,10 +191,12 @@ class Block:
 
     def walk(self) -> Iterator[Op]:
         """Every op at any depth, each before its regions."""
-        for op in self.ops:
+        pending = list(reversed(self.ops))
+        while pending:
+            op = pending.pop()
             yield op
-            for region in op.regions:
-                yield from region.walk()
+            for region in reversed(op.regions):
+                pending += reversed(region.ops)
 
     def captures(self) -> list[Value]:
         """The values that it takes from outside, in order of first use."""

@@ -41,7 +41,7 @@ class Rewriter:
         if type(arg) is Value:
             return self.replacements.get(arg, arg)
         if type(arg) is tuple:
-            return tuple([self.substitute(item) for item in arg])
+            return tuple([item if type(item) is int else self.substitute(item) for item in arg])
         return arg
 
     def splice(self, block: Block, args: Sequence[Operand] = ()) -> tuple[Operand, ...]:

@@ -13,6 +13,7 @@ from pypto_core import OpDef, ProgramError, Value, current_builder
 from .desugar import Loop, is_hidden, is_pinned
 from .items import (
     UNBOUND,
+    FrozenList,
     Guarded,
     RunTime,
     Tile,
@@ -24,7 +25,6 @@ from .items import (
     number_type,
     run_time_parts,
 )
-from .liveness import assigned
 from .merging import Junction, Path
 from .state import Parser, Region
 from .variables import Variables
@@ -45,10 +45,15 @@ class LoopBuilder:
         self._surely_runs = surely_runs
         self._entry = parser.variables
         live = (parser.liveness.after[node] - node.private.keys()) | ({counter} if counter else set())
-        flowing_in = {name for name in live if is_pinned(name) or parser.liveness.survives_body(node, name)}
+        self._live = live
+        self._rebound, self._written_to = parser.liveness.assigned(node)
+        # `+=` on a list makes its other names unusable.
+        may_change = {name for name in live if name in self._rebound or type(self._entry.get(name)) is FrozenList}
+        may_change |= {*node.pinned, counter} & live
+        flowing_in = {name for name in may_change if is_pinned(name) or parser.liveness.survives_body(node, name)}
         self._inflow = sorted(flowing_in)
         """The names whose value at the head matters."""
-        self._outflow = sorted(live - flowing_in)
+        self._outflow = sorted(may_change - flowing_in)
         """The names that the body always sets before it reads them, and that are needed after the loop."""
         self._older = list(self._entry.tiles(live, parser.held).values())
         self._memory_key = (node, parser.iterations)
@@ -78,20 +83,19 @@ class LoopBuilder:
     def _first_guess(self) -> Variables:
         """The entry, with something new in each name that the body's text assigns to. That is mostly right."""
         guess, entry = self._entry.copy(), self._entry
-        rebound, written_to = assigned(self.node)
-        learnt_names, learnt_changes = self._parser.loop_heads.get(self._memory_key, ({}, ()))
+        learnt_names, learnt_changes = self._parser.loop_heads.get(self._memory_key, ({}, set()))
+        for tile in entry.tiles((self._written_to - self._rebound | learnt_changes) & self._live).values():
+            content = entry.peek(tile)
+            if isinstance(content, Value) and content.is_tile:
+                guess.contents[tile.serial] = content.fresh()
         for name in self._inflow:
             item = entry.get(name)
-            if isinstance(item, Tile) and (name in learnt_changes or name in written_to - rebound):
-                content = entry.peek(item)
-                if isinstance(content, Value) and content.is_tile:
-                    guess.contents[item.serial] = content.fresh()
             if name in learnt_names and self._agree(name, item, learnt_names[name]):
                 learnt = learnt_names[name]
                 if isinstance(learnt, Tile):  # what it was sliced from belongs to the earlier parse
                     learnt = Tile(learnt.value, window=item.window if isinstance(item, Tile) else None)
                 guess.names[name] = learnt
-            elif name in rebound or is_pinned(name):
+            elif name in self._rebound or is_pinned(name):
                 guess.names[name] = self._something_like(name, item)
         return guess
 
@@ -103,7 +107,7 @@ class LoopBuilder:
         if isinstance(item, Tile):
             content = self._entry.peek(item)
             # A tile that has other names is left to show for itself whether it is replaced.
-            others = self._entry.tiles({*self._inflow, *self._outflow} - {name}, self._parser.held)
+            others = self._entry.tiles(self._live - {name}, self._parser.held)
             is_alone = item.serial not in others and isinstance(content, Value) and content.is_tile
             return Tile(content.fresh(), window=item.window) if is_alone and isinstance(content, Value) else item
         if isinstance(item, RunTime):
@@ -113,11 +117,8 @@ class LoopBuilder:
     def _remember(self, head: Variables) -> None:
         """An enclosing loop may parse this one again, and each level must not double the work."""
         names = {name: head.get(name) for name in self._inflow if head.get(name) is not self._entry.get(name)}
-        changes = [
-            name
-            for name in self._inflow
-            if isinstance(item := self._entry.get(name), Tile) and head.peek(item) is not self._entry.peek(item)
-        ]
+        changed = {tile.serial for tile in self._older if head.peek(tile) is not self._entry.peek(tile)}
+        changes = {name for name in self._live if changed and changed & self._entry.tiles([name]).keys()}
         usable = {
             name: item for name, item in names.items() if not isinstance(item, Unusable) and not is_constant(item)
         }
@@ -208,4 +209,4 @@ class LoopBuilder:
             return isinstance(item, Unusable)
 
         types = tuple(value.type for value in junction.values)
-        return types, tuple(outline(variables.get(name)) for name in self._inflow), tuple(map(content, self._older))
+        return types, tuple(outline(variables.get(name)) for name in self._inflow), tuple(map(outline, self._older))

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from .desugar import Loop
 
 
-def _names(node: ast.AST | None, context: type[ast.expr_context]) -> set[str]:
-    """The variables that a node reads, or binds. Those of a comprehension are its own."""
-    found: set[str] = set()
-    pending = [node] if node else []
+class _Names(NamedTuple):
+    """The variables in some text. Those of a comprehension are its own."""
+
+    read: set[str]
+    bound: set[str]
+    subscripted: set[str]
+    """Those that it assigns to by subscript."""
+
+
+def _names_in(node: ast.AST | None) -> _Names:
+    found = _Names(set(), set(), set())
+    pending: list[Any] = [node]
     while pending:
         part = pending.pop()
-        if type(part) is ast.Name and type(part.ctx) is context:
-            found.add(part.id)
-        elif not (type(part) is ast.comprehension and context is ast.Store):
-            pending += ast.iter_child_nodes(part)
+        kind = type(part)
+        if kind is ast.Name:
+            (found.bound if type(part.ctx) is ast.Store else found.read).add(part.id)
+        elif kind is list:
+            pending += part
+        elif kind is ast.comprehension:
+            pending += part.iter, part.ifs
+        elif kind is not ast.Constant and isinstance(part, ast.AST):
+            if isinstance(part, ast.Subscript) and type(part.ctx) is ast.Store and type(part.value) is ast.Name:
+                found.subscripted.add(part.value.id)
+            pending += [getattr(part, field, None) for field in part._fields]
     return found
-
-
-def assigned(loop: Loop) -> tuple[set[str], set[str]]:
-    """The names that a loop's text assigns to: wholly, and by subscript."""
-    subscripted = {
-        node.value.id
-        for node in ast.walk(loop)
-        if type(node) is ast.Subscript and type(node.ctx) is ast.Store and type(node.value) is ast.Name
-    }
-    return _names(loop, ast.Store), subscripted
 
 
 class Liveness:
@@ -38,6 +44,7 @@ class Liveness:
         self.after: dict[ast.stmt, frozenset[str]] = {}
         self._summaries: dict[ast.stmt, tuple[set[str], set[str]]] = {}
         self._iterations: dict[Loop, tuple[set[str], set[str]]] = {}
+        self._texts: dict[ast.AST | None, _Names] = {}
         self._record(body, frozenset(at_exit))
 
     def body_reads_first(self, loop: Loop, name: str) -> bool:
@@ -49,11 +56,28 @@ class Liveness:
         needs, binds = self._iteration(loop)
         return name in needs or name not in binds
 
+    def assigned(self, node: ast.stmt) -> tuple[set[str], set[str]]:
+        """The names that a statement's text assigns to: wholly, and by subscript."""
+        if not isinstance(node, Loop | ast.If | ast.With):
+            return self._names(node).bound, self._names(node).subscripted
+        header = node.target if isinstance(node, Loop) else node.items[0] if isinstance(node, ast.With) else None
+        bound, subscripted = set(self._names(header).bound), set[str]()
+        for statement in (*node.body, *getattr(node, "orelse", ())):
+            inner_bound, inner_subscripted = self.assigned(statement)
+            bound |= inner_bound
+            subscripted |= inner_subscripted
+        return bound, subscripted
+
+    def _names(self, node: ast.AST | None) -> _Names:
+        if node not in self._texts:
+            self._texts[node] = _names_in(node)
+        return self._texts[node]
+
     def _iteration(self, loop: Loop) -> tuple[set[str], set[str]]:
         if loop not in self._iterations:
             needs, binds = self._block(loop.body)
-            targets = _names(loop.target, ast.Store)
-            needs = (needs - targets) | _names(loop.test, ast.Load) | {loop.stop_flag, *loop.pinned}
+            targets = self._names(loop.target).bound
+            needs = (needs - targets) | self._names(loop.test).read | {loop.stop_flag, *loop.pinned}
             self._iterations[loop] = needs, binds | targets
         return self._iterations[loop]
 
@@ -85,15 +109,15 @@ class Liveness:
 
     def _summarize(self, node: ast.stmt) -> tuple[set[str], set[str]]:
         if isinstance(node, Loop):
-            return self._iteration(node)[0] | _names(node.header, ast.Load), set()
+            return self._iteration(node)[0] | self._names(node.header).read, set()
         if isinstance(node, ast.If):
             (needs, binds), (other_needs, other_binds) = self._block(node.body), self._block(node.orelse)
-            return needs | other_needs | _names(node.test, ast.Load), binds & other_binds
+            return needs | other_needs | self._names(node.test).read, binds & other_binds
         if isinstance(node, ast.With):
             needs, binds = self._block(node.body)
-            targets = _names(node.items[0], ast.Store)
-            return needs - targets | _names(node.items[0], ast.Load), binds | targets
-        binds = _names(node, ast.Store)
+            targets = self._names(node.items[0]).bound
+            return needs - targets | self._names(node.items[0]).read, binds | targets
+        binds = self._names(node).bound
         if isinstance(node, ast.AnnAssign) and node.value is None:
             return set(), set()
-        return _names(node, ast.Load) | (binds if isinstance(node, ast.AugAssign) else set()), binds
+        return self._names(node).read | (binds if isinstance(node, ast.AugAssign) else set()), binds

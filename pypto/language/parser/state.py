@@ -64,6 +64,24 @@ class Region:
         return self.builder.block(self.params, results)
 
 
+class _Place:
+    """As a class, since a generator would cost as much as parsing a name."""
+
+    __slots__ = ("_builder", "_outer", "_span")
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+
+    def __enter__(self) -> None:
+        self._builder = builder = current_builder()
+        self._outer, builder.span = builder.span, self._span
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._builder.span = self._outer
+        if error is not None and isinstance(error, Error):
+            error.at(self._span)
+
+
 class Parser:
     """The state of one parse of one function."""
 
@@ -99,18 +117,9 @@ class Parser:
         self.loop_heads: dict[Hashable, Any] = {}
         """What earlier attempts at each loop have learnt."""
 
-    @contextlib.contextmanager
-    def at(self, node: ast.AST) -> Iterator[None]:
-        """Give ops and errors the place of this node."""
-        builder = current_builder()
-        outer, builder.span = builder.span, self.source.span(node)
-        try:
-            yield
-        except Error as error:
-            error.at(builder.span)
-            raise
-        finally:
-            builder.span = outer
+    def at(self, node: ast.AST) -> _Place:
+        """A context that gives ops and errors the place of this node."""
+        return _Place(self.source.span(node))
 
     @contextlib.contextmanager
     def setting(self, **fields: Any) -> Iterator[None]:

@@ -11,6 +11,8 @@ from pypto_core import Error, ProgramError, Value, current_builder
 
 from .items import UNBOUND, RunTime, Tile, Unusable, run_time_parts
 
+_HOLD_NO_TILE = (RunTime, int, bool, type(None))
+
 
 @attrs.define
 class Variables:
@@ -39,7 +41,7 @@ class Variables:
 
     def tiles(self, names: Iterable[str], others: Any = ()) -> dict[int, Tile]:
         """The tiles that these names and items hold, by serial number."""
-        items = (*(self.names.get(name) for name in names), others)
+        items = (*(item for item in map(self.names.get, names) if type(item) not in _HOLD_NO_TILE), others)
         return {part.serial: part for part in run_time_parts(items) if isinstance(part, Tile)}
 
     def change(self, tile: Tile, content: Value) -> None:
