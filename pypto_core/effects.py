@@ -33,11 +33,16 @@ class Aliases:
         """The parameters, captures and allocations that a tensor may be, or be a view of."""
         if tensor not in self._roots:
             seen, pending = {tensor}, [tensor]
+            found: set[Value] = set()
             while pending:
-                unseen = set(self._sources.get(pending.pop(), ())) - seen
-                seen |= unseen
-                pending += unseen
-            self._roots[tensor] = frozenset(value for value in seen if value not in self._sources)
+                value = pending.pop()
+                if value in self._roots or value not in self._sources:
+                    found |= self._roots.get(value, {value})
+                else:
+                    unseen = set(self._sources[value]) - seen
+                    seen |= unseen
+                    pending += unseen
+            self._roots[tensor] = frozenset(found)
         return self._roots[tensor]
 
     def may_overlap(self, a: Value, b: Value, *, disjoint_params: bool = False) -> bool:

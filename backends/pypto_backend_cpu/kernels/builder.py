@@ -41,6 +41,7 @@ class KernelBuilder:
         self._regions = RegionResults(self)
         self._aliases = Aliases(function.body)
         self._read_tensors, _ = self._aliases.accesses(function.body.walk())
+        self._multiplies = any(rule.multiplies_matrices for rule in rules.used_by(function))
         self._accesses: list[Access] = []
         self._deferred: set[Buffer] = set()
         self._detached: frozenset[Buffer] = frozenset()
@@ -219,8 +220,9 @@ class KernelBuilder:
         Without a range, `low, high` in C, any tensor may change.
         """
         buffers = self.placement.held_after(op) | self.placement.held_by(op.operands)
-        accumulators = frozenset(buffer for buffer in buffers if not buffer.is_view)
-        self.code.add(TileStep(uses=accumulators, awaits=accumulators))  # a deferred matmul reads tensors
+        accumulators = buffers - self.placement.views
+        if self._multiplies:  # a deferred matmul reads tensors
+            self.code.add(TileStep(uses=accumulators, awaits=accumulators))
         views = buffers - accumulators - self._detached
         tests_overlap = byte_range and len(views) <= MOST_PROTECTED_VIEWS
         if not tests_overlap:

@@ -5,6 +5,7 @@ A tile never changes, but its memory may: so a buffer is written only while no l
 
 from __future__ import annotations
 
+import collections
 import math
 from collections.abc import Iterable, Iterator, Set
 
@@ -15,12 +16,25 @@ from .plan import Plan
 from .tiles import VIEW_BYTES, Buffer, Stored, Tile, buffers_of, byte_size, can_overwrite, dense_strides, stored_parts
 
 
+class _Tiles(collections.UserDict[Value, Tile]):
+    """What stands for each tile, and in `buffers` what that refers to, which every op asks of all live tiles."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[Value, frozenset[Buffer]] = collections.defaultdict(frozenset)
+        super().__init__()
+
+    def __setitem__(self, value: Value, tile: Tile) -> None:
+        super().__setitem__(value, tile)
+        self.buffers[value] = tile.buffers
+
+
 class Placement:
     """Knows what stands for each tile so far, and finds room for the next."""
 
     def __init__(self, plan: Plan, liveness: Liveness) -> None:
-        self.tiles: dict[Value, Tile] = {}
+        self.tiles = _Tiles()
         self.buffers: list[Buffer] = []
+        self.views: set[Buffer] = set()
         self._plan = plan
         self._liveness = liveness
         self._preferred: dict[Value, Buffer] = {}
@@ -33,7 +47,9 @@ class Placement:
         return buffer
 
     def new_view(self, like: Value, *, may_bypass: bool) -> Buffer:
-        return self._new_buffer(VIEW_BYTES + byte_size(like), is_view=True, may_bypass=may_bypass)
+        view = self._new_buffer(VIEW_BYTES + byte_size(like), is_view=True, may_bypass=may_bypass)
+        self.views.add(view)
+        return view
 
     def new_tile(self, shape: Shape, dtype: DataType) -> Stored:
         """A dense tile in a buffer of its own."""
@@ -42,7 +58,7 @@ class Placement:
     # Buffers that are busy
 
     def held_by(self, values: Iterable[Value]) -> frozenset[Buffer]:
-        return buffers_of(self.tiles[value] for value in values if value in self.tiles)
+        return frozenset().union(*map(self.tiles.buffers.__getitem__, values))
 
     def held_after(self, op: Op) -> frozenset[Buffer]:
         """The buffers of the tiles that are still needed when an op has run."""
