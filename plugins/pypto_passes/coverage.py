@@ -14,7 +14,7 @@ import numpy as np
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto_core import DYNAMIC, Aliases, Block, Error, Op, Primitive, Program, Target, Value
+from pypto_core import DYNAMIC, Aliases, Block, Error, Op, Primitive, Program, Target, Value, values_in
 
 from .expand import expanded_block
 
@@ -61,7 +61,8 @@ class _Trial:
     def _value(self, arg: Any) -> Any:
         if isinstance(arg, tuple):
             items = tuple(map(self._value, arg))
-            return None if any(item is None for item in items) else items
+            is_known = all(self._known.get(value) is not None for value in values_in(arg))
+            return items if is_known else None
         return self._known.get(arg) if isinstance(arg, Value) else arg
 
     def _block(self, block: Block, aliases: Aliases, args: Sequence[Any]) -> None:

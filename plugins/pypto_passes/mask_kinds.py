@@ -69,8 +69,9 @@ def holding_bits(program: Program, masks: Mapping[Op, Value]) -> set[Op]:
             onward[source].append(value)
         if op.definition is prim.reduce and op["fn"] == "sum":  # as bits are packed
             packed.append(op.result)
-    entry = program.entry
-    given = [param for param, way in zip(entry.params, entry.directions, strict=True) if way is not ParamDirection.Out]
+    entry = program.get_function(program.entry_name)
+    params = zip(entry.params, entry.directions, strict=True) if entry else ()
+    given = [param for param, direction in params if direction is not ParamDirection.Out]
     numbers = _reached((value for value in onward if value.dtype is DataType.BOOL), onward, lambda _: False)
 
     def is_computed_from_numbers(value: Value) -> bool:

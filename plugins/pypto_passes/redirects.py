@@ -80,6 +80,7 @@ class _Timeline:
         for n, op in enumerate(block.ops):
             self._name(Block(ops=(op,)).captures(), n, aliases)
             read, written = aliases.accesses(deep(op))
+            read.update(*(aliases.roots(inner["predicate"][0]) for inner in deep(op) if inner.args.get("predicate")))
             for root in read | written:
                 self.accessed[root].append(n)
             if (read | written) & params:
@@ -165,7 +166,8 @@ class Redirects:
             return True
         ops = [op for user in users for op in deep(user)]
         has_task_id = any(result.type == control.TASK_ID for op in ops for result in op.results)
-        return any(map(_is_manual, ops)) or (self._has_manual_scope and has_task_id)
+        skips_edges = any(_is_manual(op) or op.args.get("no_dep") or op.args.get("no_dep_args") for op in ops)
+        return skips_edges or (self._has_manual_scope and has_task_id)
 
     def _is_whole(self, tensor: Value) -> bool:
         """Whether it is sure to be dense, and as large as its type says."""

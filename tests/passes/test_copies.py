@@ -177,3 +177,33 @@ def test_a_manual_scope_keeps_the_redirect_and_says_so(run_checked, numbers, zer
     with pytest.warns(PyptoWarning, match="writes straight to `y`"):
         run_checked(relay, numbers(4), zeros(), z)
     assert_array_equal(z, numbers(4))
+
+
+def test_a_source_that_is_filled_through_a_view_with_a_new_axis(compute, numbers, zeros):
+    @pl.jit
+    def fill(y):
+        t = pl.create_tensor([8], pl.FP32)
+        count_from(0, pl.reshape(t, [1, 8]))
+        pl.assemble(y, t, [0, 0])
+
+    y = zeros(1)
+    assert copies_in(compute(fill, y)) == 0
+    assert_array_equal(y, numbers(1))
+
+
+def test_a_predicate_sees_the_target_before_the_copy(run):
+    @pl.jit
+    def fill(flag, y):
+        t = pl.create_tensor([1, 8], pl.INT32)
+        old = pl.create_tensor([1, 8], pl.INT32, init_value=0)
+        with pl.at(level=CORE):
+            t[:] = pl.full([1, 8], pl.INT32, 1)
+        with pl.spmd(1, predicate=(old[0, 0] > 0)):
+            y[0, pl.get_block_idx()] = 1
+        old[:] = t
+        with pl.at(level=CORE):
+            flag[:] = old
+
+    flag, y = np.zeros((1, 8), np.int32), np.zeros((1, 8), np.int32)
+    run(fill, flag, y)
+    assert flag.all() and not y.any()

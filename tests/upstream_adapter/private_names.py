@@ -7,7 +7,7 @@ import sys
 import types
 from collections import namedtuple
 
-from pypto.ops.chips import CORES
+from pypto.ops.chips import CHIPS
 
 
 class NeedsUpstreamInsides(Exception):
@@ -43,7 +43,7 @@ def _chip_910b():
     def node(**fields):
         return type("Node", (), fields)
 
-    cube, vector = CORES["a2a3"]
+    cube, vector = CHIPS["a2a3"].cores
     cluster = node(core_counts={node(core_type="cube"): 1, node(core_type="vector"): vector // cube})
     return node(soc=node(die_counts={node(cluster_counts={cluster: cube}): 1}))
 
