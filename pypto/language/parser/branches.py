@@ -11,7 +11,7 @@ from pypto_core import Block, OperandError, Value
 from ...ops import control
 from ...ops import primitives as prim
 from .desugar import is_pinned, printed_literal
-from .items import Guarded, RunTime, Tile, Unusable, described
+from .items import Guarded, RunTime, Tile, Unusable, described, run_time_parts
 from .merging import Junction, Path
 from .state import Parser, Region, reads
 
@@ -68,10 +68,13 @@ def choose(parser: Parser, test: Any, then: Callable[[], Any], otherwise: Callab
     if not isinstance(test, RunTime):
         return then() if test else otherwise()
 
-    def arm(compute: Callable[[], Any]) -> Region:
-        return parser.region(lambda: parser.variables.names.update({_CHOICE: compute()}))
+    def arm(compute: Callable[[], Any]) -> None:
+        item = compute()
+        parser.variables.names[_CHOICE] = item
+        for part in run_time_parts(item):
+            parser.variables.content(part)  # which refuses a tile that cannot be read
 
-    arms = [arm(then), arm(otherwise)]
+    arms = [parser.region(lambda: arm(then)), parser.region(lambda: arm(otherwise))]
     results, blocks = leave(parser, arms, [_CHOICE], in_reach=arms[0].variables.names)
     chosen = parser.variables.names.pop(_CHOICE)
     if isinstance(chosen, Unusable):

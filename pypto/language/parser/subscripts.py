@@ -6,6 +6,8 @@ import ast
 import operator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pypto_core import DYNAMIC, OperandError, ProgramError, Value, describe
 
 from ...ops import primitives as prim
@@ -76,7 +78,8 @@ class Place:
     def _item(self, key: Any) -> Any:
         parser, owner = self._parser, self._owner
         if isinstance(key, RunTime):
-            return _picked(parser, owner, key)
+            is_vector = isinstance(owner, np.ndarray) and owner.ndim == 1 and len(owner) <= MAX_TABLE_ITEMS
+            return _picked(parser, parser.constants.pure(tuple, owner) if is_vector else owner, key)
         if isinstance(owner, tuple | FrozenDict):  # only its items can change, and they are watched where they are used
             found = owner[key] if _is_place_in(owner, key) else python(lambda: owner[key])
             return FrozenList(found) if isinstance(owner, FrozenList) and isinstance(key, slice) else found
@@ -127,6 +130,10 @@ class Place:
         if not box.is_static:
             self._parser.assembly.note_stand_in(self._parser.source.span(self._node))
             source = _with_dropped_axes(source, box)
+            for extent, size in zip(reversed(box.extents), reversed(source.shape), strict=False):
+                if size == 1 and isinstance(extent, Value):  # NumPy would repeat it
+                    cause = f"{describe(source)} does not fill this slice; pl.row_expand and pl.col_expand repeat it"
+                    prim.require(scalars.apply("le", extent, 1), cause)
         return memory.assign(target, source, box.offsets, box.extents)
 
 
@@ -189,6 +196,8 @@ def _box_of(parser: Parser, owner: Value, key: Any) -> _Box:
         for bound in (start, stop):
             if bound is not None and not (_is_index(bound) and (part is not bound or not _is_truth(bound))):
                 raise OperandError(f"{describe(bound)} cannot stand in a subscript", fix="use integers from 0 up")
+        if isinstance(stop, Value) and _is_negated(stop):
+            raise OperandError("a slice cannot count from the end", fix="write x[a : x.shape[0] - n]")
         if part is None or not (step is None or (type(step) is int and step == 1)):
             raise OperandError("a subscript can have no step and no None", fix="use pl.gather or pl.reshape")
         start = 0 if start is None else start
@@ -204,6 +213,11 @@ def _box_of(parser: Parser, owner: Value, key: Any) -> _Box:
         extents.append(known if known is not None else stop if start == 0 else prim.scalar("sub", (stop, start)))
     dropped = tuple(n for n, part in enumerate(parts) if not isinstance(part, slice))
     return _Box(tuple(offsets), tuple(extents), dropped)
+
+
+def _is_negated(bound: Value) -> bool:
+    made_by = bound.producer
+    return made_by is not None and made_by.definition is prim.scalar and made_by["fn"] == "neg"
 
 
 def _is_truth(bound: Any) -> bool:
