@@ -15,6 +15,8 @@ from ..language.parser.parameters import Constant, Known
 MAX_BUILDS = 256
 WARN_AFTER = 10
 """How many compilations one argument or constant may cause without a word."""
+WARN_AFTER_SHAPES = 32
+"""As that, for a tensor. Its shapes are often few, and meant."""
 
 
 class Build(NamedTuple):
@@ -56,12 +58,13 @@ class Builds:
             self._blame(changed, "keeps changing; pass it as a pl.Scalar argument", span)
         for name, what in known.items():
             if last.get(name, what) != what:
-                self._blame(f"the argument `{name}`", _advice(what), span)
+                limit = WARN_AFTER_SHAPES if isinstance(what, TensorType) else WARN_AFTER
+                self._blame(f"the argument `{name}`", _advice(what), span, limit)
 
-    def _blame(self, culprit: str, advice: str, span: Span) -> None:
+    def _blame(self, culprit: str, advice: str, span: Span, limit: int = WARN_AFTER) -> None:
         self._blamed[culprit] += 1
-        if self._blamed[culprit] == WARN_AFTER - 1:
-            warn(f"`{self._name}` has been compiled {WARN_AFTER} times, since {culprit} {advice}", span)
+        if self._blamed[culprit] == limit - 1:
+            warn(f"`{self._name}` has been compiled {limit} times, since {culprit} {advice}", span)
 
 
 def _advice(what: Known) -> str:
