@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 import attrs
@@ -12,7 +13,7 @@ from pypto_core import Error, Option, Report, Span
 CHECK = Option("check", False, "run under the checker", shapes_compilation=True)
 """It chooses a backend that `can_check`. The options of a checker need it, or imply it."""
 
-KINDS = ("race", "uninitialized", "out-of-bounds", "unwritten-output", "capacity", "deadlock")
+KINDS = ("race", "uninitialized", "out-of-bounds", "unwritten-output", "capacity", "deadlock", "portability")
 
 
 @attrs.frozen
@@ -30,6 +31,14 @@ class Finding:
     def locations(self) -> tuple[Span, ...]:
         """The user's lines. Each has `.file` and `.line`, and prints as `file:line`."""
         return tuple(span for span, _ in self.notes if span)
+
+    def is_silenced(self, rules: Sequence[str]) -> bool:
+        """By one of the rules of `check_ignore`, or by `# pypto: ignore[kind]` on any of its lines."""
+        spans = self.locations
+        places = {f"{name}:{span.line}" for span in spans for name in (span.file, PurePath(span.file).name)}
+        parts = (rule.strip().partition(":") for rule in rules)
+        is_named = any(kind == self.kind and which in ("", self.tensor, *places) for kind, _, which in parts)
+        return is_named or any(f"pypto: ignore[{self.kind}]" in span.excerpt() for span in spans)
 
     def __str__(self) -> str:
         return str(Error(self.message, fix=self.fix, code=self.kind, related=self.notes))

@@ -3,6 +3,7 @@
 from .arguments import Kind, describe
 from .backend import Backend, Executable, Target
 from .builder import Box, Builder, current_builder
+from .checks import Check
 from .definitions import VALID_BOXES, Composite, Construct, OpDef, Primitive, composite, construct, primitive
 from .dtypes import DataType, promote
 from .effects import Aliases, has_side_effects, summarize
@@ -27,6 +28,7 @@ from .nodes import (
     Effects,
     EmbeddedIR,
     Function,
+    FunctionSource,
     FunctionType,
     Op,
     Operand,
@@ -61,6 +63,7 @@ __all__ = [
     "Box",
     "Builder",
     "Carry",
+    "Check",
     "Composite",
     "ConfigError",
     "Construct",
@@ -70,6 +73,7 @@ __all__ = [
     "Error",
     "Executable",
     "Function",
+    "FunctionSource",
     "FunctionType",
     "Kind",
     "Launch",

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
+import ast
 import enum
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import attrs
 
@@ -255,6 +256,25 @@ class EmbeddedIR(abc.ABC):
         """Its text form."""
 
 
+class FunctionSource(Protocol):
+    """A function as its user wrote it, for a check that asks what the IR no longer tells, such as a spelling."""
+
+    is_jit: bool
+    printed_format: int
+    """The format version if it is printed IR, and else 0."""
+    function: Any
+    """The Python function, or None for text."""
+    lookup: Callable[[str], Callable[[], Any] | None]
+    """From a name outside the body to a function that reads its value now, or to None if it is not defined."""
+
+    @property
+    def tree(self) -> ast.FunctionDef:
+        """Its syntax tree, which must not be changed."""
+
+    def span(self, node: Any) -> Span:
+        """The place of a node of `tree`. The ops that it has emitted have the same."""
+
+
 @attrs.frozen(eq=False)
 class Function:
     """Orchestration or a kernel. Passes and backends read `attributes`, and may add their own.
@@ -269,6 +289,8 @@ class Function:
     attributes: Mapping[str, Any] = attrs.field(factory=dict)
     span: Span | None = None
     user_attributes: Mapping[str, Any] = attrs.field(factory=dict)
+    source: FunctionSource | None = attrs.field(default=None, kw_only=True, repr=False)
+    """What it was parsed from. It is not printed, compared or stored, and a pass may drop it."""
 
     requires_runtime_binding = False
 

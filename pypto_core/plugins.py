@@ -12,6 +12,7 @@ import importlib_metadata
 import pluggy
 
 from .backend import Backend
+from .checks import Check
 from .compatibility import REPORT_FIELDS, RESERVED_OPTION_NAMES
 from .definitions import OpDef
 from .errors import ConfigError, PluginError, warn
@@ -58,6 +59,11 @@ class _Hooks:
     @_hookspec
     def pypto_options(self) -> Iterable[Option[Any] | ReportSection[Any]]:
         """The run options that the plugin reads, and the report sections that it fills in."""
+        return ()
+
+    @_hookspec
+    def pypto_checks(self) -> Iterable[Check]:
+        """What the plugin adds to the checker."""
         return ()
 
     @_hookspec
@@ -159,6 +165,7 @@ class Registry:
         self.properties: Table[Property] = Table("IR property", self.plugins)
         self.runtimes: Table[Runtime] = Table("runtime", self.plugins)
         self.backends: Table[Backend] = Table("backend", self.plugins)
+        self.checks: Table[Check] = Table("check", self.plugins)
         self.options: Table[Option[Any]] = Table("option", self.plugins, shared=True, reserved=RESERVED_OPTION_NAMES)
         self.report_sections: Table[ReportSection[Any]] = Table(
             "report section", self.plugins, shared=True, reserved=set(dir(Report)) - REPORT_FIELDS
@@ -168,6 +175,7 @@ class Registry:
             "pypto_passes": {Pass: self.passes, Property: self.properties},
             "pypto_runtimes": {Runtime: self.runtimes},
             "pypto_backends": {Backend: self.backends},
+            "pypto_checks": {Check: self.checks},
             "pypto_options": {Option: self.options, ReportSection: self.report_sections},
         }
         self.tables = tuple(table for tables in self._tables_by_hook.values() for table in tables.values())

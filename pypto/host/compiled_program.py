@@ -15,10 +15,12 @@ from pypto_core.forking import cached_property
 
 from .. import cache
 from ..cache_config import checked_cache_config
+from ..findings import CHECK
 from ..language.parser.assembly import SOURCES, Assembly
 from ..ops.chips import PLATFORMS
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
+from .checks import WithChecks
 from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
 from .interception import ACTIVE
 from .options import Choices
@@ -84,7 +86,8 @@ class CompiledProgram:
     def _executable(self) -> Executable:
         if self._target.backend.runs_on_host and not PLATFORMS[self.platform].is_simulator:
             warn(f"the platform is {self.platform}, but this runs on the CPU, on the `{self.backend_name}` backend")
-        return self._target.backend.load(self._built(), self._target, self._lower)
+        executable = self._target.backend.load(self._built(), self._target, self._lower)
+        return WithChecks(executable, self.program, self._target) if self._target[CHECK] else executable
 
     def write_outputs(self, config: RunConfig) -> None:
         """Write the files that a config asks for."""

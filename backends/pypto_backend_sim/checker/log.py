@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from pathlib import PurePath
 
 from pypto.findings import Finding
 from pypto_core import Span
@@ -11,17 +10,6 @@ from pypto_core import Span
 
 def region_text(box: Sequence[slice]) -> str:
     return f"[{', '.join(f'{part.start}:{part.stop}' for part in box)}]"
-
-
-def _silences(rule: str, finding: Finding) -> bool:
-    kind, _, which = rule.strip().partition(":")
-    places = {f"{name}:{span.line}" for span in finding.locations for name in (span.file, PurePath(span.file).name)}
-    return kind == finding.kind and which in ("", finding.tensor, *places)
-
-
-def _silenced_in_source(finding: Finding) -> bool:
-    """By `# pypto: ignore[kind]` on any of its lines."""
-    return any(f"pypto: ignore[{finding.kind}]" in span.excerpt() for span in finding.locations)
 
 
 class Log:
@@ -41,7 +29,7 @@ class Log:
         if self.has(finding.kind, finding.tensor, *spans):
             return False
         self._seen.add((finding.kind, finding.tensor, frozenset(span and span[:2] for span in spans)))
-        if any(_silences(rule, finding) for rule in self._ignore) or _silenced_in_source(finding):
+        if finding.is_silenced(self._ignore):
             return False
         self.findings.append(finding)
         return True

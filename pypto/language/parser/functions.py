@@ -94,7 +94,9 @@ def parse_function(parser: Parser, name: str, known: Mapping[str, Known], sharin
         attributes[KERNEL_HELPER] = True
     if fixed:
         attributes[FIXED] = tuple(fixed)
-    function = Function(name, source.func_type, block, tuple(directions), attributes, span, parser.user_attributes)
+    function = Function(
+        name, source.func_type, block, tuple(directions), attributes, span, parser.user_attributes, source=source
+    )
     return Version(function, items, returned, dict(operands), changed, sums, parser.constants.calls)
 
 

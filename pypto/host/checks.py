@@ -1,0 +1,39 @@
+"""Adds the findings of plugins' checks to those of a run under the checker."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pypto_core import Array, Check, Executable, Program, Report, RunOptions, Target
+from pypto_core.plugins import installed
+
+from ..findings import CheckError, Finding
+
+
+class WithChecks:
+    """An executable of a checking backend, and the checks that a run's options turn on."""
+
+    def __init__(self, executable: Executable, program: Program, target: Target) -> None:
+        self._executable, self._program, self._target = executable, program, target
+        self._of_program: dict[Check, list[Finding]] = {}
+
+    def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
+        checks = [check for check in installed().checks.values() if options[check.switch]]
+        if not checks:
+            return self._executable(args, options)
+        report: Report | None
+        try:
+            report, findings = self._executable(args, options), []
+        except CheckError as error:
+            report, findings = error.report, error.findings
+        more = [finding for check in checks for finding in self._findings(check, report)]
+        findings += [finding for finding in dict.fromkeys(more) if not finding.is_silenced(options.check_ignore)]
+        if findings or report is None:
+            raise CheckError(findings, report)
+        return report
+
+    def _findings(self, check: Check, report: Report | None) -> list[Finding]:
+        if check not in self._of_program:
+            self._of_program[check] = list(check.of_program(self._program, self._target))
+        of_run = () if report is None else check.of_run(self._program, self._target, report)
+        return [*self._of_program[check], *of_run]
