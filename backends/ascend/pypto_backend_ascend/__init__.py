@@ -40,8 +40,12 @@ class AscendBackend(Backend):
             from .planned import planned_executable
 
             return planned_executable(lowered(), target, directory)
+        if mode == "device-headers":
+            from .planned import device_headers_executable
+
+            return device_headers_executable(lowered(), target, directory)
         if mode != "vendor":
-            raise ConfigError(f"PYPTO_ASCEND_RUN is {mode!r}", fix="set it to vendor or planned")
+            raise ConfigError(f"PYPTO_ASCEND_RUN is {mode!r}", fix="set it to vendor, planned or device-headers")
         from .vendor.executable import VendorExecutable
 
         return VendorExecutable(directory, target)

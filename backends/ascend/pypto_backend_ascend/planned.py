@@ -1,4 +1,4 @@
-"""Running without the vendor's tools: each task executes in NumPy, on the on-chip addresses that were planned for it.
+"""Running without the vendor's runtime: each task executes on the on-chip addresses that were planned for it.
 
 `sim` interprets the orchestration. It is given the kernels without their bodies, and a session that puts ours in.
 """
@@ -12,7 +12,9 @@ from typing import Any
 
 import attrs
 
+from pypto.ops.chips import CHIPS
 from pypto_core import Block, Executable, Program, Report, RunOptions, Session, Target, Task, installed, warn
+from pypto_machine.attribute import kernels_of
 from pypto_tasks.options import DEVICE_ID
 
 from . import kernels
@@ -36,7 +38,21 @@ class _PlannedSession:
 
 
 def planned_executable(program: Program, target: Target, directory: Path) -> Executable:
+    """Runs kernels in NumPy."""
     kernel = functools.cache(lambda name: kernels.planned_kernel(program, name, target))
+    return _with_kernels(kernel, program, target, directory)
+
+
+def device_headers_executable(program: Program, target: Target, directory: Path) -> Executable:
+    """Runs the kernels' C++, through the device's headers."""
+    from .device_headers.kernels import runners
+
+    return _with_kernels(runners(kernels_of(program), CHIPS[target.chip]).__getitem__, program, target, directory)
+
+
+def _with_kernels(
+    kernel: Callable[[str], Callable[[Task], None]], program: Program, target: Target, directory: Path
+) -> Executable:
     hollow = program.with_functions(
         [f.with_body(Block(f.params)) if f.func_type.is_kernel else f for f in program.functions.values()]
     )

@@ -13,7 +13,7 @@ from pypto.ops.chips import FRACTAL
 from pypto.ops.meanings import ON_FLOATS, ON_INTEGERS, element, number_of
 from pypto.ops.meanings import convert as converted
 from pypto.ops.scalar_functions import division_by_zero
-from pypto_core import Array, DataType, RunError
+from pypto_core import Array, DataType, Error, RunError
 
 from ..code import GlobalRef, Instruction, TileRef
 from ..scalars import Expr, Var
@@ -241,13 +241,16 @@ def write(core: CoreState, instruction: Instruction, value: Expr) -> None:
     core.rows(instruction.target, (1, 1))[...] = element(core.value(value), instruction.target.dtype)
 
 
-def require(core: CoreState, instruction: Instruction, condition: Expr) -> None:
-    """The mode is the message. The error has the code that the CPU backends give it."""
-    if core.value(condition):
-        return
+def failed_requirement(instruction: Instruction) -> Error:
+    """The mode of a `require` is its message. The error has the code that the CPU backends give it."""
     if instruction.mode == division_by_zero().cause:
-        raise division_by_zero()
-    raise RunError(instruction.mode, code="out-of-bounds" if "out of bounds" in instruction.mode else "")
+        return division_by_zero()
+    return RunError(instruction.mode, code="out-of-bounds" if "out of bounds" in instruction.mode else "")
+
+
+def require(core: CoreState, instruction: Instruction, condition: Expr) -> None:
+    if not core.value(condition):
+        raise failed_requirement(instruction)
 
 
 def nothing(core: CoreState, instruction: Instruction, *sources: GlobalRef) -> None:

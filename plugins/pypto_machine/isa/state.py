@@ -29,7 +29,7 @@ def outside(what: str) -> RunError:
     )
 
 
-def _bytes_of(tensor: Array) -> Array:
+def bytes_of(tensor: Array) -> Array:
     """All the bytes from a view's first element to its last."""
     if tensor.size == 0:
         return np.zeros(0, np.uint8)
@@ -52,7 +52,7 @@ class CoreState:
     def __init__(self, kernel: Kernel, chip: Chip, task: Task, block: int) -> None:
         self._kernel, self._chip = kernel, chip
         self._spaces: dict[str, Array] = {}
-        self.tensors = list(map(_bytes_of, task.tensors))
+        self.tensors = list(map(bytes_of, task.tensors))
         """As bytes."""
         self.variables: dict[Var, Any] = {kernel.block: block, kernel.blocks: task.blocks}
         self.variables.update(zip((scalar.variable for scalar in kernel.scalars), task.scalars, strict=True))

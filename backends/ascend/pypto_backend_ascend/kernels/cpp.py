@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import resources
 
 from pypto.ops.chips import Chip
 from pypto_core import DataType, Error, Span
 from pypto_machine import code as m
 from pypto_machine.code import Code, Core, GlobalRef, Instruction, Kernel, TileRef
+from pypto_machine.isa.spellings import Speller
 from pypto_machine.scalars import Calc, Var
 
 from . import KernelSource
 from .spelling import Names, c_type, comment, place, source_comment, string
 
 _HEAD = """\
-#include <atomic>
 #include <cstdint>
 #include <type_traits>
+#ifdef __CPU_SIM
+#include <atomic>
+#endif
 
 #include <pto/pto-inst.hpp>
 
@@ -39,7 +42,12 @@ extern "C" AICORE __attribute__((always_inline)) void kernel_entry(__gm__ int64_
 #ifdef __CPU_SIM
   pto::NPUMemoryModel::SetDefaultArch(pto::NPUArch::{chip});  // or even a5sim has the smaller Acc of A2/A3
 #else
-  set_atomic_none();  // the kernel before may have left it on
+  // The kernel before may have left these in any state.
+  set_atomic_none();
+#if defined(PTO_NPU_ARCH_A2A3) && defined(__DAV_VEC__)
+  set_mask_norm();
+  set_vector_mask(-1, -1);
+#endif
 #endif
   {call}
   pipe_barrier(PIPE_ALL);
@@ -53,22 +61,25 @@ _SEMAPHORES = {
 }
 _CUBE_LANE = -1
 
+Mark = Callable[[Speller, Instruction], str]
+"""Gives a line to put before an instruction."""
+
 
 @functools.cache
 def _support(name: str) -> str:
     return resources.files(__package__).joinpath(f"cpp_support/{name}.h").read_text("utf-8")
 
 
-def sources(kernel: Kernel, chip: Chip) -> list[KernelSource]:
+def sources(kernel: Kernel, chip: Chip, mark: Mark | None = None) -> list[KernelSource]:
     """A file for each core that the kernel uses."""
     found = []
     call = "pypto_kernel::run(args);"
     if kernel.cube:
-        found.append(_source(kernel, chip, "aic", call, {"run": _Function(kernel, kernel.cube, _CUBE_LANE)}))
+        found.append(_source(kernel, chip, "aic", call, {"run": _Function(kernel, kernel.cube, _CUBE_LANE, mark)}))
     if kernel.vector or not kernel.cube:
-        functions = {"run": _Function(kernel, kernel.vector, 0)}
+        functions = {"run": _Function(kernel, kernel.vector, 0, mark)}
         if kernel.cube:
-            functions["keep_step"] = _Function(kernel, kernel.spare, 1)
+            functions["keep_step"] = _Function(kernel, kernel.spare, 1, mark)
             call = f"if (get_sub_block_id(args) == 0) {call}\n  else pypto_kernel::keep_step(args);"
         found.append(_source(kernel, chip, "aiv", call, functions))
     return found
@@ -90,8 +101,8 @@ def _source(kernel: Kernel, chip: Chip, core: Core, call: str, functions: dict[s
 class _Function:
     """The code of one core as a C++ function. It is the `Speller` with which the table writes each instruction."""
 
-    def __init__(self, kernel: Kernel, code: Code, lane: int) -> None:
-        self._kernel, self._lane = kernel, lane
+    def __init__(self, kernel: Kernel, code: Code, lane: int, mark: Mark | None) -> None:
+        self._kernel, self._lane, self._mark = kernel, lane, mark
         self.names = Names()
         self._lines: list[str] = []
         self._depth = 1
@@ -203,6 +214,8 @@ class _Function:
         guards = [f"{self.names.term(n)} > 0" for n in counts if not isinstance(n, int)]
         self._declarations = []
         statement = f"{instruction.opcode.spelling(self, instruction)};"
+        if self._mark:
+            self._line(self._mark(self, instruction))
         if not (self._declarations or guards):
             self._line(statement)
             return

@@ -15,12 +15,13 @@ template <typename To, typename From> PYPTO_INLINE To from_bits(From bits) {
 PYPTO_INLINE float magnitude(float x) { return from_bits<float>(from_bits<uint32_t>(x) & 0x7FFFFFFF); }
 
 // NaN gives 0. The value saturates at 32 or 64 bits, and a narrower type keeps the low bits.
+// The device's compiler converts floats only to and from signed integers.
 template <typename T> PYPTO_INLINE int64_t truncated(float x) {
   constexpr int digits = (sizeof(T) == 8 ? 64 : 32) - (sizeof(T) < 4 || T(-1) < 0);
-  constexpr uint64_t top = ~uint64_t(0) >> (64 - digits);
-  constexpr int64_t bottom = digits % 32 ? -int64_t(top) - 1 : 0;
+  constexpr int64_t top = int64_t(~uint64_t(0) >> (64 - digits)), bottom = digits % 32 ? -top - 1 : 0;
+  constexpr float end = digits == 31 ? 0x1p31f : digits == 32 ? 0x1p32f : digits == 63 ? 0x1p63f : 0x1p64f;
   if (x != x) return 0;
-  return T(x >= float(top) ? top : x <= float(bottom) ? bottom : x >= 0x1p63f ? uint64_t(x) : int64_t(x));
+  return T(x >= end ? top : x <= float(bottom) ? bottom : int64_t(x >= 0x1p63f ? x - 0x1p64f : x));
 }
 
 template <typename T> PYPTO_INLINE auto widen(T x) {
@@ -33,13 +34,15 @@ template <typename T, typename Wide> PYPTO_INLINE T narrow(Wide x) {
   if constexpr (std::is_same_v<T, bfloat16_t>) {
     const uint32_t bits = from_bits<uint32_t>(float(x));
     return from_bits<T>(uint16_t(x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16));
+  } else if constexpr (std::is_unsigned_v<T> && std::is_floating_point_v<Wide>) {
+    return T(truncated<T>(x));
   } else {
     return T(x);
   }
 }
 
 // A core cannot print, so only the simulator gives the message.
-PYPTO_INLINE void require(bool holds, [[maybe_unused]] const __gm__ char *message) {
+template <typename Text> PYPTO_INLINE void require(bool holds, [[maybe_unused]] Text message) {
   if (holds) return;
 #ifdef __CPU_SIM
   std::fprintf(stderr, "%s\n", message);

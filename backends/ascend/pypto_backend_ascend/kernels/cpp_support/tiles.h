@@ -34,9 +34,18 @@ template <typename T, typename TileT> PYPTO_INLINE Rows<T> rows_like(TileT &tile
 }
 
 template <typename TileT, typename T> PYPTO_INLINE void load(TileT &tile, __gm__ T *first, int64_t pitch) {
-#ifdef PTO_NPU_ARCH_A2A3
+#if defined(PTO_NPU_ARCH_A2A3) && !defined(__CPU_SIM)
   if constexpr (TileT::Loc == TileType::Mat) {
-    require(pitch <= 65535 || tile.GetValidRow() == 1, "the rows of a matrix are over 65535 elements apart");
+    // The instruction holds the pitch in 16 bits, so rows that lie further apart come one by one.
+    if (pitch > 65535) {
+      using Row = Mat<T, TileT::Rows, TileT::Cols, -1, -1>;
+      for (int64_t n = 0; n < tile.GetValidRow(); n++) {
+        auto row = at<Row>(reinterpret_cast<uint64_t>(tile.data()) + n * 32, 1, tile.GetValidCol());
+        auto source = rows_like<T>(row, first + n * pitch, pitch);
+        TLOAD(row, source);
+      }
+      return;
+    }
   }
 #endif
   auto rows = rows_like<T>(tile, first, pitch);

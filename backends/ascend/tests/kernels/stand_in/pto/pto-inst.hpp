@@ -45,7 +45,7 @@ void pipe_barrier(pipe_t);
 void dcci(void *, cache_line_t);
 void dcci(void *, cache_line_t, dcci_dst_t);
 void dsb(mem_dsb_t);
-void set_atomic_none();
+void set_atomic_none(), set_mask_norm(), set_vector_mask(uint64_t, uint64_t);
 void trap();
 #ifdef PTO_NPU_ARCH_A2A3
 void ffts_cross_core_sync(pipe_t, uint64_t);
@@ -82,6 +82,7 @@ struct Tile {
   static constexpr int Rows = R, Cols = C;
   Tile() requires(VR != -1);
   Tile(unsigned rows, unsigned cols) requires(VR == -1 && VC == -1);
+  T *data();
   int GetValidRow() const;
   int GetValidCol() const;
   T GetValue(uint32_t) const requires(Space == TileType::Vec);
