@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import attrs
 
-from pypto.ops.chips import FRACTAL
 from pypto_core import DataType, Shape
 from pypto_machine.code import TileRef
+from pypto_machine.isa.headers import MAX_TRANSPOSED_SIDE, transpose_scratch
 from pypto_machine.isa.table import GATHER_PATTERNS
 from pypto_machine.scalars import Expr, Var, add, calc, dot, is_multiple, mul, positive
 from pypto_machine.units import per_block, round_up
@@ -142,17 +143,27 @@ def _by_vector(out: Writer, target: Strided, source: Strided, rows: Expr, cols: 
     if not whole_blocks or (rows, cols) != source.shape or size > 4:
         return False
     if step == 0 and (pitch == 0 or height == 1):
-        out.emit("TEXPANDS", to, element(out, source, (0, 0)))
+        # With their padding, the rows may be one run, which takes one instruction.
+        out.emit("TEXPANDS", to.cut(rows, round_up(width, per_block(dtype))), element(out, source, (0, 0)))
     elif pitch == 0:
         out.emit("TCOLEXPAND", to, operand(out, source.window((0, 0), (1, width))))
     elif step == 0:
         out.emit("TROWEXPAND", to, strided.column(operand(out, source.window((0, 0), (height, 1)))))
-    elif height > 1 and (flipped := source.permuted((1, 0)).as_tile()):
-        room = strided.scratch(out, width, round_up(height, max(FRACTAL, per_block(dtype))), dtype)
-        out.emit("TTRANS", to, flipped, scratch=room)
+    elif height > 1 and source.permuted((1, 0)).as_tile():
+        _transpose(out, target, source.permuted((1, 0)))
     else:
         return _by_pattern(out, to, source)
     return True
+
+
+def _transpose(out: Writer, target: Strided, source: Strided) -> None:
+    """In as many pieces as the instruction's counts need."""
+    (height, width), side = source.shape, MAX_TRANSPOSED_SIDE
+    for top, left in itertools.product(range(0, height, side), range(0, width, side)):
+        shape = min(side, height - top), min(side, width - left)
+        to, piece = target.window((left, top), shape[::-1]).as_tile(), source.window((top, left), shape).as_tile()
+        assert to and piece
+        out.emit("TTRANS", to, piece, scratch=strided.scratch(out, *transpose_scratch(piece), source.dtype))
 
 
 def _by_pattern(out: Writer, to: TileRef, source: Strided) -> bool:

@@ -10,7 +10,7 @@ import attrs
 from pypto.ops.chips import Chip
 from pypto_core import Function, ProgramError, UnsupportedError
 
-from . import addresses, expansions
+from . import addresses, bands, expansions, staging
 from .lowering import Lowered, Lowering, Strategy
 from .parameters import Knowledge
 from .sharing import NoCopy, Sharing, Usage
@@ -53,7 +53,7 @@ def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip) -> Ite
     for strategy in _STRATEGIES:
         try:
             kernel, workspace_bytes = Lowering(function, known, chip, strategy).run()
-            sharing = Sharing(kernel.body)
+            sharing = Sharing(staging.staged(kernel, chip))
             code, usage = sharing.code(), sharing.usage(chip)
         except NoCopy:
             continue
@@ -81,7 +81,8 @@ def fit(function: Function, known: Sequence[Knowledge], chip: Chip) -> Lowered:
     best = best_attempt(function, known, chip)
     if not best.fits:
         raise _overflow(function, max(best.usage, key=_fullness), chip)
-    return best.lowered
+    kernel = best.lowered.kernel
+    return best.lowered._replace(kernel=attrs.evolve(kernel, body=bands.in_bands(kernel.body, chip)))
 
 
 def _overflow(function: Function, usage: Usage, chip: Chip) -> CapacityError:

@@ -10,6 +10,8 @@ import attrs
 from pypto.ops.chips import BLOCK_BYTES, Chip
 from pypto_core import DataType, Shape
 from pypto_machine.code import TileRef
+from pypto_machine.isa import headers
+from pypto_machine.isa.headers import REPEAT_BYTES
 from pypto_machine.scalars import Expr, add, calc, every, mul, positive
 from pypto_machine.units import per_block, round_up
 
@@ -32,7 +34,6 @@ _NEEDS_SCRATCH_TO_WRAP = {
     (DataType.FP16, DataType.INT8),
 }
 _INFINITE_PADDING: dict[Expr, str] = {math.inf: "Max", -math.inf: "Min"}
-_REPEAT_BYTES = 256
 
 
 def _spread(out: Writer, item: Input, shape: Shape, dtype: DataType) -> Strided:
@@ -74,7 +75,10 @@ def _binary(out: Writer, fn: str, a: Strided, b: Input, mode: str) -> Strided:
             b = copies.element(out, plane, (0, 0))
         elif plane.strides[1] == 0:
             line = strided.column(copies.operand(out, plane.window((0, 0), (rows, 1))))
-            return _apply(out, f"TROWEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line, mode=mode)
+            tile = copies.operand(out, a)
+            if headers.needs_one_pitch(out.chip, attrs.evolve(tile, cols=round_up(cols, per_block(dtype)))):
+                tile = _same_pitch(out, a)
+            return _apply(out, f"TROWEXPAND{fn.upper()}", shape, dtype, tile, line, mode=mode)
         else:
             line = copies.operand(out, plane.window((0, 0), (1, cols)))
             return _apply(out, f"TCOLEXPAND{fn.upper()}", shape, dtype, copies.operand(out, a), line, mode=mode)
@@ -82,7 +86,7 @@ def _binary(out: Writer, fn: str, a: Strided, b: Input, mode: str) -> Strided:
         return _apply(out, f"{_BINARY[fn]}S", shape, dtype, copies.operand(out, a), calc(dtype.name, b), mode=mode)
     # The vendor's simulator has TADD only for three tiles of one type.
     tiles = [_same_pitch(out, x) if fn == "add" else copies.operand(out, x) for x in (a, _spread(out, b, shape, dtype))]
-    room = {"xor": (rows, cols), "rem": (2, 2 * round_up(cols, per_block(dtype)))}.get(fn)
+    room = {"xor": (rows, cols), "rem": headers.remainder_scratch(round_up(cols, per_block(dtype)))}.get(fn)
     scratch = strided.scratch(out, *room, dtype) if room else None
     return _apply(out, _BINARY[fn], shape, dtype, *tiles, mode=mode, scratch=scratch)
 
@@ -121,7 +125,7 @@ def select(
     rows, cols = strided.plane_of(shape)
     operands = [_same_pitch(out, x) for x in (a, b)]
     # A comparison writes the bits of whole repeats.
-    mask = strided.scratch(out, rows, round_up(cols, _REPEAT_BYTES) // 8, DataType.UINT8).cut(rows, -(-cols // 8))
+    mask = strided.scratch(out, rows, round_up(cols, REPEAT_BYTES) // 8, DataType.UINT8).cut(rows, -(-cols // 8))
     out.emit("TCMP", mask, *operands, mode=fn.upper())
     tiles = [_same_pitch(out, _spread(out, choice, shape, dtype)) for choice in choices]
     return _apply(out, "TSEL", shape, dtype, mask, *tiles, scratch=strided.scratch(out, 1, 16, DataType.UINT32))
@@ -148,7 +152,7 @@ def _route(chip: Chip, source: DataType, target: DataType) -> list[DataType]:
 def convert(out: Writer, x: Strided, dtype: DataType, mode: str) -> Strided:
     if x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits:
         return attrs.evolve(x, dtype=dtype)
-    if dtype.is_integer and dtype.bits == 8 and dtype not in out.chip.conversions.get(x.dtype, ()):
+    if dtype.is_integer and dtype.bits == 8 and (mode == "odd" or dtype not in out.chip.conversions.get(x.dtype, ())):
         # The way leads through FP16, which would round a large number, so all but its low byte goes first.
         x = convert(out, x, DataType.INT32, mode)
         x = elementwise(out, "shr", [elementwise(out, "shl", [x, 24], x.shape, x.dtype), 24], x.shape, x.dtype)
@@ -168,13 +172,51 @@ def _rounding(source: DataType, target: DataType, mode: str) -> str:
 
 def _in_hops(out: Writer, x: Strided, dtype: DataType, mode: str) -> Strided:
     for stop in _route(out.chip, x.dtype, dtype):
-        rounding = _rounding(x.dtype, stop, mode)
-        source, room = copies.operand(out, x), None
-        if (x.dtype, stop) in _NEEDS_SCRATCH_TO_WRAP:
-            size = (source.rows, source.cols) if x.dtype is DataType.FP32 else (1, _REPEAT_BYTES // 4)
-            room = strided.scratch(out, *size, DataType.INT32)
-        x = _apply(out, "TCVT", x.shape, stop, source, mode=rounding, scratch=room)
+        x = _hop(out, x, stop, _rounding(x.dtype, stop, mode))
     return x
+
+
+def _hop(out: Writer, x: Strided, dtype: DataType, rounding: str) -> Strided:
+    """One TCVT, or a few where it lacks that rounding."""
+    if not headers.has_rounding(x.dtype, dtype, rounding):
+        if (x.dtype, dtype) == (DataType.INT32, DataType.FP16):
+            # FP32 holds every integer that does not overflow FP16.
+            return _hop(out, _hop(out, x, DataType.FP32, "rint"), dtype, rounding)
+        if rounding == "odd" and dtype.get_byte() in copies.WORDS:
+            return _to_odd(out, x, dtype)
+        if rounding == "round":
+            return _hop(out, _off_ties(out, x), dtype, "rint")
+    source, room = copies.operand(out, x), None
+    if (x.dtype, dtype) in _NEEDS_SCRATCH_TO_WRAP:
+        size = (source.rows, source.cols) if x.dtype is DataType.FP32 else (1, REPEAT_BYTES // 4)
+        room = strided.scratch(out, *size, DataType.INT32)
+    return _apply(out, "TCVT", x.shape, dtype, source, mode=rounding, scratch=room)
+
+
+def _off_ties(out: Writer, x: Strided) -> Strided:
+    """FP32 with the last bit of each finite number set, so that what lay halfway between two shorter ones is beyond."""
+
+    def on_bits(fn: str, *args: Input) -> Strided:
+        return elementwise(out, fn, args, x.shape, DataType.INT32)
+
+    bits = attrs.evolve(x, dtype=DataType.INT32)
+    below_infinity = on_bits("sub", 0x7F800000, on_bits("and", bits, 0x7FFFFFFF))
+    return attrs.evolve(on_bits("or", bits, on_bits("max", on_bits("min", below_infinity, 1), 0)), dtype=x.dtype)
+
+
+def _to_odd(out: Writer, x: Strided, dtype: DataType) -> Strided:
+    """The neighbour with the smaller bits, with its last bit set if the number's two neighbours differ."""
+    word = copies.WORDS[dtype.get_byte()]
+
+    def bits(mode: str) -> Strided:
+        return attrs.evolve(_hop(out, x, dtype, mode), dtype=word)
+
+    def on_bits(fn: str, *args: Input) -> Strided:
+        return elementwise(out, fn, args, x.shape, word)
+
+    below = bits("floor")
+    is_inexact = on_bits("and", on_bits("sub", bits("ceil"), below), 1)
+    return attrs.evolve(on_bits("or", bits("trunc") if dtype.is_float else below, is_inexact), dtype=dtype)
 
 
 def reshape(out: Writer, x: Strided, shape: Shape) -> Strided:
@@ -198,7 +240,7 @@ def reduce(out: Writer, fn: str, x: Strided, axis: int, count: Expr, dtype: Data
             copies.fill(out, result, 0)
         with some:
             if after == 1:
-                room = strided.scratch(out, before, max(size, _REPEAT_BYTES // x.dtype.get_byte()), x.dtype)
+                room = strided.scratch(out, before, max(size, REPEAT_BYTES // x.dtype.get_byte()), x.dtype)
                 out.emit(f"TROW{fn.upper()}", strided.column(result.tile), tile.cut(before, count), scratch=room)
             else:
                 _reduce_columns(out, fn, result, attrs.evolve(tile, rows=size, valid=(count, after)))
@@ -207,7 +249,7 @@ def reduce(out: Writer, fn: str, x: Strided, axis: int, count: Expr, dtype: Data
 
 def _reduce_columns(out: Writer, fn: str, result: Strided, first: TileRef) -> None:
     planes, cols = result.shape
-    room = strided.scratch(out, 1, 3 * round_up(cols, _REPEAT_BYTES), first.dtype) if fn.startswith("arg") else None
+    room = strided.scratch(out, 1, 3 * round_up(cols, REPEAT_BYTES), first.dtype) if fn.startswith("arg") else None
     with out.loop("plane", planes) as n:
         offset = calc("add", first.offset, mul(n, first.rows * first.cols * first.dtype.get_byte()))
         target = result.window((n, 0), (1, cols)).tile
@@ -249,6 +291,8 @@ def pad(out: Writer, x: Strided, extent: Sequence[Expr], value: Expr) -> Strided
     mode = "Zero" if copies.is_zero_bits(value) else _INFINITE_PADDING.get(value)
     is_plane = len(x.shape) > 1 and math.prod(x.shape[:-2]) == 1 and x.shape[-1] > 1
     if mode is None or not is_plane or x.dtype.get_byte() not in copies.WORDS:
+        return None
+    if x.shape[-2] > headers.MAX_PADDED_ROWS:
         return None
     result = copies.duplicate(out, x)
     with out.either(positive(*extent)) as (some, none):

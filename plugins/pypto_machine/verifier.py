@@ -51,8 +51,21 @@ def verify(kernel: Kernel, chip: Chip) -> None:
                 raise MachineCodeError(f"{statement.name} {problem}", statement.span)
         elif isinstance(statement, BlockBarrier) and not 0 <= statement.tensor < len(kernel.tensors):
             raise MachineCodeError("a barrier counts in a tensor that the kernel lacks", kernel.span)
+    for write in writes_beside_tiles(kernel):
+        raise MachineCodeError("write goes through the scalar unit's cache, to memory that gets tiles too", write.span)
     for part in PARTS:
         _verify_variables(getattr(kernel, part), set(kernel.inputs), kernel.span)
+
+
+def writes_beside_tiles(kernel: Kernel) -> list[Instruction]:
+    """The scalar writes into memory that the kernel also stores tiles in. On a chip, either may undo the other."""
+    stores = [
+        (instruction, kernel.tensors[instruction.target.tensor].memory)
+        for instruction in instructions(kernel.code)
+        if isinstance(instruction.target, GlobalRef)
+    ]
+    with_tiles = {memory for instruction, memory in stores if instruction.tiles}
+    return [instruction for instruction, memory in stores if instruction.name == "write" and memory in with_tiles]
 
 
 def verify_addresses(kernel: Kernel, chip: Chip) -> None:

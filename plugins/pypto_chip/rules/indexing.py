@@ -8,7 +8,7 @@ from pypto.ops import primitives as prim
 from pypto_core import Op, Value
 from pypto_machine.scalars import Expr, Var, calc, dot, mul
 
-from .. import copies, strided, vector
+from .. import copies, staging, strided, vector
 from ..lowering import Lowering
 from ..selection import Direct, Selection
 from ..tiles import Tiles
@@ -74,7 +74,7 @@ def _scatter(kernel: Lowering, op: Op) -> strided.Strided | None:
         if result:
             out.emit("set", copies.everything(result), dot(_unravelled(tiles, target, number), result.strides), value)
         else:
-            out.emit("write", tiles.views[target].element(_unravelled(tiles, target, number)), value)
+            staging.store_element(out, tiles.views[target].element(_unravelled(tiles, target, number)), value)
 
     _each_index(tiles, op, _checked_indices(op), place)
     tiles.stores += 1

@@ -22,6 +22,8 @@ class Limit(NamedTuple):
     """What is wrong, or ""."""
     fix: str = ""
     """What the user can do, if a program can break the limit. Without one, the lowering has to keep it."""
+    band: Callable[[Instruction, Chip], int | None] | None = None
+    """If cutting the instruction into bands of rows mends it: their height, or None if it is within the limit."""
 
 
 @attrs.frozen(eq=False)

@@ -11,8 +11,8 @@ from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType, Span
 
 from ..code import Destination, Instruction, MachineCodeError, Operand, TileRef
-from . import limits, meanings, spellings
-from .opcodes import Opcode, signature
+from . import headers, limits, meanings, spellings
+from .opcodes import Limit, Opcode, signature
 
 HIGH_PRECISION = "high_precision"
 """The mode that asks for the more exact of two algorithms."""
@@ -59,10 +59,20 @@ def _row(name: str, operands: str, pipe: str, takes: Dtypes, meaning: meanings.M
     return Opcode(name, tuple(operands.split(" | ")), pipe, takes, meaning, **more)
 
 
-def _elementwise(name: str, fn: str, operands: str, takes: Dtypes, *, in_place: bool, algorithm: str = "") -> Opcode:
+def _elementwise(
+    name: str,
+    fn: str,
+    operands: str,
+    takes: Dtypes,
+    *,
+    in_place: bool,
+    algorithm: str = "",
+    limit: Limit = headers.ELEMENTWISE_ROWS,
+) -> Opcode:
     modes = ("", HIGH_PRECISION) if algorithm else ("",)
     spelling = spellings.plain if "scratch" in operands else spellings.elementwise(algorithm)
-    return _row(name, operands, "V", takes, meanings.elementwise(fn), spelling=spelling, modes=modes, in_place=in_place)
+    meaning = meanings.elementwise(fn)
+    return _row(name, operands, "V", takes, meaning, spelling=spelling, modes=modes, in_place=in_place, limits=(limit,))
 
 
 def _elementwise_rows() -> Iterator[Opcode]:
@@ -74,18 +84,21 @@ def _elementwise_rows() -> Iterator[Opcode]:
     yield _elementwise("TDIV", "div", _BINARY, _DIVIDED, in_place=True, algorithm="DivAlgorithm")
     # On A2/A3, TDIVS may put its scalar into the result before it reads the tile.
     yield _elementwise("TDIVS", "div", "Vec = Vec n | Vec = n Vec", _DIVIDED, in_place=False, algorithm="DivAlgorithm")
-    for line, operands in (("ROW", "Vec = Vec Column"), ("COL", _BINARY)):
+    lines = ("ROW", "Vec = Vec Column", headers.PITCH_WITH_A_COLUMN), ("COL", _BINARY, headers.ROWS_WITH_A_ROW)
+    for line, operands, limit in lines:
         for fn in ("add", "sub", "mul", "max", "min"):
-            yield _elementwise(f"T{line}EXPAND{fn.upper()}", fn, operands, _SCALED, in_place=True)
-        takes = _takes(_FLOATS, a5=_WORDS)
-        yield _elementwise(f"T{line}EXPANDDIV", "div", operands, takes, in_place=True, algorithm="DivAlgorithm")
+            yield _elementwise(f"T{line}EXPAND{fn.upper()}", fn, operands, _SCALED, in_place=True, limit=limit)
+        name, takes = f"T{line}EXPANDDIV", _takes(_FLOATS, a5=_WORDS)
+        yield _elementwise(name, "div", operands, takes, in_place=True, algorithm="DivAlgorithm", limit=limit)
     for fn in ("and", "or", "shl", "shr"):
         yield _elementwise(f"T{fn.upper()}", fn, _BINARY, _BITS, in_place=False)
     yield _elementwise("TXOR", "xor", "Vec = Vec Vec scratch", _BITS, in_place=False)
     yield _elementwise("TSHLS", "shl", _WITH_SCALAR, _SHIFTED, in_place=False)
     yield _elementwise("TSHRS", "shr", _WITH_SCALAR, _SHIFTED, in_place=False)
     yield _elementwise("TNOT", "not", _UNARY, _takes("INT16 UINT16", a5=f"{_INTEGERS} {_BYTES}"), in_place=False)
-    yield _elementwise("TREM", "rem", "Vec = Vec Vec scratch", _REMAINDERS, in_place=False)
+    yield _elementwise(
+        "TREM", "rem", "Vec = Vec Vec scratch", _REMAINDERS, in_place=False, limit=headers.REMAINDER_SCRATCH
+    )
     yield _elementwise("TFMOD", "mod", _BINARY, _REMAINDERS, in_place=False)
     yield _elementwise("TNEG", "neg", _UNARY, _SCALED, in_place=True)
     yield _elementwise("TABS", "abs", _UNARY, _takes(_FLOATS, a5="INT8 INT16 INT32"), in_place=True)
@@ -101,15 +114,28 @@ def _reduction_rows() -> Iterator[Opcode]:
         yield _row(f"TCOL{fn.upper()}", _UNARY, "V", takes, meanings.reduction(fn, 0))
     for fn in ("argmax", "argmin"):
         yield _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", _REALS, meanings.reduction(fn, 1))
-        yield _row(f"TCOL{fn.upper()}", "Vec = Vec scratch", "V", _REALS, meanings.reduction(fn, 0))
+        meaning = meanings.reduction(fn, 0)
+        yield _row(f"TCOL{fn.upper()}", "Vec = Vec scratch", "V", _REALS, meaning, limits=(headers.ROW_NUMBERS,))
 
 
-_CONVERSION: dict[str, Any] = {"spelling": spellings.convert, "limits": (limits.ONE_HOP,), "modes": ROUND_MODES}
+_CONVERSION: dict[str, Any] = {
+    "spelling": spellings.convert,
+    "limits": (limits.ONE_HOP, headers.ROUNDING),
+    "modes": ROUND_MODES,
+}
 _OTHER_VECTOR_ROWS = (
     _row("TROWEXPAND", "Vec = Column", "V", _SPREAD, meanings.broadcast),
     _row("TCOLEXPAND", _UNARY, "V", _SPREAD, meanings.broadcast),
-    _row("TTRANS", "Vec = Vec scratch", "V", _SPREAD, meanings.transpose),
-    _row("TEXPANDS", "Vec = n", "V", _FILLED, meanings.fill, spelling=spellings.elementwise()),
+    _row("TTRANS", "Vec = Vec scratch", "V", _SPREAD, meanings.transpose, limits=(headers.TRANSPOSED,)),
+    _row(
+        "TEXPANDS",
+        "Vec = n",
+        "V",
+        _FILLED,
+        meanings.fill,
+        spelling=spellings.elementwise(),
+        limits=(headers.FILLED_ROWS,),
+    ),
     _row("TMOV", _UNARY, "V", _MOVED, meanings.move, limits=(limits.ONE_SHAPE,)),
     _row("TCVT", _UNARY, "V", _MOVED, meanings.convert, in_place=True, **_CONVERSION),
     _row("TCVT", "Vec = Vec scratch", "V", _MOVED, meanings.convert, **_CONVERSION),
@@ -120,6 +146,7 @@ _OTHER_VECTOR_ROWS = (
         _takes(f"{_FLOATS} INT32", a5=f"{_WORDS} {_BYTES}"),
         meanings.compare,
         spelling=spellings.compare,
+        limits=(headers.COMPARED_PITCH,),
         modes=tuple(name.upper() for name in COMPARISONS),
     ),
     _row("TSEL", "Vec = Vec Vec Vec scratch", "V", _takes(_WORDS, a5=_BYTES), meanings.select, typed_operand=1),
@@ -130,6 +157,7 @@ _OTHER_VECTOR_ROWS = (
         _takes(_WORDS),
         meanings.pad,
         spelling=spellings.pad,
+        limits=(headers.PADDED_ROWS,),
         modes=(*meanings.PADDING,),
     ),
     _row("TGATHER", "Vec = Vec Vec scratch | Vec = Vec Vec Vec", "V", _takes(_WORDS), meanings.gather),
@@ -140,6 +168,7 @@ _OTHER_VECTOR_ROWS = (
         _takes(_WORDS),
         meanings.gather_by_pattern,
         spelling=spellings.gather_by_pattern,
+        limits=(headers.DENSE_TARGET,),
         modes=tuple(GATHER_PATTERNS.values()),
     ),
     _row("TSORT32", _BINARY, "V", _REALS, meanings.sort, spelling=spellings.sort),
@@ -151,6 +180,7 @@ _OTHER_VECTOR_ROWS = (
         _REALS,
         meanings.merge_lists,
         spelling=spellings.merge_lists,
+        limits=(headers.LIST_LENGTHS,),
     ),
 )
 
