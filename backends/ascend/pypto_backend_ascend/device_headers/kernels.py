@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,6 +32,12 @@ def runners(kernels: Mapping[str, Kernel], chip: Chip) -> dict[str, Callable[[Ta
     return {name: planned.Runner(kernel, chip).run for name, kernel in kernels.items()}
 
 
+@functools.cache
+def _model() -> ctypes.CDLL:
+    """Kernels find their intrinsics by name, so a process must hold only one model."""
+    return ctypes.CDLL(str(toolchain().model()), ctypes.RTLD_GLOBAL)
+
+
 def _on_the_model(kernels: Mapping[str, Kernel], chip: Chip) -> dict[str, Callable[[Task], None]]:
     tools, marks = toolchain(), Marks()
     texts: dict[Core, dict[str, str]] = {}
@@ -41,8 +48,7 @@ def _on_the_model(kernels: Mapping[str, Kernel], chip: Chip) -> dict[str, Callab
         builds = {
             core: pool.submit(tools.library, chip.instruction_set, core, [*texts[core].values()]) for core in texts
         }
-    model = ctypes.CDLL(str(tools.model()), ctypes.RTLD_GLOBAL)  # the kernels find their intrinsics in it
-    model.pypto_model_run.restype = ctypes.c_bool
+    model = _model()
     entries: dict[str, list[Entry]] = {name: [] for name in kernels}
     for core, build in builds.items():
         library = ctypes.CDLL(str(build.result()))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class Launcher:
 
     def __init__(
         self,
-        model: Any,
+        model: ctypes.CDLL,
         kernel: m.Kernel,
         entries: Sequence[Entry],
         instructions: Sequence[m.Instruction],
@@ -88,6 +88,7 @@ class Launcher:
     ) -> None:
         self._model, self._kernel, self._entries = model, kernel, entries
         self._instructions, self._operands = instructions, operands
+        model.pypto_model_run.restype = ctypes.c_bool
         self._has_barrier = any(isinstance(statement, m.BlockBarrier) for statement in m.walk(kernel.code))
 
     def run(self, task: Task) -> None:

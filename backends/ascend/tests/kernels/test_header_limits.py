@@ -1,0 +1,241 @@
+"""What the device's headers get wrong without a word: the lowering keeps clear of it, and the verifier rejects it.
+
+Every compile is verified, so on planned addresses these programs fail as soon as the lowering breaks a limit.
+"""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import pypto
+import pypto.language as pl
+from pypto.ops.chips import CHIPS
+from pypto_core import DataType
+from pypto_machine import code as m
+from pypto_machine import verifier
+from pypto_machine.isa import table
+from pypto_machine.scalars import Var
+
+CORE = pl.Level.CORE_GROUP
+on_a2a3 = pytest.mark.parametrize("chip", ["a2a3"])
+
+
+def tile(rows, cols, pitch=None, dtype=DataType.FP32):
+    return m.TileRef(m.Buffer("t", "Vec", 1 << 20, None), dtype, rows, pitch or cols, (rows, cols))
+
+
+def column(rows):
+    return m.TileRef(tile(1, 8).buffer, DataType.FP32, rows, 1, (rows, 1), "DN")
+
+
+def use(name, target, *sources, mode="", scratch=None):
+    return table.instruction(name, target, sources, None, mode, scratch)
+
+
+def cast(source, target, mode):
+    return use("TCVT", tile(1, 32, dtype=DataType[target]), tile(1, 32, dtype=DataType[source]), mode=mode)
+
+
+def verify(chip, *code):
+    tensors = (m.TensorParam("x", 0, 4, (), ()), m.TensorParam("y", 1, 4, (), ()))
+    verifier.verify(m.Kernel("k", tensors, (), Var("block"), Var("blocks"), body=code), CHIPS[chip])
+
+
+def places(rows):
+    source = tile(rows, 16, dtype=DataType.FP16)
+    return use("TCOLARGMAX", tile(1, 16, dtype=DataType.INT32), source, scratch=tile(1, 768))
+
+
+# The chip, an instruction as a function of what matters, the last sound value, and a faulty one.
+TWINS = {
+    "rows with a row": ("a2a3", lambda n: use("TCOLEXPANDADD", tile(n, 64), tile(n, 64), tile(1, 64)), 255, 256),
+    "pitch with a row": ("a2a3", lambda n: use("TCOLEXPANDADD", tile(8, n), tile(8, n), tile(1, n)), 2040, 2048),
+    "pitch of a window": ("a2a3", lambda n: use("TADDS", tile(8, 128), tile(8, 128, n), 1), 2040, 2048),
+    "fill of padded rows": ("a2a3", lambda n: use("TEXPANDS", tile(4, n, 24), 1), 24, 20),
+    "transpose's scratch": (
+        "a2a3",
+        lambda n: use("TTRANS", tile(64, 12, 16), tile(12, 64), scratch=tile(n, 16)),
+        64,
+        48,
+    ),
+    "transpose's side": ("a2a3", lambda n: use("TTRANS", tile(n, 8), tile(8, n), scratch=tile(n, 16)), 2016, 2048),
+    "remainder's scratch": ("a2a3", lambda n: use("TREM", *[tile(4, 16)] * 3, scratch=tile(2, n)), 80, 32),
+    "padded rows": ("a2a3", lambda n: use("TFILLPAD_INPLACE", tile(n, 8), tile(n, 5, 8), mode="Zero"), 510, 511),
+    "odd": ("a2a3", lambda to: cast("FP32", to, "odd"), "FP16", "INT32"),
+    "INT32 to FP16": ("a2a3", lambda mode: cast("INT32", "FP16", mode), "rint", "floor"),
+    "FP8": ("a5", lambda mode: cast("FP32", "FP8E4M3FN", mode), "rint", "round"),
+    "places in FP16": ("a2a3", places, 2049, 2050),
+    "a list": (
+        "a2a3",
+        lambda n: use("TMRGSORT", tile(1, 8320), tile(1, n), tile(1, 64), scratch=tile(1, 8320)),
+        8128,
+        8192,
+    ),
+    "every nth": ("a2a3", lambda n: use("TGATHER", tile(4, 8, n), tile(4, 16), mode="P0101"), 8, 16),
+    "pitch with a column": ("a5", lambda n: use("TROWEXPANDDIV", tile(8, 32), tile(8, 32, n), column(8)), 32, 64),
+    "compared pitch": ("a5", lambda n: use("TCMP", tile(8, 8), tile(8, 64), tile(8, 64, n), mode="EQ"), 64, 128),
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_the_verifier_draws_the_line(name):
+    chip, instruction, sound, faulty = TWINS[name]
+    verify(chip, instruction(sound))
+    with pytest.raises(m.MachineCodeError):
+        verify(chip, instruction(faulty))
+
+
+def test_the_verifier_rejects_a_scalar_write_beside_a_tile():
+    store = use("TSTORE", m.GlobalRef(0, DataType.FP32, 0, 8), tile(1, 8))
+    verify("a2a3", store, use("write", m.GlobalRef(1, DataType.FP32, 9), 1))
+    with pytest.raises(m.MachineCodeError, match="cache"):
+        verify("a2a3", store, use("write", m.GlobalRef(0, DataType.FP32, 9), 1))
+
+
+@on_a2a3
+@pytest.mark.parametrize("shape", [(16, 2048), (600, 64)])
+def test_a_row_is_added_to_a_wide_or_tall_tile_in_place(on_chip, whole, shape):
+    @pl.jit
+    def entry(x: pl.Tensor, row: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.add(x[:, :], row[:, :])
+        return y
+
+    x, row, y = whole(*shape), whole(1, shape[1]), np.zeros(shape, np.float32)
+    on_chip(entry, x, row, y)
+    assert_array_equal(y, x + row)
+
+
+def test_windows_of_a_wide_tile(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, scale: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            t = pl.abs(x[:, :])
+            y[:, 0:128] = pl.mul(t[:, 0:128], 3.0)
+            y[:, 128:160] = pl.row_expand_mul(t[:, 0:32], scale[:, :])
+        return y
+
+    x, scale, y = whole(8, 2048), whole(8, 1), np.zeros((8, 160), np.float32)
+    on_chip(entry, x, scale, y)
+    assert_array_equal(y, np.hstack([abs(x[:, :128]) * 3, abs(x[:, :32]) * scale]))
+
+
+@on_a2a3
+def test_packed_masks_remainders_and_one_element_spread(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, bits: pl.Out[pl.Tensor], y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            t = x[:, :]
+            bits[:, :] = pl.tile.cmps(t, 0.0, cmp_type=4)
+            y[:, 0:16] = pl.rem(t[0:4, 0:16], 3.0)
+            y[:, 16:36] = pl.row_expand(t[0:4, 0:20], pl.col_expand(t[0:4, 0:1], t[1:2, 2:3]))
+        return bits, y
+
+    x, bits, y = whole(16, 128), np.zeros((16, 16), np.uint8), np.zeros((4, 36), np.float32)
+    on_chip(entry, x, bits, y)
+    assert_array_equal(bits, np.packbits(x > 0, axis=1, bitorder="little"))
+    assert_array_equal(y, np.hstack([x[:4, :16] % 3, np.full((4, 20), x[1, 2])]))
+
+
+@on_a2a3
+@pytest.mark.parametrize("shape", [(12, 64), (3, 2050)])
+def test_transposes(on_chip, whole, shape):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.transpose(pl.neg(x[:, :]), 0, 1)
+        return y
+
+    x, y = whole(*shape, dtype=np.float16), np.zeros(shape[::-1], np.float16)
+    on_chip(entry, x, y)
+    assert_array_equal(y, -x.T)
+
+
+@on_a2a3
+def test_a_tall_tile_is_padded(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.fillpad(pl.set_validshape(pl.neg(x[:, :]), 590, 5), pl.PadValue.max)
+        return y
+
+    x, y = whole(600, 8), np.zeros((600, 8), np.float32)
+    on_chip(entry, x, y)
+    assert_array_equal(y, np.pad(-x[:590, :5], ((0, 10), (0, 3)), constant_values=np.inf))
+
+
+@pytest.mark.parametrize(
+    ("chip", "given", "dtype", "mode", "expected"),
+    [
+        ("a2a3", np.float32([0.5, 1.5, 2, 2.25, -0.5, -2.5, -3.5, 0]), np.int32, "odd", [1, 1, 2, 3, -1, -3, -3, 0]),
+        ("a2a3", np.float16([0.5, 1.5, 2, -2.5]), np.int8, "odd", [1, 1, 2, -3]),
+        ("a2a3", np.float32([256.5, 258.5, 260, -260.5]), ml_dtypes.bfloat16, "odd", [258, 258, 260, -262]),
+        ("a2a3", np.int32([2049, 2051, -2049, 7]), np.float16, "floor", [2048, 2050, -2050, 7]),
+        ("a5", np.float32([9, -13, 8.5, np.inf]), ml_dtypes.float8_e5m2, "round", [10, -14, 8, np.inf]),
+    ],
+)
+def test_roundings_that_one_instruction_lacks(on_chip, given, dtype, mode, expected):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.cast(x[:, :], y.dtype, mode=mode)
+        return y
+
+    y = np.zeros((1, len(given)), dtype)
+    on_chip(entry, given[None], y)
+    assert_array_equal(y[0].astype(np.float64), expected)
+
+
+@on_a2a3
+def test_a_rounding_that_nothing_gives_is_refused(on_chip):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.cast(x[:, :], pl.INT64, mode="odd")
+        return y
+
+    with pytest.raises(pypto.Error, match="cannot round FP32 to INT64"):
+        on_chip(entry, np.zeros((1, 8), np.float32), np.zeros((1, 8), np.int64))
+
+
+def test_scatters_and_writes_beside_tiles_avoid_the_scalar_cache(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, places: pl.Tensor, y: pl.InOut[pl.Tensor], z: pl.InOut[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = x[:, :]
+            pl.write(y, [0, 3], 50.0)
+            pl.mscatter(x[:, :], places[:, :], z)
+        return y, z
+
+    x, y, z = whole(1, 8), np.zeros((1, 8), np.float32), np.zeros((1, 8), np.float32)
+    text = on_chip(entry, x, np.arange(8, dtype=np.int32)[None, ::-1].copy(), y, z)
+    assert " write(" not in text
+    assert_array_equal(y, np.where(np.arange(8) == 3, 50, x))
+    assert_array_equal(z, x[:, ::-1])
+
+
+def test_a_scalar_write_beside_a_product(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.matmul(x, x)
+            pl.write(y, [0, 3], 500.0)
+        return y
+
+    x, y = whole(16, 16), np.zeros((16, 16), np.float32)
+    on_chip(entry, x, y)
+    assert_array_equal(y, np.where(np.arange(256).reshape(16, 16) == 3, 500, x @ x))
+
+
+@on_a2a3
+def test_the_rows_of_a_matrix_may_lie_far_apart(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, w: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.matmul(x, w[:, 65000:65040], out_dtype=pl.FP32)
+        return y
+
+    x, w, y = whole(16, 20, dtype=np.float16), whole(20, 70000, dtype=np.float16), np.zeros((16, 40), np.float32)
+    on_chip(entry, x, w, y)
+    assert_array_equal(y, np.float32(x) @ np.float32(w[:, 65000:65040]))
