@@ -19,6 +19,8 @@ FLOOR = 0.8
 RUNTIME_LIMITS = {"host-access"}
 """Codes of errors by which a runtime refuses a program only once it runs."""
 _numbers = itertools.count()
+REFUSED_ON_THIS_PATH = "did not run, and"
+"""A name that a loop reuses is refused only if the run skips that loop, and what it held before cannot be read."""
 
 
 class Outcome(NamedTuple):
@@ -39,7 +41,7 @@ def _call(text, file, arguments, config):
     try:
         names["main"](*arguments, config=config)
     except pypto.Error as error:
-        if error.code in RUNTIME_LIMITS:
+        if error.code in RUNTIME_LIMITS or REFUSED_ON_THIS_PATH in error.cause:
             raise
         names["main"].compile(*arguments, config=config)  # a refusal is raised again here
         raise _FailedWhileRunning from error

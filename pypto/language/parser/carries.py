@@ -170,7 +170,8 @@ class LoopBuilder:
             junction.merge_name(name, [UNBOUND, end, UNBOUND], is_surely_bound=True)
         elif is_lost or isinstance(junction.merge_name(name, [start, end, UNBOUND]), Unusable):
             # The name is only being reused, which is well as long as the loop runs.
-            complaint = f"`{name}` still has its shape or dtype from before a loop that did not run"
+            before = start.error.cause if isinstance(start, Unusable) else f"it is still {described(start)}"
+            complaint = f"the loop that sets `{name}` did not run, and {before}"
             junction.merge_name(name, [Guarded(UNBOUND, True, complaint), end, UNBOUND])
 
     def _keep_what_is_known(self, junction: Junction, end: Variables, region: Region | None) -> None:
