@@ -9,6 +9,7 @@ from . import language  # isort: skip
 from . import ir, jit, other_pypto, passes, runtime
 from .cache_config import CacheConfig, cache_stats, configure_cache
 from .findings import CheckError, Finding
+from .host.stand_ins import stand_in
 
 __version__ = "0.1.0+src"
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "language",
     "passes",
     "runtime",
+    "stand_in",
 ]
 
 jit.__class__ = other_pypto.JitPackage

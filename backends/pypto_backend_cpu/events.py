@@ -11,12 +11,14 @@ import numpy as np
 
 from pypto.ops import meanings
 from pypto.ops.control import zero_step
+from pypto.ops.externals import run_stand_in
 from pypto.ops.meanings import not_a_view
 from pypto.ops.primitives import show
 from pypto.ops.scalar_functions import division_by_zero
-from pypto_core import DataType, Launch, Op, Report, RunError, TileType, Value
+from pypto_core import Array, DataType, Error, Launch, Op, Report, RunError, TileType, Value
 from pypto_tasks import messages
 from pypto_tasks.edges import TaskLog
+from pypto_tasks.regions import view_at
 from pypto_tasks.rings import DEFAULT_LIMITS
 
 from . import abi
@@ -43,9 +45,31 @@ def _deliver(outcome: Outcome, words: Any, count: int) -> None:
         outcome.words = Event.OUT_OF_MEMORY, -1, 0
 
 
+def _view(tensor: abi.Tensor, dtype: DataType) -> Array:
+    shape, strides = tuple(tensor.shape[: tensor.rank]), tuple(tensor.stride[: tensor.rank])
+    return np.zeros(shape, dtype.numpy) if 0 in shape else view_at(tensor.data, shape, strides, dtype.numpy, owner=None)
+
+
+def _call_stand_in(site: Site, tensor_address: int, scalar_pointer: Any) -> None:
+    tensors = iter((abi.Tensor * len(site.shape)).from_address(tensor_address))
+    scalars = iter((abi.Scalar * len(site.shape)).from_address(ctypes.addressof(scalar_pointer.contents)))
+    args = [
+        _view(next(tensors), DataType[dtype]) if rank else scalar_value(next(scalars), DataType[dtype])
+        for rank, dtype in zip(site.shape, site.dtypes, strict=True)
+    ]
+    try:
+        run_stand_in(site.name, args, site.directions)
+    except Error as error:
+        error.at(site.span)
+        raise
+
+
 def _show(outcome: Outcome, number: int, address: int, extent: Any) -> int:
     try:
         site = outcome.manifest.site(number)
+        if site.directions:
+            _call_stand_in(site, address, extent)
+            return 0
         dtype = DataType[site.dtypes[0]]
         if site.shape:
             data = ctypes.string_at(address, math.prod(site.shape) * dtype.numpy.itemsize)

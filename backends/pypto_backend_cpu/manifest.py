@@ -30,6 +30,8 @@ class Site:
     """Of the value that it shows or accesses."""
     dtypes: tuple[str, ...] = ()
     """Of that value; or of a call's tensors, then its scalars."""
+    directions: tuple[str, ...] = ()
+    """Only for a stand-in. Then `name` is its key, and each argument has a rank in `shape`, a dtype and a direction."""
 
 
 @attrs.frozen
@@ -49,8 +51,8 @@ class Manifest:
         """A negative number stands for no place in the program."""
         if number < 0:
             return Site()
-        span, name, shape, dtypes = self.sites[number]
-        return Site(Span(*span) if span else None, name, tuple(shape), tuple(dtypes))
+        span, name, *lists = self.sites[number]
+        return Site(Span(*span) if span else None, name, *map(tuple, lists))
 
     def write(self, directory: Path) -> None:
         (directory / FILE).write_text(json.dumps({"format": FORMAT, **attrs.asdict(self, recurse=False)}))

@@ -114,5 +114,5 @@ def run(program: Program, target: Target) -> Program:
         needs[name] = _Needs(workspace_bytes // _WORD.get_byte(), has_barrier)
         functions[name] = _planned(functions[name], _trimmed(kernel, needs[name]))
     return program.with_functions(
-        [f if name in needs else _Launches(needs).function(f) for name, f in functions.items()]
+        [f if f.func_type.is_kernel else _Launches(needs).function(f) for f in functions.values()]
     )

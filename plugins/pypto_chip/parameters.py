@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
+from pypto.ops.externals import external_of
 from pypto_core import DYNAMIC, Aliases, Function, Program, TensorLayout, TensorType, Value
 from pypto_machine.code import TensorParam
 from pypto_machine.scalars import Expr, Facts, Var
@@ -66,7 +67,7 @@ def known(program: Program) -> dict[str, list[Knowledge]]:
                     is_whole = is_dense or (is_entry and origin in caller.params)
                     site.append(_Argument(set(roots), is_whole, is_dense))
                 sites[op["callee"]].append(site)
-    kernels = [function for function in program.functions.values() if function.func_type.is_kernel]
+    kernels = [f for f in program.functions.values() if f.func_type.is_kernel and not external_of(f)]
     return {kernel.name: _merged(kernel, sites[kernel.name]) for kernel in kernels}
 
 

@@ -10,12 +10,14 @@ from pypto.ops import primitives as prim
 from pypto.ops import scalars
 from pypto.ops.boxes import as_tile, boxed, valid, with_rank
 from pypto.ops.enums import PadValue
+from pypto.ops.externals import external_of
 from pypto.ops.kinds import Data, Index, Indices, Tile
 from pypto.ops.standard import sorting
 from pypto.ops.standard.reductions import spread
 from pypto.ops.standard.shapes import fillpad
 from pypto_core import (
     DataType,
+    Function,
     Op,
     OpDef,
     Operand,
@@ -94,14 +96,17 @@ class _Selector(Rewriter):
         return self.keep(op)
 
 
+def _standard_sorts(function: Function) -> list[Op]:
+    """Those of a stand-in stay as they are: it never runs on the chip."""
+    return [] if external_of(function) else list(filter(_is_standard_sort, function.body.walk()))
+
+
 def run(program: Program, target: Target) -> Program:
     functions = program.functions.values()
-    return program.with_functions(
-        [_Selector().function(f) if any(map(_is_standard_sort, f.body.walk())) else f for f in functions]
-    )
+    return program.with_functions([_Selector().function(f) if _standard_sorts(f) else f for f in functions])
 
 
 def verify(program: Program, target: Target) -> None:
     for function in program.functions.values():
-        for op in filter(_is_standard_sort, function.body.walk()):
+        for op in _standard_sorts(function):
             raise ProgramError(f"pl.{op.name} in `{function.name}` is not selected", op.span)

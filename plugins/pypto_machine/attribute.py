@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import attrs
 
+from pypto.ops.externals import external_of
 from pypto_core import Function, Program, ProgramError
 
 from . import MACHINE_CODE
@@ -28,5 +29,7 @@ def with_machine_code(function: Function, kernel: Kernel) -> Function:
 
 
 def kernels_of(program: Program) -> dict[str, Kernel]:
-    """The machine code of every kernel, by the name that orchestration launches."""
-    return {name: machine_code(f) for name, f in program.functions.items() if f.func_type.is_kernel}
+    """The machine code of every kernel but the external ones, by the name that orchestration launches."""
+    return {
+        name: machine_code(f) for name, f in program.functions.items() if f.func_type.is_kernel and not external_of(f)
+    }

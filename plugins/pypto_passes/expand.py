@@ -11,6 +11,7 @@ from collections.abc import Container, Sequence
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.boxes import as_tile, boxed, converted, valid
+from pypto.ops.externals import external_of
 from pypto.ops.meanings import tile_type
 from pypto.ops.standard import masks
 from pypto_core import (
@@ -61,9 +62,9 @@ def _extents(count: int) -> list[Value]:
 class _Expander(Rewriter):
     """Expands the composites of one function, and carries the boxes that its loops and branches change."""
 
-    def __init__(self, target: Target, in_kernel: bool | None, bit_masks: Container[Op] = ()) -> None:
+    def __init__(self, whole_ops: frozenset[str], in_kernel: bool | None, bit_masks: Container[Op] = ()) -> None:
         super().__init__()
-        self._whole = target.backend.whole_ops
+        self._whole = whole_ops
         self._in_kernel = in_kernel
         self._changing: dict[Block, list[Axis]] = {}
         self._bit_masks = bit_masks
@@ -159,13 +160,15 @@ class _Expander(Rewriter):
 
 def expanded_block(block: Block, target: Target) -> Block:
     """The primitives of a block that may hold both orchestration and kernels, for an analysis to look at."""
-    return _Expander(target, in_kernel=None).expanded(block)
+    return _Expander(target.backend.whole_ops, in_kernel=None).expanded(block)
 
 
 def _expanded(program: Program, target: Target, bit_masks: Container[Op]) -> tuple[Program, dict[Op, Value]]:
     functions, number_masks = [], {}
     for function in program.functions.values():
-        expander = _Expander(target, function.func_type.is_kernel, bit_masks)
+        # A stand-in never runs on the chip, so nothing in it is kept whole for that.
+        whole_ops = frozenset() if external_of(function) else target.backend.whole_ops
+        expander = _Expander(whole_ops, function.func_type.is_kernel, bit_masks)
         functions.append(function.with_body(expander.expanded(function.body, function.span)))
         number_masks.update(expander.number_masks)
     return program.with_functions(functions), number_masks

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from pypto.ops import control
+from pypto.ops.externals import external_of
 from pypto_core import Composite, Function, FunctionType, Op, Operand, Program, ProgramError, Rewriter, Target
 
-from .queries import calls, forbid, reachable
+from .queries import calls, forbid, not_on_its_own, reachable
 
 MAX_OPS = 500_000
 
@@ -43,6 +44,8 @@ class _Inliner(Rewriter):
             raise ProgramError(
                 f"the Graph function `{callee.name}` is called in a kernel", fix="call it in orchestration"
             )
+        if self._in_kernel and external_of(callee):
+            raise not_on_its_own(callee)
         is_member = self._caller.func_type is FunctionType.Group and callee.func_type.is_kernel
         if is_member:
             return self.keep(op)

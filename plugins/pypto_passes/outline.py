@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from pypto.ops import control
+from pypto.ops.externals import external_of
 from pypto.ops.launch_options import options_of
 from pypto.ops.standard import memory, system
 from pypto_core import (
@@ -33,7 +34,7 @@ from pypto_core import (
 
 from .clusters import as_group, joint_options, must_start_together
 from .lost_writes import check_writes_are_seen
-from .queries import deep, forbid, orchestration, recipe, replayed, unique
+from .queries import deep, forbid, not_on_its_own, orchestration, recipe, replayed, unique
 
 
 def with_true_directions(function: Function) -> Function:
@@ -82,6 +83,9 @@ class _Outliner(Rewriter):
         return self.keep(op)
 
     def _cluster(self, op: Op) -> Sequence[Operand]:
+        for launch in (inner for inner in deep(op) if inner.definition is control.call):
+            if external_of(self._old[launch["callee"]]):
+                raise not_on_its_own(self._old[launch["callee"]])
         emitted = current_builder().ops
         start = len(emitted)
         results = self.splice(op.regions[0])

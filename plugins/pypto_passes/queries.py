@@ -85,3 +85,10 @@ def replayed(steps: list[Op], known: Mapping[Value, Operand]) -> Rewriter:
     copier.replacements = cast(dict[Value, Operand], ChainMap({}, known))  # type: ignore[arg-type]
     copier.splice(Block(ops=tuple(steps)))
     return copier
+
+
+def not_on_its_own(external: Function) -> ProgramError:
+    return ProgramError(
+        f"`{external.name}` is an external kernel, so it can only be a task of its own",
+        fix="call it in orchestration, outside pl.at and pl.cluster, or alone under `with pl.spmd(n):`",
+    )

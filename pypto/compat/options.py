@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import enum
+import os
+from pathlib import Path
 
 from pypto_core import warn
 
 from ..host.config import say_no_effect
 from ..host.platforms import BackendType
-from ..language.unsupported import EXTERNAL, MULTI_RANK, Unsupported
+from ..language.unsupported import MULTI_RANK, Unsupported
 
 OptimizationStrategy = enum.Enum("OptimizationStrategy", "Default")
 
@@ -21,9 +23,9 @@ class PassDumpLevel(enum.IntEnum):
     EXPLICIT = 2
 
 
-def pto_isa_include_dir() -> Unsupported:
-    """Modules call it as they define external kernels, so only a use of the path is refused."""
-    return Unsupported("pto_isa_include_dir()", EXTERNAL)
+def pto_isa_include_dir() -> Path:
+    """The headers under `PTO_ISA_ROOT`, for an external kernel's `include_dirs`. They need not exist on a CPU."""
+    return Path(os.environ.get("PTO_ISA_ROOT", ""), "include").absolute()
 
 
 def set_backend_type(backend_type: BackendType) -> None:

@@ -27,6 +27,8 @@ from pypto_core import (
 from pypto_core.passes import run_pipeline
 from pypto_core.plugins import Plugin, installed
 
+from ..language.parser.assembly import Assembly
+from ..language.parser.externals import with_stand_ins
 from ..ops import control
 from ..ops.standard import memory
 from .artifact import places_of
@@ -45,6 +47,7 @@ def runnable(program: Program) -> Program:
             first.span if first else None,
             fix="give it one fully annotated Orchestration function that launches the kernels and that nothing calls",
         )
+    program = with_stand_ins(program, Assembly())
     entry = program.entry
     for param in entry.params:
         if param.is_tile or param.type == control.TASK_ID:

@@ -7,8 +7,9 @@ from typing import Any
 from pypto_core import Error, FunctionType, ProgramError
 
 from ..language.decorators import configured, no_auto_scope, refuse_later
-from ..language.source import source_of
-from ..language.unsupported import EXTERNAL, MULTI_RANK
+from ..language.externals import declare_external
+from ..language.source import Source, source_of
+from ..language.unsupported import MULTI_RANK
 from ..tracebacks import caller_span, trimmed
 from .function import JITFunction
 
@@ -29,7 +30,7 @@ class _Decorator:
             if self._refusal:
                 return JITFunction(target, refuse_later(source, self._refusal))
             try:
-                return JITFunction(target, configured(source, {"type": self._func_type, **options}))
+                return JITFunction(target, self._configured(source, options))
             except Error as error:
                 raise trimmed(error.at(span)) from None
 
@@ -45,6 +46,16 @@ class _Decorator:
             raise problem.at(span)
         return decorate if func is None else decorate(func)
 
+    def _configured(self, source: Source, options: dict[str, Any]) -> Source:
+        return configured(source, {"type": self._func_type, **options})
+
+
+class _Extern(_Decorator):
+    """Marks the signature of a kernel that is written in C++."""
+
+    def _configured(self, source: Source, options: dict[str, Any]) -> Source:
+        return declare_external(super()._configured(source, {}), **options)
+
 
 class _Jit(_Decorator):
     """`@pl.jit` marks an entry. Its attributes mark the functions that an entry may call."""
@@ -54,7 +65,9 @@ class _Jit(_Decorator):
     opaque = _Decorator(FunctionType.Opaque, ())
     graph = _Decorator(FunctionType.Graph, ("auto_scope", "graph"))
     host = _Decorator(FunctionType.Orchestration, (), MULTI_RANK)
-    extern = _Decorator(FunctionType.InCore, (), EXTERNAL)
+    extern = _Extern(
+        FunctionType.InCore, ("core_type", "source", "aic_source", "aiv_source", "include_dirs", "dual_aiv_dispatch")
+    )
 
 
 jit = _Jit(FunctionType.Orchestration, ("auto_scope",))

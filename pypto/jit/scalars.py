@@ -11,6 +11,7 @@ from pypto_core import Error, FunctionType, Program, Span
 
 from ..language.parser.assembly import Assembly
 from ..language.parser.captures import Captures
+from ..language.parser.externals import with_stand_ins
 from ..language.parser.parameters import Constant, Known
 from ..language.source import Source
 
@@ -77,7 +78,8 @@ class Specializer:
             else:
                 entry = attrs.evolve(version.function, func_type=FunctionType.Orchestration)
                 assembly.functions[entry.name] = entry
-                self._parses[fixed] = Parsed(assembly.program(self._source.name, entry), fixed, assembly.stand_ins)
+                program = with_stand_ins(assembly.program(self._source.name, entry), assembly)
+                self._parses[fixed] = Parsed(program, fixed, assembly.stand_ins)
         found = self._parses[fixed]
         if isinstance(found, Error):
             raise found

@@ -11,9 +11,10 @@ from pypto_core import Error, Function, FunctionType, Program, ProgramError, Uns
 from ..ops.enums import Level, Role
 from ..ops.function_attributes import COMPILERS_OWN, KERNEL_HELPER, seen_by_passes
 from ..tracebacks import caller_span, user_facing
+from .externals import declare_one_core
 from .parser.assembly import SOURCES, Assembly
 from .source import Source, source_of
-from .unsupported import EXTERNAL, MULTI_RANK
+from .unsupported import MULTI_RANK
 
 InlineFunction = Source
 
@@ -71,7 +72,7 @@ def configure(
     if level and level.value <= Level.CORE_GROUP.value and not source.func_type.is_kernel:
         source.attributes[KERNEL_HELPER] = True
     if external_source is not None:
-        return refuse_later(source, EXTERNAL)
+        return declare_one_core(source, external_source)
     if (level and level.value > Level.CHIP.value) or role is Role.SubWorker:
         return refuse_later(source, MULTI_RANK)
     if role is Role.Orchestrator and source.func_type.is_kernel:

@@ -16,6 +16,7 @@ import attrs
 
 from pypto_core import FunctionType, ProgramError, Span
 
+from ..ops.externals import External
 from ..tracebacks import caller_span, users_frame
 from .definitions import read_definition
 
@@ -45,6 +46,8 @@ class Source:
     """For a method, what `self.` reaches."""
     refusal: Callable[[], None] | None = None
     """Raises, for a kind of function that can be defined but not used."""
+    external: External | None = None
+    """For a kernel that is written in C++."""
     frozen: dict[Any, Any] | None = None
     """For a function that is parsed at decoration: the values that it saw then."""
     function: types.FunctionType | None = None

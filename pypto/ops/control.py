@@ -30,6 +30,7 @@ from pypto_core import (
 )
 
 from .enums import ScopeMode, SplitMode
+from .function_attributes import EXTERNAL, declared_effects
 from .kinds import Index, Scalar, TaskIds, Tensor
 from .launch_options import takes_launch_options
 
@@ -164,6 +165,9 @@ def made_by(callee: Function) -> list[Value]:
 def emit_call(callee: Function, args: Sequence[Operand], results: Sequence[Value] = (), **options: Any) -> Op:
     """Append a call, with the effects of the callee's body."""
     effects = summarize(callee.body, [param for param in callee.params if param.is_tensor])
+    if EXTERNAL in callee.attributes:  # its source may touch more than its stand-in does
+        declared = declared_effects(callee.params, callee.directions)
+        effects = attrs.evolve(declared, reads=declared.reads | effects.reads)
     if options.get("predicate"):
         watched = len([arg for arg in args if isinstance(arg, Value) and arg.is_tensor])
         effects = attrs.evolve(effects, reads=effects.reads | {watched})

@@ -6,10 +6,10 @@ and backends read: it holds theirs, and those of the user's whose names the comp
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pypto_core import Kind, ProgramError, describe
+from pypto_core import Effects, Kind, ParamDirection, ProgramError, Value, describe
 
 from .enums import SplitMode
 
@@ -19,10 +19,12 @@ KERNEL_HELPER = "in_kernel"
 """The function is no kernel itself, but is called from one."""
 MEMBERS = "members"
 """How many strands each block of a merged Group has."""
+EXTERNAL = "external_kernel"
+"""The kernel is written in C++. `externals.external_of` reads this."""
 DEFAULT_CASTS = "default_casts"
 """Under the checker: the span of each cast to an integer that states no `saturation_mode`."""
 
-COMPILERS_OWN = frozenset({DEFAULT_CASTS, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
+COMPILERS_OWN = frozenset({DEFAULT_CASTS, EXTERNAL, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
 """A user's attribute of such a name is only a label."""
 
 _FLAG = Kind("True or False", lambda value: type(value) in (bool, int))
@@ -48,3 +50,10 @@ def seen_by_passes(user_attributes: Mapping[str, Any]) -> dict[str, Any]:
             cause = f"the attribute {name!r} cannot be {describe(value)}"
             raise ProgramError(cause, fix=f"give it {_SET_BY_USERS[name].words}")
     return {name: value for name, value in user_attributes.items() if name not in COMPILERS_OWN}
+
+
+def declared_effects(args: Sequence[Any], directions: Sequence[ParamDirection]) -> Effects:
+    """The effects of an external kernel, of which only the directions are known."""
+    ways = [way for arg, way in zip(args, directions, strict=True) if isinstance(arg, Value) and arg.is_tensor]
+    reads = frozenset(n for n, way in enumerate(ways) if way is not ParamDirection.Out)
+    return Effects(reads, frozenset(n for n, way in enumerate(ways) if way is not ParamDirection.In), ordered=True)

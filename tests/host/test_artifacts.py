@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import pypto
 import pypto.language as pl
 from pypto import ir, passes
-from pypto.runtime import ChipWorker, RunConfig, execute_compiled, pto_isa_include_dir, run
+from pypto.runtime import ChipWorker, RunConfig, execute_compiled, run
 
 Band = pl.Tensor[[4, 8], pl.FP32]
 
@@ -140,18 +140,11 @@ def test_an_option_without_effect_says_so():
 def test_what_is_not_offered_can_be_defined_but_not_used(rejected):
     import pypto.language.distributed as pld
 
-    @pl.jit.extern(core_type="aiv", source="kernel.cpp", include_dirs=(pto_isa_include_dir(),))
-    def external(x: Band): ...
-
     @pl.jit.host
     def host(x: Band): ...
 
     @pl.jit
     def window(x: pld.DistributedTensor[[4, 8], pl.FP32]): ...
-
-    @pl.jit
-    def caller(x: Band):
-        external(x)
 
     @pl.program
     class Ranks:
@@ -162,5 +155,3 @@ def test_what_is_not_offered_can_be_defined_but_not_used(rejected):
     for use in (lambda: host(X), lambda: window(X), lambda: ir.compile(Ranks)):
         with rejected("multi-rank programs are not offered", "test_artifacts.py:"):
             use()
-    with rejected("external C++ kernels are not offered"):
-        caller(X)

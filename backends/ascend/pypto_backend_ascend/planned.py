@@ -1,6 +1,7 @@
 """Running without the vendor's runtime: each task executes on the on-chip addresses that were planned for it.
 
 `sim` interprets the orchestration. It is given the kernels without their bodies, and a session that puts ours in.
+An external kernel keeps its body, which is its stand-in.
 """
 
 from __future__ import annotations
@@ -25,12 +26,12 @@ from .artifact import Manifest
 class _PlannedSession:
     """A session in which each task runs its kernel's machine code, in place of the empty body that `sim` has."""
 
-    def __init__(self, session: Session, kernel: Callable[[str], Callable[[Task], None]]) -> None:
+    def __init__(self, session: Session, kernel: Callable[[str], Callable[[Task], None] | None]) -> None:
         self._session, self._kernel = session, kernel
 
     def submit(self, task: Task) -> int:
         if task.run:
-            task.run = self._kernel(task.launch.name)
+            task.run = self._kernel(task.launch.name) or task.run
         return self._session.submit(task)
 
     def __getattr__(self, name: str) -> Any:
@@ -53,10 +54,15 @@ def device_headers_executable(program: Program, target: Target, directory: Path)
 def _with_kernels(
     kernel: Callable[[str], Callable[[Task], None]], program: Program, target: Target, directory: Path
 ) -> Executable:
+    planned = kernels_of(program)
     hollow = program.with_functions(
-        [f.with_body(Block(f.params)) if f.func_type.is_kernel else f for f in program.functions.values()]
+        [f.with_body(Block(f.params)) if f.name in planned else f for f in program.functions.values()]
     )
-    runtime = attrs.evolve(target.runtime, start=lambda options: _PlannedSession(target.runtime.start(options), kernel))
+
+    def runner(name: str) -> Callable[[Task], None] | None:
+        return kernel(name) if name in planned else None
+
+    runtime = attrs.evolve(target.runtime, start=lambda options: _PlannedSession(target.runtime.start(options), runner))
     sim = installed().backends["sim"]
     interpret = sim.load(directory, Target(sim, runtime, target.platform), lambda: hollow)
     params = Manifest.read(directory).params

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pypto.ops.externals import external
 from pypto_core import Array, Op, Value
 
 from ..machine import Meaning
@@ -70,6 +71,8 @@ def run_by_effects(watch: Watch, context: Any, op: Op, meaning: Meaning, args: t
         if n in op.effects.writes:
             watch.touch(context, op, WRITE, view, _whole(view.array))
 
+    if op.definition is external:  # such kernels take workspaces and padded inputs, and read only what was written
+        origin = 0
     args = taint.plain(args)
     changed_in_trial = _trial(context, op, meaning, args, tensors)
     before = {n: _bits(tensors[n]).copy() for n in changed_in_trial}

@@ -13,6 +13,7 @@ from pypto_core import (
     Block,
     Builder,
     Function,
+    FunctionType,
     Operand,
     ParamDirection,
     ProgramError,
@@ -24,6 +25,7 @@ from ...ops.standard import shapes
 from ..annotations import Annotation, DynVar
 from .constants import PythonCall
 from .desugar import RESULT, Desugarer
+from .externals import joined_members, read_declaration
 from .items import KnownFloat, RunTime, Tile, Unusable, Window, number_type, run_time_parts, with_parts, wrapped
 from .literals import is_too_wide
 from .liveness import Liveness
@@ -76,7 +78,10 @@ def parse_function(parser: Parser, name: str, known: Mapping[str, Known], sharin
     with Builder(span, isolated=True) as builder, parser.at(source.tree):
         for param in known:
             _bind_annotation(parser, param, annotations[param])
-        parser.run(body)
+        if source.external:
+            read_declaration(parser, params, directions)
+        else:
+            parser.run(body)
         variables = parser.variables
         returned = variables.names.get(RESULT)
         if isinstance(returned, Unusable):
@@ -97,6 +102,8 @@ def parse_function(parser: Parser, name: str, known: Mapping[str, Known], sharin
     function = Function(
         name, source.func_type, block, tuple(directions), attributes, span, parser.user_attributes, source=source
     )
+    if source.func_type is FunctionType.Group:
+        function = joined_members(function, parser.assembly.functions)
     return Version(function, items, returned, dict(operands), changed, sums, parser.constants.calls)
 
 
