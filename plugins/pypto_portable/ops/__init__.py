@@ -1,0 +1,25 @@
+"""The rules about what a program computes, which read its IR before any pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pypto.findings import Finding
+
+from . import barriers, dtypes, orchestration, scratch, shapes, splits, stores, values
+from .kernels import Kernel
+from .uses import RULES, Use
+
+__all__ = ["dtypes", "findings_of_kernel", "findings_of_use", "orchestration", "scratch", "shapes", "values"]
+
+
+def findings_of_use(use: Use) -> Iterator[Finding]:
+    for rule in RULES.get(use.op.name, ()):
+        if problem := rule(use):
+            yield problem.at(use.op.span)
+
+
+def findings_of_kernel(kernel: Kernel) -> Iterator[Finding]:
+    yield from barriers.unfilled(kernel)
+    yield from splits.unsplittable(kernel)
+    yield from stores.mixed(kernel)
