@@ -28,6 +28,9 @@ class Aliases:
                 sources = [tensors[n] for n in op.effects.aliases]
             if sources:
                 self._sources.update(dict.fromkeys(made, sources))
+            for value, feeds in op.feeds.items():  # a loop or a branch keeps its tensors apart
+                if value.is_tensor:
+                    self._sources[value] = list(values_in(feeds))
 
     def roots(self, tensor: Value) -> frozenset[Value]:
         """The parameters, captures and allocations that a tensor may be, or be a view of."""

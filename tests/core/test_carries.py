@@ -4,7 +4,18 @@ import pytest
 
 from pypto.ops import control, primitives
 from pypto.ops.kinds import Index
-from pypto_core import Builder, DataType, Function, FunctionType, Liveness, ParamDirection, TensorType, Value, construct
+from pypto_core import (
+    Aliases,
+    Builder,
+    DataType,
+    Function,
+    FunctionType,
+    Liveness,
+    ParamDirection,
+    TensorType,
+    Value,
+    construct,
+)
 from pypto_passes.simplify import simplified
 
 
@@ -60,3 +71,12 @@ def test_simplify_leaves_only_the_carry_that_matters(kernel):
     ((initial, *_),) = loop.carries
     assert (initial.producer["value"], len(loop.index_params)) == (0.0, 2)
     assert [op["fn"] for op in loop.regions[0].ops] == ["add"]
+
+
+def test_tensors_that_one_loop_carries_stay_apart():
+    narrow, wide = (Value(TensorType((8,), dtype)) for dtype in (DataType.BF16, DataType.FP32))
+    with Builder() as body:
+        results = control.repeat(3, [narrow, wide], lambda _, a, b: [a, primitives.allocate((8,), b.dtype)])
+    aliases = Aliases(body.block([narrow, wide]))
+    assert aliases.roots(results[0]) == {narrow}
+    assert aliases.roots(results[1]) == {wide, body.ops[0].regions[0].results[1]}
