@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = ("language", "scopes", "spmd", "graphs", "running")
+PAGES = ("language", "scopes", "spmd", "graphs", "running", "external")
 
 
 def examples_of(page):
