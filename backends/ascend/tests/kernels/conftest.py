@@ -22,12 +22,6 @@ def private_directories(monkeypatch, tmp_path, tmp_path_factory):
         monkeypatch.delenv(name, raising=False)
 
 
-def pytest_collection_modifyitems(items):
-    """With PYPTO_ASCEND_RUN=device-headers, A5's kernels are only compiled, and each run says so."""
-    for item in items:
-        item.add_marker(pytest.mark.filterwarnings("ignore:.*intrinsics have no model"))
-
-
 @pytest.fixture(params=["a2a3", "a5"])
 def chip(request):
     return request.param

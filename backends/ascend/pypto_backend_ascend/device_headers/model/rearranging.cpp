@@ -139,6 +139,7 @@ void intrinsics::vbitsort(Pointer to, Pointer values, Pointer indices, Field rep
       const Bits value = element_at(aligned(values.address) + n * type.bytes, type.bytes);
       records.push_back(value | element_at(aligned(indices.address) + n * 4, 4) << 32);
     }
+    std::sort(records.begin(), records.end());  // by index, which is the order of equal values
     std::stable_sort(records.begin(), records.end(), [&](Bits a, Bits b) { return is_greater(a, b, type); });
     place = write_all(place, records, RECORD);
   }
