@@ -71,6 +71,21 @@ def test_a_split_kernel(twins, mode, words, faulty, sound):
     twins.in_orchestration(words, faulty, sound, around)
 
 
+@pytest.mark.parametrize(
+    ("words", "faulty", "sound"),
+    [
+        ("a matmul in", "    c = pl.matmul(x, x)", "c = pl.matmul(x, x)"),
+        ("its region is split on", "    c = pl.col_sum(half)", "    c = pl.row_sum(half)"),
+        ("outside the pl.split_aiv", "c = pl.exp(x)", "    c = pl.exp(half)"),
+    ],
+)
+def test_a_kernel_with_a_region(twins, words, faulty, sound):
+    around = (
+        "a = pl.matmul(x, x)\nfor lane in pl.split_aiv(2, mode=pl.SplitMode.UP_DOWN):\n    half = pl.aiv_shard(a)\n$"
+    )
+    twins.in_kernel(words, faulty, sound, around)
+
+
 @pytest.mark.filterwarnings("ignore:this is copied by a task")
 def test_orchestration_copies_a_view(twins):
     copy = "y[0:8, :] = x[0:8, :]"

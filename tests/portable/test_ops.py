@@ -68,6 +68,11 @@ SHAPES = [
         "pl.transpose(pl.reshape(t, [2, 16, 32]), 1, 2)",
     ),
     ("two axes", "pl.set_validshape(pl.reshape(t, [2, 16, 32]), 8, 8)", "pl.set_validshape(t, 8, 8)"),
+    (
+        "into Left",
+        "pl.load(x, [0, 0], [32, 32], target_memory=pl.Mem.Left)",
+        "pl.load(x, [0, 0], [32, 32], target_memory=pl.Mem.Mat)",
+    ),
     ("clamp=", "pl.slice(t, [8, 8], [0, 0], clamp=True)", "pl.slice(x, [8, 8], [0, 0], clamp=True)"),
 ]
 

@@ -23,7 +23,6 @@ STATEMENTS = [
     ("pl.unroll loop", "for k in pl.unroll(2):\n    continue", "for k in pl.range(2):\n    continue"),
     ("one element", "m[0, 0] = i", "pl.write(m, [0, 0], i)"),
     ("INDEX, and this is INT32", "a = 0\nif i > 0:\n    a = i", "a = 0\nif i > 0:\n    a = pl.cast(i, pl.INDEX)"),
-    ("inside another", "with pl.at(level=pl.Level.CORE_GROUP):\n    a = i", "a = i"),
     ("negative step", "for k in pl.range(3, 0, -1):\n    a = k", "for k in pl.range(3):\n    a = 3 - k"),
 ]
 
@@ -124,42 +123,17 @@ entry = build(2.0)
     twins.of_text("function around it", text, "gain", "HALF")
 
 
-@pytest.mark.parametrize(
-    ("words", "faulty", "sound"),
-    [
-        ("without an annotation", "a, s: pl.Scalar[pl.FP32]", "a: pl.Tensor, s: pl.Scalar[pl.FP32]"),
-        ("later dialect", "a: pl.Tensor, s: pl.constexpr", "a: pl.Tensor, s: pl.Scalar[pl.FP32]"),
-        ("tile as a parameter", "a: pl.Tile[[32, 32], pl.FP32], s: pl.FP32", "a: pl.Tensor, s: pl.FP32"),
-    ],
-)
-def test_a_helpers_parameters(twins, words, faulty, sound):
-    helpers = "@pl.jit.inline\ndef scaled($):\n    return pl.mul(a, s)\n"
-    twins.in_kernel(words, faulty, sound, "y[:] = scaled(pl.exp(x), 2.0)", helpers=helpers)
-
-
-def test_a_helper_returns_early(twins):
-    helpers = (
-        "@pl.jit.inline\ndef chosen(a: pl.Tensor, i: pl.Scalar[pl.INT32]):\n    if i > 0:\n        $\n    return a\n"
-    )
-    around = "y[:] = chosen(pl.exp(x), pl.read(n, [0, 0]))"
-    twins.in_kernel("`return`", "return pl.neg(a)", "a = pl.neg(a)", around, helpers=helpers)
-
-
-def test_a_helpers_default(twins):
-    helpers = "@pl.jit.inline\ndef scaled(a: pl.Tensor, s: pl.Scalar[pl.FP32] = 2.0):\n    return pl.mul(a, s)\n"
-    twins.in_kernel("default", "y[:] = scaled(x)", "y[:] = scaled(x, s=2.0)", helpers=helpers)
-
-
-def test_keywords_to_a_helper_of_a_program(twins):
-    helpers = "@pl.inline\ndef scaled(a, s):\n    return pl.mul(a, s)\n"
-    twins.in_program("keyword", "y[:] = scaled(x, s=2.0)", "y[:] = scaled(x, 2.0)", helpers=helpers)
-
-
-def test_an_inline_helper_returns_nothing(twins):
-    helpers = "@pl.inline\n$\n"
-    faulty, sound = "def fill(a, b):\n    b[:] = pl.exp(a)", "def fill(a, b):\n    b[:] = pl.exp(a)\n    return b"
-    twins.in_program("returns nothing", faulty, sound, "fill(x, y)", helpers=helpers)
-
-
 def test_the_language_under_another_name(twins):
     twins.in_program("only as `pl`", "a = exp(x)", "a = pl.exp(x)", helpers="from pypto.language import exp\n")
+
+
+def test_only_a_named_launch_takes_deps(twins):
+    around = "with pl.at(level=pl.Level.CORE_GROUP) as first:\n    y[:] = pl.exp(x)\n$\n    i = pl.get_block_idx()"
+    named = "with pl.spmd(2, deps=[first]) as second:"
+    twins.in_orchestration("deps=", "with pl.spmd(2, deps=[first]):", named, around)
+    twins.in_orchestration("deps=", "for block in pl.spmd(2, deps=[first]):", named, around)
+
+
+def test_a_while_loop_starts_with_its_test(twins):
+    loop = "for (i,) in pl.while_(init_values=(0,)):\n    {}\n    last = pl.yield_(i + 1)"
+    twins.in_kernel("pl.cond first", loop.format("j = i\n    pl.cond(j < 2)"), loop.format("pl.cond(i < 2)"))

@@ -22,4 +22,5 @@ def findings_of_use(use: Use) -> Iterator[Finding]:
 def findings_of_kernel(kernel: Kernel) -> Iterator[Finding]:
     yield from barriers.unfilled(kernel)
     yield from splits.unsplittable(kernel)
+    yield from splits.misplaced(kernel)
     yield from stores.mixed(kernel)

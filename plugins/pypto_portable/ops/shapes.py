@@ -59,7 +59,7 @@ def _misaligned(tile: Value) -> Problem | None:
 
 @rule(f"load {BINARY} {UNARY} {EXPANSIONS} {ROW_REDUCTIONS}")
 def _alignment(use: Use) -> Problem | None:
-    if use.op.name in ("cmp", "tile.cmp") or use.op.args.get("target_memory", MemorySpace.Vec) is not MemorySpace.Vec:
+    if use.op.name in ("cmp", "tile.cmp") or use.op.args.get("target_memory") not in (None, MemorySpace.Vec):
         return None
     operands = [value for value in use.op.operands if value.producer and value.producer.name != "slice"]
     if any(value.is_tile and _misaligned(value) for value in operands):  # the fault is reported where it begins
@@ -132,6 +132,13 @@ def _batch_axis(use: Use) -> Problem | None:
 def _of_matrices(use: Use) -> Problem | None:
     if len(use.op.result.shape) != 2:
         return refused(f"{use.name} of anything but two axes", "pl.reshape it to two first")
+    return None
+
+
+@rule("load")
+def _load_target(use: Use) -> Problem | None:
+    if use["target_memory"] not in (None, MemorySpace.Vec, MemorySpace.Mat):
+        return refused(f"a load into {use['target_memory'].name}", "load into Mat, and then pl.move")
     return None
 
 

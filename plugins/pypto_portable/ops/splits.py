@@ -11,7 +11,7 @@ from pypto_core import Op
 
 from ..problems import Problem, refused
 from .kernels import Kernel
-from .uses import COLUMN_REDUCTIONS, ROW_REDUCTIONS
+from .uses import COLUMN_REDUCTIONS, CUBE_OPS, ROW_REDUCTIONS, VECTOR_OPS
 
 _AXES = {SplitMode.UP_DOWN: 0, SplitMode.LEFT_RIGHT: 1}
 _REDUCTIONS = (COLUMN_REDUCTIONS.split(), ROW_REDUCTIONS.split())
@@ -31,6 +31,23 @@ def unsplittable(kernel: Kernel) -> Iterator[Finding]:
         for op in kernel.ops:
             if problem := _problem(op, _AXES[mode], is_reshaped):
                 yield problem.at(op.span, note)
+
+
+def misplaced(kernel: Kernel) -> Iterator[Finding]:
+    """In a kernel that has a `split_aiv` region, the regions hold all the vector work, and nothing of the cube's."""
+    regions = [op for op in kernel.ops if op.definition is control.split_aiv]
+    inside = {op: region for region in regions for op in region.regions[0].walk()}
+    # A helper's ops stand wherever it is called.
+    own = set(kernel.block.walk())
+    for op in kernel.ops if regions else ():
+        axis = _AXES.get(inside[op]["mode"]) if op in inside else None
+        if op in inside and op.name in CUBE_OPS:
+            yield refused("a matmul in a pl.split_aiv region", "move it out, and use pl.aiv_shard").at(op.span)
+        elif axis is not None and op.name in _REDUCTIONS[axis]:
+            yield refused(f"pl.{op.name} along the axis that its region is split on", _FIX).at(op.span)
+        elif op in own and op not in inside and op.name in VECTOR_OPS and op.result.is_tile:
+            fix = "put it under `for _ in pl.split_aiv(2, mode=pl.SplitMode.NONE):`"
+            yield refused("vector work outside the pl.split_aiv regions of a kernel", fix).at(op.span)
 
 
 def _problem(op: Op, axis: int, is_reshaped: bool) -> Problem | None:

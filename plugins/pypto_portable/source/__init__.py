@@ -10,12 +10,12 @@ from collections.abc import Iterator
 
 from pypto.findings import Finding
 
-from . import calls, expressions, names, parameters, statements
+from . import calls, expressions, helpers, names, parameters, scopes, statements
 from .body import Body
 from .positions import visits
 from .rules import RULES
 
-__all__ = ["calls", "expressions", "findings_in", "names", "parameters", "statements"]
+__all__ = ["calls", "expressions", "findings_in", "helpers", "names", "parameters", "scopes", "statements"]
 
 
 def findings_in(body: Body) -> Iterator[Finding]:

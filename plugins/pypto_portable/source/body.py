@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from pypto.ops import control
-from pypto_core import DataType, Function, FunctionSource, Op, Program, Span
+from pypto_core import DataType, Function, FunctionSource, FunctionType, Op, Program, Span
 
 from ..placement import ops_in_kernels
 from .facts import EXTENT, INDEX_VARIABLE, UNKNOWN, Fact, bound, of_constant, promoted
@@ -58,12 +58,21 @@ def word_of(node: ast.AST | None) -> str:
     return name.removeprefix("pl.") if name.startswith("pl.") else ""
 
 
+def keywords_of(call: ast.expr) -> dict[str | None, ast.expr]:
+    """Empty for any other expression."""
+    return {keyword.arg: keyword.value for keyword in getattr(call, "keywords", ())}
+
+
 def annotation_name(node: ast.expr | None) -> str:
     """The word that names the kind of an annotation, such as "Tensor" for `pl.Out[pl.Tensor[...]]`."""
     if isinstance(node, ast.Subscript):
         outer = annotation_name(node.value)
         return annotation_name(node.slice) if outer in ("Out", "InOut") else outer
     return dotted(node).rpartition(".")[2] if node else ""
+
+
+def _is_output(annotation: ast.expr | None) -> bool:
+    return isinstance(annotation, ast.Subscript) and annotation_name(annotation.value) in ("Out", "InOut")
 
 
 class Bodies:
@@ -96,7 +105,10 @@ class Body:
         self.rebindings: dict[ast.AST, Rebinding] = {}
         self.outside_names: set[ast.Name] = set()
         """The uses of names that the body has not bound."""
+        self.stale_names: set[ast.AST] = set()
+        """The uses of names that were passed as an `Out` or an `InOut`, and not bound anew since."""
         self.returned = UNKNOWN
+        self._written_by_calls: dict[str, ast.Name] = {}
         self._facts: dict[ast.AST, Fact] = {}
         self._ops: dict[Span | None, list[Op]] = {}
         for op in function.body.walk():
@@ -116,8 +128,22 @@ class Body:
     def in_kernels(self) -> set[Op]:
         return ops_in_kernels(self.function)
 
-    def callee(self, call: Op) -> Body | None:
-        return self._bodies.of(self._bodies.program.functions[call["callee"]])
+    @functools.cached_property
+    def first_calls(self) -> dict[str, ast.Call]:
+        """By the name that is called. The jit decorator types a helper once, by the first call of it in the text."""
+        calls = (node for node in ast.walk(self.source.tree) if isinstance(node, ast.Call))
+        return {dotted(call.func): call for call in sorted(calls, key=self.source.span, reverse=True)}
+
+    def callee(self, call: ast.Call) -> Body | None:
+        """For a plain call of one of the program's functions, that function as this call has it parsed."""
+        ops = [op for op in self.ops_at(call) if op.definition is control.call and not word_of(call)]
+        return self._bodies.of(self._bodies.program.functions[ops[0]["callee"]]) if ops else None
+
+    def matched(self, call: ast.Call) -> list[tuple[ast.arg, ast.expr]]:
+        """Each of this function's parameters that a call of it gives, with its argument."""
+        named = {keyword.arg: keyword.value for keyword in call.keywords}
+        by_keyword = [(parameter, named[parameter.arg]) for parameter in self.parameters if parameter.arg in named]
+        return [*zip(self.parameters, call.args, strict=False), *by_keyword]
 
     def outside(self, node: ast.expr) -> Any:
         """The Python value of a dotted name from outside the body, or `MISSING`."""
@@ -182,10 +208,24 @@ class Body:
             old = self._names.get(target.id) if isinstance(target, ast.Name) else None
             if old and self._blocks[: len(old.blocks)] == old.blocks and word_of(value) != "yield_":
                 self.rebindings[node] = Rebinding(dotted(target), old.fact, fact, old.blocks == self._blocks)
+            fact = attrs.evolve(fact, is_untraced=self._loses_track(value, old))
             self._bind(target, fact, is_written_in=is_written_in or word_of(value) == "dynamic")
+
+    def _loses_track(self, value: ast.expr, old: _Binding | None) -> bool:
+        word = word_of(value)
+        if isinstance(value, ast.Name | ast.Subscript):
+            return self[getattr(value, "value", value)].is_untraced
+        if not isinstance(value, ast.Call) or word not in SPELLINGS:
+            return False
+        if word == "create_tensor":
+            return all(keyword.arg != "dtype" for keyword in value.keywords)
+        if word in ("slice", "reshape"):
+            return bool(value.args) and (self[value.args[0]].is_untraced or not isinstance(value.args[0], ast.Name))
+        return old is None or old.fact.is_untraced  # any other op is taken to keep the name's shape
 
     def _bind(self, target: ast.expr, fact: Fact, *, is_written_in: bool = False) -> None:
         if isinstance(target, ast.Name):
+            self._written_by_calls.pop(target.id, None)
             old = self._names.get(target.id)
             blocks = old.blocks if old and self._blocks[: len(old.blocks)] == old.blocks else self._blocks
             self._names[target.id] = _Binding(EXTENT if is_written_in else bound(fact), blocks)
@@ -207,13 +247,20 @@ class Body:
             index = carried if word_of(node.iter) == "while_" else Fact(parts=(index, carried))
         self._bind(node.target, index)
         self._block(node.body)
+        if word_of(node.iter) != "spmd":  # the next iteration passes the same name again
+            inside = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+            bound_here = {name.id for name in inside if isinstance(name.ctx, ast.Store)}
+            passed = (name for name in inside if self._written_by_calls.get(name.id) is name)
+            self.stale_names.update(name for name in passed if name.id not in bound_here)
 
     def _branch(self, node: ast.If) -> None:
         self._expression(node.test)
-        before = dict(self._names)
+        before, written_before = dict(self._names), dict(self._written_by_calls)
         self._block(node.body)
         after_first, self._names = self._names, before
+        written_by_first, self._written_by_calls = self._written_by_calls, written_before
         self._block(node.orelse)
+        self._written_by_calls |= written_by_first
         for name, first in after_first.items():
             second = self._names.setdefault(name, first)
             if first.fact != second.fact:
@@ -250,6 +297,8 @@ class Body:
         return self._call(node) if isinstance(node, ast.Call) else UNKNOWN
 
     def _name(self, node: ast.Name) -> Fact:
+        if node.id in self._written_by_calls:
+            self.stale_names.add(node)
         if node.id in self._names:
             return self._names[node.id].fact
         self.outside_names.add(node)
@@ -294,9 +343,13 @@ class Body:
             return yielded[0] if len(yielded) == 1 else Fact(parts=yielded)
         if word in SPELLINGS:
             return self._op(node, SPELLINGS[word])
-        calls = [op for op in self.ops_at(node) if op.definition is control.call]
-        callee = self.callee(calls[0]) if calls and not word else None
-        return _levels_only(callee.returned) if callee else UNKNOWN
+        callee = self.callee(node)
+        if callee is None:
+            return UNKNOWN
+        if callee.function.func_type is not FunctionType.Inline:
+            outputs = (arg for parameter, arg in callee.matched(node) if _is_output(parameter.annotation))
+            self._written_by_calls.update({arg.id: arg for arg in outputs if isinstance(arg, ast.Name)})
+        return _levels_only(callee.returned)
 
     def _op(self, node: ast.Call, spelling: Spelling) -> Fact:
         operands = [self[arg] for arg in (*node.args, *(keyword.value for keyword in node.keywords))]
@@ -304,6 +357,7 @@ class Body:
         if level:
             self.levels[self.source.span(node)] = level
         if spelling.name in _GIVE_INDICES:
+            self.stale_names.difference_update(node.args)
             return Fact(dtype=DataType.INDEX, is_variable=spelling.name != "dim")  # a static extent is folded
         if spelling.name in ("min", "max"):
             return Fact(is_variable=any(operand.is_variable for operand in operands))

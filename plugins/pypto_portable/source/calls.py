@@ -1,11 +1,10 @@
-"""Calls: what may be called, under which name, and with which arguments."""
+"""Calls of ops and of Python: what may be called, under which name, and with which arguments."""
 
 from __future__ import annotations
 
 import ast
 
 import pypto.language as pl
-from pypto.ops import control
 from pypto_core import Composite, DataType, Function, Primitive
 
 from ..problems import LATER, Problem, refused
@@ -70,22 +69,6 @@ def _callee(node: ast.Call, visit: Visit) -> Problem | None:
         return refused(f"`{name}`: it knows the language only as `pl`", "write `import pypto.language as pl`")
     fix = _FOR_BUILTINS.get(name, "compute it outside the function, as a global")
     return refused(f"a call of `{name}`, which is ordinary Python", fix)
-
-
-@rule(ast.Call)
-def _of_a_helper(node: ast.Call, visit: Visit) -> Problem | None:
-    calls = [op for op in visit.body.ops_at(node) if op.definition is control.call]
-    callee = visit.body.callee(calls[0]) if calls and not word_of(node) else None
-    if callee is None:
-        return None
-    names = [parameter.arg for parameter in callee.parameters]
-    keywords = [keyword for keyword in node.keywords if keyword.arg in names]
-    if keywords and not visit.body.source.is_jit:
-        return refused("keyword arguments to a helper, outside a jit function", "give them by position")
-    is_spread = any(isinstance(arg, ast.Starred) for arg in node.args) or len(keywords) < len(node.keywords)
-    if len(node.args) + len(keywords) < len(names) and not is_spread:
-        return refused("a call that leaves a helper's parameter to its default", "give every argument")
-    return None
 
 
 @rule(ast.Call)

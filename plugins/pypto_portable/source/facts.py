@@ -21,6 +21,8 @@ class Fact:
     """Its shape and dtype here, where an op or a parameter tells them."""
     is_computed: bool = False
     """Whether it is the result of arithmetic on tensors or tiles, and no view or allocation."""
+    is_untraced: bool = False
+    """Whether the jit decorator, which reads the text for the shapes that it gives to helpers, loses track of it."""
     dtype: DataType | None = None
     """For a scalar."""
     parts: tuple[Fact, ...] | None = None

@@ -20,6 +20,11 @@ def _annotation(node: ast.arg, visit: Visit) -> Problem | None:
     if node.annotation is None and not _is_spliced_by_the_parser(visit):
         fix = "annotate it as a pl.Tensor or a pl.Scalar[...], and pass the items of a list one by one"
         return refused("a parameter without an annotation", fix)
+    for part in ast.walk(node):
+        slots = part.slice.elts if isinstance(part, ast.Subscript) and isinstance(part.slice, ast.Tuple) else []
+        if kind == "Tensor" and len(slots) == 3 and annotation_name(slots[2]) in ("DN", "NZ"):
+            later = LATER if annotation_name(slots[2]) == "NZ" else ""
+            return refused(f"this layout on a parameter{later}", "declare the shape as it is stored, and transpose it")
     if source.is_jit and kind == "Tile":
         return refused("a tile as a parameter of a jit function", "pass a pl.Tensor, and load it in the helper")
     if source.is_jit and kind == "Scalar" and not isinstance(node.annotation, ast.Subscript):

@@ -1,4 +1,4 @@
-"""Assignments, loops, branches and `with` blocks."""
+"""Assignments, loops and branches."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import ast
 
 from pypto_core import DYNAMIC, DataType
 
-from ..problems import LATER, Problem, refused
-from .body import dotted, word_of
+from ..problems import Problem, refused
+from .body import dotted, keywords_of, word_of
 from .facts import Fact
 from .positions import Visit
 from .rules import rule
@@ -17,11 +17,6 @@ MAX_UNROLLED = 1024
 
 _LOOPS = ("range", "parallel", "unroll", "pipeline", "while_", "spmd", "split_aiv")
 _LOOPS_WITHOUT_EXITS = ("parallel", "unroll", "split_aiv")
-_ENUM_KEYWORDS = {"level": "Level", "role": "Role", "mode": "SplitMode"}
-
-
-def _keywords(call: ast.expr) -> dict[str | None, ast.expr]:
-    return {keyword.arg: keyword.value for keyword in getattr(call, "keywords", ())}
 
 
 @rule(ast.AugAssign)
@@ -109,21 +104,25 @@ def _iterator(node: ast.For, visit: Visit) -> Problem | None:
 
 @rule(ast.For)
 def _loop_options(node: ast.For, visit: Visit) -> Problem | None:
-    kind, keywords = word_of(node.iter), _keywords(node.iter)
+    kind, keywords = word_of(node.iter), keywords_of(node.iter)
     if kind == "pipeline" and "stage" not in keywords:
         return refused("a pl.pipeline without stage=", "add stage=2, or write pl.range")
     if kind != "pipeline" and "stage" in keywords:
         return refused(f"stage= on pl.{kind}", "write pl.pipeline")
     if keywords.keys() & {"start", "stop", "step"}:
         return refused("a loop's bounds as keywords", "give them by position")
-    return _scope_options(node.iter)
+    if kind == "while_" and "init_values" not in keywords:
+        return refused("pl.while_ without init_values=", "write a plain `while`")
+    if kind == "while_" and word_of(getattr(node.body[0], "value", None)) != "cond":
+        return refused("a pl.while_ loop that does not start with its test", "put pl.cond first")
+    return None
 
 
 @rule(ast.For)
 def _unrolled(node: ast.For, visit: Visit) -> Problem | None:
     if word_of(node.iter) != "unroll" or not isinstance(node.iter, ast.Call):
         return None
-    if "init_values" in _keywords(node.iter):
+    if "init_values" in keywords_of(node.iter):
         return refused("init_values= on pl.unroll", "assign the names in the body, or write pl.range")
     if any(visit.body[bound].is_variable for bound in node.iter.args):
         return refused("a variable as a bound of pl.unroll", "use literals or globals, or write pl.range")
@@ -140,41 +139,4 @@ def _exit(node: ast.Break | ast.Continue, visit: Visit) -> Problem | None:
     kind = word_of(getattr(loops[-1], "iter", None)) if loops else ""
     if kind in _LOOPS_WITHOUT_EXITS:
         return refused(f"`{ast.unparse(node)}` in a pl.{kind} loop", "put the rest of the body under an `if`")
-    return None
-
-
-@rule(ast.With)
-def _block(node: ast.With, visit: Visit) -> Problem | None:
-    call = node.items[0].context_expr
-    if len(node.items) > 1:
-        return refused("a `with` of several items", "nest one `with` in the other")
-    if word_of(call) == "graph":
-        return refused(f"`with pl.graph`{LATER}", "move the block to a @pl.jit.graph function")
-    if word_of(call) == "at" and "predicate" in _keywords(call):
-        return refused(f"predicate= on pl.at{LATER}", "launch it with pl.spmd(1, predicate=...)")
-    if _is_kernel(node) and any(map(_is_kernel, visit.around)):
-        return refused("a pl.at kernel inside another", "leave the inner `with` out")
-    return _scope_options(call)
-
-
-def _is_kernel(node: ast.stmt) -> bool:
-    call = node.items[0].context_expr if isinstance(node, ast.With) else None
-    return call is not None and word_of(call) == "at" and "CORE_GROUP" in ast.unparse(call)
-
-
-def _scope_options(call: ast.expr) -> Problem | None:
-    """The parser reads these from the text, and evaluates nothing."""
-    word, keywords = word_of(call), _keywords(call)
-    if word not in ("at", "spmd", "cluster", "split_aiv") or not isinstance(call, ast.Call):
-        return None
-    if word == "at" and call.args:
-        keywords["level"] = call.args[0]
-    for name, enumeration in _ENUM_KEYWORDS.items():
-        if name in keywords and not dotted(keywords[name]).removeprefix("pl.").startswith(f"{enumeration}."):
-            return refused(f"`{ast.unparse(keywords[name])}` as {name}=", f"write pl.{enumeration}.NAME out here")
-    hint = keywords.get("name_hint")
-    if hint and not (isinstance(hint, ast.Constant) and (not hint.value or str(hint.value).isidentifier())):
-        return refused("this name_hint=", "write a string literal that is an identifier")
-    if "optimizations" in keywords and not isinstance(keywords["optimizations"], ast.List):
-        return refused("optimizations= that are not written out as a list", "write optimizations=[pl.split(...)]")
     return None
