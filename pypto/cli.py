@@ -20,7 +20,7 @@ from pypto_core.compatibility import RELEASED_FLAGS
 from pypto_core.plugins import Plugin, installed
 
 from . import __version__
-from .findings import CHECK, CheckError, Finding
+from .findings import CHECK, CHECK_WARNINGS, CheckError, Finding
 from .host.compiled_program import CompiledProgram, compile
 from .host.config import RunConfig, settings_of
 from .host.interception import Interceptor, intercepted
@@ -66,12 +66,14 @@ class _Collector(Interceptor):
     def run(self, compiled: CompiledProgram, execute: Any, args: Sequence[Any]) -> Any:
         self.runs += 1
         try:
-            return execute()
+            report = execute()
         except CheckError as error:
-            self.findings.update(dict.fromkeys(error.findings))
+            self.findings.update(dict.fromkeys([*error.findings, *error.warnings]))
             if error.report is None:
                 raise
             return error.report
+        self.findings.update(dict.fromkeys(report.sections.get(CHECK_WARNINGS.name, ())))
+        return report
 
 
 def _check(options: argparse.Namespace) -> int:
@@ -89,18 +91,21 @@ def _check(options: argparse.Namespace) -> int:
         except Exception as failure:
             status = _failed(failure)
     findings = list(collector.findings)
+    has_errors = any(finding.severity == "error" for finding in findings)
     if options.json:
         document = {"format": 1, "runs": collector.runs, "findings": [finding.as_json() for finding in findings]}
         print(json.dumps(document, indent=2))
-    elif findings:
+    elif has_errors:
         print(CheckError(findings))
+    elif findings:  # each was shown as its run ended
+        print(f"{_counted(len(findings), 'warning')} and no errors in {_counted(collector.runs, 'run')}")
     elif collector.runs and not status:
         print(f"no findings in {_counted(collector.runs, 'run')}")
     if not collector.runs and not status:
         raise ProgramError(
             f"{options.file} ran no program, so nothing was checked", fix="call the kernel in the script"
         )
-    return 1 if findings else status
+    return 1 if has_errors else status
 
 
 class _Compiled(BaseException):
@@ -279,7 +284,7 @@ def _parser(chosen_command: str) -> argparse.ArgumentParser:
         return sub
 
     command("run", _run, "run a script")
-    check = command("check", _check, "run a script under the checker; exit with 1 if there are findings")
+    check = command("check", _check, "run a script under the checker; exit with 1 if it finds an error")
     check.add_argument("--json", action="store_true", help="print the findings as JSON")
     build = command("compile", _compile, "write the artifact of the first program that a script runs")
     build.add_argument("-o", "--output", required=True, metavar="DIR")

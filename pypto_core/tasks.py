@@ -172,6 +172,6 @@ class Runtime:
     records_graphs: bool = False
     """If not, Graph functions are inlined and `call_graph` is never used."""
     limits: Mapping[str, int] = attrs.field(factory=dict)
-    """Any of "graphs", "graph_tasks", "graph_tensors" and "graph_scalars"."""
+    """Any of "graphs", "graph_tasks", "graph_tensors" and "graph_scalars", and for the checker "task_edges"."""
     c_sources: tuple[Path, ...] = ()
     """The C form of the same interface, if it has one."""

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pypto.findings import CHECK
+from pypto.findings import CHECK, CHECK_WARNINGS
 from pypto.ops import properties
-from pypto_core import Backend, Executable, Option, Program, Target, hookimpl
+from pypto_core import Backend, Executable, Option, Program, ReportSection, Target, hookimpl
 
 from .options import CHECK_IGNORE, TRACE_DIR
 
@@ -41,5 +41,5 @@ def pypto_backends() -> list[Backend]:
 
 
 @hookimpl
-def pypto_options() -> list[Option[Any]]:
-    return [CHECK, CHECK_IGNORE, TRACE_DIR]
+def pypto_options() -> list[Option[Any] | ReportSection[Any]]:
+    return [CHECK, CHECK_IGNORE, TRACE_DIR, CHECK_WARNINGS]

@@ -28,6 +28,7 @@ from pypto_core import (
     RunError,
     RunOptions,
     Session,
+    Span,
     Target,
     Task,
     UnsupportedError,
@@ -45,7 +46,26 @@ class Host:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.close_scope = session.close_scope
+
+    def open_scope(self, span: Span | None, *, manual: bool) -> None:
+        self.session.open_scope(span, manual=manual)
+
+    def close_scope(self) -> None:
+        self.session.close_scope()
+
+    def submit(self, task: Task) -> int:
+        return self.session.submit(task)
+
+    def call_graph(
+        self,
+        key: str,
+        tensors: Sequence[Array],
+        writes: Sequence[bool],
+        scalars: Sequence[int | float],
+        body: Callable[[], None],
+        span: Span | None,
+    ) -> None:
+        self.session.call_graph(key, tensors, writes, scalars, body, span)
 
     def side_by_side(self, loop: Op, indices: range) -> Iterable[int]:
         return indices
@@ -164,7 +184,7 @@ class OrchestrationSemantics:
             args, core_num, deps = pick(arguments)
             blocks = 1 if core_num is None else max(core_num, 0)
             views, numbers = [args[n] for n in tensors], [args[n] for n in scalars]
-            return host.session.submit(Task(launch, kernel.run, views, numbers, blocks, _task_ids(deps)))
+            return host.submit(Task(launch, kernel.run, views, numbers, blocks, _task_ids(deps)))
 
         return submit
 
@@ -180,18 +200,18 @@ class OrchestrationSemantics:
         def call(host: Host, *arguments: Any) -> None:
             args = pick(arguments)
             views, numbers = [args[n] for n in tensors], [args[n] for n in scalars]
-            host.session.call_graph(callee.name, views, writes, numbers, lambda: body(host, *args), op.span)
+            host.call_graph(callee.name, views, writes, numbers, lambda: body(host, *args), op.span)
 
         return call
 
 
 def _open_scope(op: Op) -> Meaning:
-    return lambda host, *_: host.session.open_scope(op.span, manual=op["mode"] is ScopeMode.MANUAL)
+    return lambda host, *_: host.open_scope(op.span, manual=op["mode"] is ScopeMode.MANUAL)
 
 
 def _join(op: Op) -> Meaning:
     launch = Launch("task_dummy", op.span, (), ())
-    return lambda host, deps: host.session.submit(Task(launch, None, deps=_task_ids(deps)))
+    return lambda host, deps: host.submit(Task(launch, None, deps=_task_ids(deps)))
 
 
 def _allocate(op: Op, host: Host, shape: tuple[int, ...], dtype: Any, manual_dep: bool, init: float | None) -> Array:

@@ -1,4 +1,4 @@
-"""MeasureMemory: how much of each on-chip buffer a kernel needs, for the checker."""
+"""MeasureMemory: how much of each on-chip buffer a kernel needs, and which instructions the chip lacks, for the checker."""
 
 from __future__ import annotations
 
@@ -9,13 +9,19 @@ from typing import Any
 
 import attrs
 
+from pypto.ops import primitives as prim
 from pypto.ops.chips import CHIPS, Chip
+from pypto.ops.function_attributes import REFUSALS
 from pypto_core import Error, Function, Program, ProgramError, PyptoWarning, Target, warn
+from pypto_machine import verifier
+from pypto_machine.code import instructions
 
 from . import fitting, parameters
 from .sharing import Usage
 
 ATTRIBUTE = "memory"
+_STAND_INS = (prim.argsort, prim.pipe_push, prim.pipe_pop)
+"""A CPU runs these in place of sorts and events, which the chip does have."""
 
 
 def _plain(usage: Usage) -> tuple[Any, ...]:
@@ -27,16 +33,26 @@ def _plain(usage: Usage) -> tuple[Any, ...]:
     return usage.space, usage.capacity, usage.peak, timeline, tiles
 
 
+def _with_refusals(kernel: Function, errors: Sequence[Error]) -> Function:
+    lacking = [error for error in errors if error.code == "no-instruction"]
+    if not lacking or any(op.definition in _STAND_INS for op in kernel.body.walk()):
+        return kernel
+    refusals = tuple(dict.fromkeys((error.cause, error.fix, tuple(error.span or ())) for error in lacking))
+    return attrs.evolve(kernel, attributes={**kernel.attributes, REFUSALS: refusals})
+
+
 def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chip) -> Function:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
             best = fitting.best_attempt(kernel, known, chip)
-    except Error:
-        return kernel
+    except Error as error:
+        return _with_refusals(kernel, [error])
     except Exception as failure:  # the checker's other findings do not depend on this lowering
         warn(f"the on-chip memory of `{kernel.name}` could not be measured ({failure!r}); report this", kernel.span)
         return kernel
+    code = instructions(best.lowered.kernel.body)
+    kernel = _with_refusals(kernel, [error for instruction in code for error in verifier.refusals(instruction, chip)])
     # Under pl.split, upstream's compiler gives each lane half of each tile. So the kernel may be right on a chip,
     # though this lowering, which uses one lane, has no room for it.
     if kernel.attributes.get("split") and 1 < fitting.fullness(best) <= 2:

@@ -9,9 +9,13 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 
+import attrs
+
+from pypto.findings import CHECK
 from pypto.ops import control, scalars
 from pypto.ops.chips import CHIPS
 from pypto.ops.enums import SplitMode
+from pypto.ops.function_attributes import LANE_DEPENDENT_GATHERS
 from pypto.ops.kinds import Index
 from pypto.ops.placeholders import placeholder
 from pypto.ops.standard import lanes, pipes, system
@@ -51,12 +55,13 @@ def _steering(op: Op) -> list[Value]:
     return [*values_in(tuple(op.steering.values())), *(value for test in exits for value in test.operands)]
 
 
-def _varying(body: Block) -> set[Value]:
-    """The values that may differ between the lanes."""
+def _varying(body: Block, *, whole_shards: bool = True) -> set[Value]:
+    """The values that may differ between the lanes. `whole_shards` counts those of mode NONE, which are only copies."""
     varying: set[Value] = set()
     dependents: dict[Value, list[Value]] = collections.defaultdict(list)
     for op in body.walk():
-        if op.definition in _ASK_THE_LANE:
+        is_whole_shard = op.definition is lanes.aiv_shard and not op["split"]
+        if op.definition in _ASK_THE_LANE and (whole_shards or not is_whole_shard):
             varying.update(op.results)
         elif op.definition is control.split_aiv:
             varying.update(op.index_params)
@@ -237,10 +242,18 @@ def _as_one_region(kernel: Function) -> Function:
     return kernel.with_body(body.block(kernel.params))
 
 
+def _marked_for_the_checker(kernel: Function) -> Function:
+    gathers = [op for op in kernel.body.walk() if op.definition is lanes.aic_gather and not op["split"]]
+    varying = _varying(kernel.body, whole_shards=False) if gathers else set()
+    spans = tuple(tuple(op.span) for op in gathers if op.span and op["x"] in varying)
+    return attrs.evolve(kernel, attributes={**kernel.attributes, LANE_DEPENDENT_GATHERS: spans}) if spans else kernel
+
+
 def run(program: Program, target: Target) -> Program:
     def lowered(function: Function) -> Function:
         used = {op.definition for op in function.body.walk()}
         if used.intersection((control.split_aiv, *_CROSSINGS)):
+            function = _marked_for_the_checker(function) if target[CHECK] else function
             return _Lockstep(function, target).function(function)
         if system.get_subblock_idx in used and runs_on_both_lanes(function, target):
             return lowered(_as_one_region(function))

@@ -1,4 +1,4 @@
-"""Adds the findings of plugins' checks to those of a run under the checker."""
+"""Adds the findings of plugins' checks to those of a run under the checker, and raises or warns of them all."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pypto_core import Array, Check, Executable, Program, Report, RunOptions, Target
 from pypto_core.plugins import installed
 
-from ..findings import CheckError, Finding
+from ..findings import CHECK_WARNINGS, CheckError, Finding, concluded
 
 
 class WithChecks:
@@ -19,18 +19,17 @@ class WithChecks:
 
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
         checks = [check for check in installed().checks.values() if options[check.switch]]
-        if not checks:
-            return self._executable(args, options)
         report: Report | None
         try:
-            report, findings = self._executable(args, options), []
+            report = self._executable(args, options)
+            findings = list(report.sections.get(CHECK_WARNINGS.name, ()))
         except CheckError as error:
-            report, findings = error.report, error.findings
+            if not checks:
+                raise
+            report, findings = error.report, [*error.findings, *error.warnings]
         more = [finding for check in checks for finding in self._findings(check, report)]
         findings += [finding for finding in dict.fromkeys(more) if not finding.is_silenced(options.check_ignore)]
-        if findings or report is None:
-            raise CheckError(findings, report)
-        return report
+        return concluded(findings, report)
 
     def _findings(self, check: Check, report: Report | None) -> list[Finding]:
         if check not in self._of_program:

@@ -23,8 +23,12 @@ EXTERNAL = "external_kernel"
 """The kernel is written in C++. `externals.external_of` reads this."""
 DEFAULT_CASTS = "default_casts"
 """Under the checker: the span of each cast to an integer that states no `saturation_mode`."""
+LANE_DEPENDENT_GATHERS = "lane_dependent_gathers"
+"""Under the checker: the span of each `aic_gather` in mode NONE whose tile depends on the lane's number."""
+REFUSALS = "refusals"
+"""Under the checker: (cause, fix, span) for each op of a kernel that the chip has no instruction for."""
 
-COMPILERS_OWN = frozenset({DEFAULT_CASTS, EXTERNAL, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
+COMPILERS_OWN = frozenset({LANE_DEPENDENT_GATHERS, REFUSALS, DEFAULT_CASTS, EXTERNAL, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
 """A user's attribute of such a name is only a label."""
 
 _FLAG = Kind("True or False", lambda value: type(value) in (bool, int))

@@ -32,7 +32,7 @@ def pypto_runtimes() -> list[Runtime]:
             start=_start,
             requires=(properties.SCOPES_PLACED, properties.DIRECTIONS, properties.GRAPH_BOUNDARY),
             records_graphs=True,
-            limits=LIMITS,
+            limits={**LIMITS, "task_edges": 128},
             c_sources=(Path(__file__).with_name("host_build_graph.c"), Path(__file__).with_name("recording.c")),
         )
     ]

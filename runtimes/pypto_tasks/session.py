@@ -33,6 +33,8 @@ class BaseSession:
         self.rings = Rings(options, reclaims=reclaims)
         self.writers = Writers()
         self.task_count = 0
+        self.newest_edges: frozenset[int] = frozenset()
+        """For a report: the edges of the task that was admitted last, in which a join counts as one task."""
         self._log = TaskLog()
         self._scopes = [_Scope(manual=False)]
         self._untracked: RegionIndex[None] = RegionIndex()
@@ -85,6 +87,7 @@ class BaseSession:
         if task.deps:
             edges |= {other for other in task.deps if 0 <= other < task.id}
         self.writers.register(arguments, (task.id,))
+        self.newest_edges = edges
         waits_for = edges or frozenset(otherwise)
         if task.run:
             task.waits_for = self._log.add_launch(task.id, task.launch, task.blocks, waits_for)

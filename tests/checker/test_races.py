@@ -63,7 +63,7 @@ def test_a_false_parallel_claim(faulty, judged, tensors):
     step = 4 if faulty else 8
 
     @pl.jit
-    def entry(x, y: pl.Out[pl.Tensor]):
+    def entry(x, y: pl.InOut[pl.Tensor]):
         for row in pl.parallel(0, 24, step):
             with pl.at(level=CORE):
                 y[row : row + 8, :] = pl.neg(x)  # <- here

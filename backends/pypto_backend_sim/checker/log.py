@@ -20,6 +20,10 @@ class Log:
         self._ignore = ignore
         self._seen: set[Hashable] = set()
 
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
     def has(self, kind: str, tensor: str, *spans: Span | None) -> bool:
         return (kind, tensor, frozenset(span and span[:2] for span in spans)) in self._seen
 

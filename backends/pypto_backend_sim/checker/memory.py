@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from pypto.findings import Severity
 from pypto_core import Array, Op, Span
 from pypto_core.forking import cached_property
+from pypto_tasks.index import RegionIndex
 from pypto_tasks.regions import Region, address_of, layout_of, region_of
 
-from .races import History
+from .races import Access, History
 
 UNTOUCHED = 255
 """In the shadow of an `Out` parameter: not written yet. Read, it becomes that parameter's origin."""
@@ -28,6 +30,8 @@ class Origin(NamedTuple):
     name: str
     span: Span | None
     note: str
+    severity: Severity = "error"
+    """A warning where the chip may well have a sound value."""
 
 
 class Origins:
@@ -60,6 +64,10 @@ class Buffer:
     size: int
     can_change: bool = True
     is_output: bool = False
+    is_created: bool = False
+    """By orchestration. Otherwise it is the caller's."""
+    cached_lines: RegionIndex[Access] | None = None
+    """The latest scalar stores into each cache line."""
     shadow: Array | None = None
     """None while all of it is sound."""
     own_origin: int = 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import heapq
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -33,6 +34,7 @@ class TaskOrder:
         self._visited: set[int] = set()
         self._followed: set[int] = set()  # the identities of the lists of edges that the search has been through
         self._reached: dict[int, int] = {}  # by chain: its latest link that is known to be an ancestor
+        self._ended: set[int] = set()  # the tasks that orchestration has waited for, and their ancestors
 
     def add(self, task: int, waits_for: Sequence[int]) -> None:
         """It takes constant time. `waits_for` is best in rising order, and one object for tasks with the same edges."""
@@ -63,7 +65,28 @@ class TaskOrder:
     def _is_reached(self, task: int) -> bool:
         return self._reached.get(self._chain[task], -1) >= task
 
+    def await_all(self, tasks: Iterable[int]) -> None:
+        """Orchestration waits for these, so they and their ancestors precede every task from now on."""
+        pending, followed = set(tasks) - self._ended, set()
+        while pending:
+            self._ended.add(task := pending.pop())
+            edges = self._edges.get(task, ())
+            if id(edges) not in followed:
+                followed.add(id(edges))
+                pending |= set(edges) - self._ended
+
+    def has_ended(self, task: int) -> bool:
+        return task in self._ended
+
+    def waiters_of(self, tasks: frozenset[int]) -> list[int]:
+        """The tasks that have an edge to one of these."""
+        first = min(tasks, default=self._newest)
+        later = itertools.takewhile(lambda task: task > first, reversed(self._edges))
+        return [task for task in later if task not in self._ended and not tasks.isdisjoint(self._edges[task])]
+
     def precedes(self, task: int) -> bool:
+        if task in self._ended:
+            return True
         if self._is_waited_for(task):
             self._descendant.setdefault(task, self._newest)
             return True

@@ -13,7 +13,7 @@ from .log import Log, region_text
 from .order import TaskOrder, WatchedStrand
 
 READ, WRITE, ATOMIC = "reads", "writes", "adds to"
-_CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
+CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
 _MANY_WRITERS = 32
 
 
@@ -51,19 +51,19 @@ class RaceFinder:
 
     def access(self, history: History, name: str, region: Region, new: Access) -> None:
         own = history.indexes.get(new.mode) or history.indexes.setdefault(new.mode, RegionIndex())
-        for mode in () if self._reads_settled_data(history, new) else _CONFLICTS[new.mode]:
+        for mode in () if self._reads_settled_data(history, new) else CONFLICTS[new.mode]:
             if (index := history.indexes.get(mode)) is None:
                 continue
             for other in index.overlapping(region):
                 for old in index[other]:
-                    if not self._is_ordered(old, new) and not self._log.has("race", name, old.op.span, new.op.span):
+                    if not self.is_ordered(old, new) and not self._log.has("race", name, old.op.span, new.op.span):
                         self._report(name, old, new)
                 # Whoever races with what this write replaces, races with this write too.
                 if new.mode is WRITE and (other == region or region.covers(other)):
                     index.remove(other)
         own.add(region, ())
         alike = own[region]
-        if alike and alike[-1].op is new.op and self._is_ordered(alike[-1], new):
+        if alike and alike[-1].op is new.op and self.is_ordered(alike[-1], new):
             alike[-1] = new
         elif len(alike) < 2 or not all(old.op is new.op and _same_phase(old, new) for old in alike[-2:]):
             alike.append(new)  # two strands of a task stand for all: any other strand differs from one of them
@@ -81,7 +81,7 @@ class RaceFinder:
             history.verdict = task, all(map(self.order.precedes, writers))
         return history.verdict[1]
 
-    def _is_ordered(self, old: Access, new: Access) -> bool:
+    def is_ordered(self, old: Access, new: Access) -> bool:
         if old.strand is new.strand:
             return not (old.lane and new.lane and old.lane[0] is new.lane[0] and old.lane != new.lane)
         if old.strand.task == new.strand.task:
@@ -93,7 +93,7 @@ class RaceFinder:
         if old.view == new.view and len(old.box) == len(box):
             box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(old.box, box, strict=True))
         region = region_text(box)
-        notes = tuple((access.op.span, f"{_actor(access, old, new)} {access.mode} it here") for access in (old, new))
+        notes = tuple((access.op.span, f"{actor(access, old, new)} {access.mode} it here") for access in (old, new))
         message = f"a race on `{name}`{region}: nothing orders these two accesses on the chip"
         if self._log.add(Finding("race", message, notes, _fix(old, new), name, region)):
             self.racing.add((old.strand.launch, new.strand.launch))
@@ -104,7 +104,7 @@ def _same_phase(old: Access, new: Access) -> bool:
     return a.task == b.task and (a.member, old.time) == (b.member, new.time) and not (a.known or b.known)
 
 
-def _actor(access: Access, old: Access, new: Access) -> str:
+def actor(access: Access, old: Access, new: Access) -> str:
     strand = access.strand
     task = f"task `{strand.launch['callee']}`" if strand.launch else "a task"
     if old.strand.task != new.strand.task:

@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pypto.findings import CheckError, Finding
+from pypto.findings import CHECK_WARNINGS, CheckError, Finding
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.meanings import corner
@@ -26,7 +26,6 @@ from pypto_core import (
     Report,
     RunError,
     RunOptions,
-    Span,
     Target,
     Task,
     Value,
@@ -46,13 +45,18 @@ from ..machine import (
 )
 from ..options import CHECK_IGNORE, TRACE_DIR
 from ..strands import Strand
-from . import taint
+from . import compiled, taint
 from .by_effects import run_by_effects
+from .cache_lines import cached_writes
 from .casts import default_casts, warning_of_wraps
+from .limits import LaunchLimits
 from .log import Log
 from .memory import Origin
+from .mixed import HandOffs, Parts
+from .orchestration import WatchedHost
 from .order import WatchedStrand
 from .page import TaskRun, write_trace
+from .products import with_padding
 from .watch import Watch
 
 _ON_TENSORS: dict[OpDef[..., Any], Meaning] = {
@@ -133,6 +137,9 @@ class _Watcher:
             )
         if op.definition is prim.window:
             return self._window(op, self._following(op, meaning))
+        if op.definition is prim.contract:
+            product = self._following(op, meaning)
+            return lambda context, *args: with_padding(checked.watch.origins, op, product(context, *args), *args)
         if op.definition is prim.insert:
             return lambda context, *args: checked.watch.insert(context, op, *args)
         may_be_tainted = any(value.is_tile or value in checked.from_memory for value in op.operands)
@@ -179,8 +186,22 @@ class _Watcher:
 class _InKernel(_Watcher, KernelSemantics):
     """The watched meanings of a kernel's ops."""
 
+    def __init__(self, simulation: CheckedSimulation, kernel: Function) -> None:
+        super().__init__(simulation)
+        self._parts = simulation.parts[kernel.name]
+
     def meaning(self, op: Op) -> Meaning:
-        return super().meaning(op) if op.definition in OF_THE_STRAND else self.on_data(op)
+        if op.definition in OF_THE_STRAND:
+            return super().meaning(op)
+        checked, meaning = self._checked, self.on_data(op)
+        if (sender := self._parts.senders.get(op)) is None:
+            return meaning
+
+        def receive(context: Any, *args: Any) -> Any:
+            checked.watch.hand_offs.tile_sent(sender)
+            return meaning(context, *args)
+
+        return receive
 
 
 class _InOrchestration(_Watcher, OrchestrationSemantics):
@@ -222,8 +243,8 @@ class _WatchedKernel(Kernel):
     """A kernel whose tasks take their place in the order that races are judged by."""
 
     def __init__(self, simulation: CheckedSimulation, function: Function) -> None:
-        super().__init__(function, _InKernel(simulation))
-        self._checked = simulation
+        super().__init__(function, _InKernel(simulation, function))
+        self._checked, self._limits = simulation, LaunchLimits(function, simulation.target)
 
     def strand(self, task: Task, block: int, member: int) -> Strand:
         return WatchedStrand(block, task.blocks, member, task.id, self._checked.launch_ops[id(task.launch)])
@@ -231,6 +252,8 @@ class _WatchedKernel(Kernel):
     def run(self, task: Task) -> None:
         checked, launch = self._checked, self._checked.launch_ops[id(task.launch)]
         checked.watch.races.order.add(task.id, task.waits_for)
+        for finding in self._limits.findings(launch, task):
+            checked.watch.log.add(finding)
         started = time.perf_counter()
         try:
             super().run(task)
@@ -239,21 +262,6 @@ class _WatchedKernel(Kernel):
                 checked.runs.append(
                     TaskRun(task.id, launch, task.blocks, task.waits_for, task.deps, time.perf_counter() - started)
                 )
-
-
-def _overflows(program: Program, target: Target) -> list[Finding]:
-    findings = []
-    for kernel in program.functions.values():
-        for space, capacity, peak, _, live in kernel.attributes.get("memory", ()):
-            if peak > capacity:
-                message = f"`{kernel.name}` needs {peak:,} bytes of {space} memory, and {target.chip} has {capacity:,}"
-                notes = tuple(
-                    (Span(file, line), f"`{name}` is live at the peak: {size:,} bytes")
-                    for name, size, file, line in live
-                )
-                fix = "work on smaller tiles in a loop, or keep fewer of them alive at once"
-                findings.append(Finding("capacity", message, notes, fix, live[0][0] if live else "", space))
-    return findings
 
 
 def _fatal(error: RunError) -> Finding | None:
@@ -265,7 +273,7 @@ def _fatal(error: RunError) -> Finding | None:
 
 
 class CheckedSimulation(Simulation):
-    """The executable of `sim` under `check`. A run with findings raises a `CheckError`."""
+    """The executable of `sim` under `check`. A run with errors raises a `CheckError`; its report lists warnings."""
 
     watch: Watch
     runs: list[TaskRun] | None
@@ -273,6 +281,8 @@ class CheckedSimulation(Simulation):
     def __init__(self, program: Program, target: Target) -> None:
         self.from_memory = _from_memory(program)
         self.default_casts = default_casts(program)
+        self.parts = {name: Parts(f) for name, f in program.functions.items() if f.func_type.is_kernel}
+        self._cached_writes = cached_writes(program)
         self._written = Aliases(program.entry.body).accesses(program.entry.body.walk())[1]
         self._one_run_at_a_time = Lock()
         super().__init__(program, target)
@@ -286,7 +296,8 @@ class CheckedSimulation(Simulation):
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
         with self._one_run_at_a_time:
             log, trace_dir = Log(options[CHECK_IGNORE]), options[TRACE_DIR]
-            self.watch = Watch(log, self.program.entry, args, self._written)
+            hand_offs = HandOffs(log, list(self.parts.values()))
+            self.watch = Watch(log, self.program.entry, args, self._written, self._cached_writes, hand_offs)
             self.runs = [] if trace_dir else None
             try:
                 report = self._checked_run(args, options)
@@ -294,23 +305,24 @@ class CheckedSimulation(Simulation):
                     write_trace(Path(trace_dir), self.program, self.runs, log.findings, self.watch.races.racing)
             finally:
                 del self.watch  # it holds the user's arrays, and shadows as large
-        if log.findings or report is None:
+        if log.has_errors or report is None:
             raise CheckError(log.findings, report)
-        return report
+        return report.with_section(CHECK_WARNINGS, tuple(log.findings))
 
     def _checked_run(self, args: Sequence[Array | int | float], options: RunOptions) -> Report | None:
         log, report = self.watch.log, None
         try:
-            report = self.run(Host(self.target.runtime.start(attrs.evolve(options, report=True))), args)
+            session = self.target.runtime.start(attrs.evolve(options, report=True))
+            report = self.run(WatchedHost(session, self.target.runtime, log, self.watch.races.order), args)
             self.watch.finish()
         except RunError as error:
             # The run has stopped, so this cannot be silenced. Earlier findings may be its cause.
             if fatal := _fatal(error):
                 log.findings.append(fatal)
-            elif log.findings:
+            elif log.has_errors:
                 raise CheckError(log.findings) from error
             else:
                 raise
-        for finding in _overflows(self.program, self.target):
+        for finding in compiled.findings_of(self.program, self.target):
             log.add(finding)
         return report

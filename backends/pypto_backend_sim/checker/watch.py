@@ -13,9 +13,11 @@ from pypto.ops.meanings import number_of, padded, places
 from pypto_core import Array, Function, Op, ParamDirection, Value
 
 from . import taint
+from .cache_lines import CacheLines
 from .log import Log, region_text
 from .memory import UNTOUCHED, Buffer, Memory, Origin, Origins, View
-from .order import WatchedStrand
+from .mixed import HandOffs
+from .orchestration import WatchedHost
 from .races import ATOMIC, READ, WRITE, Access, RaceFinder
 
 Box = tuple[slice, ...]
@@ -29,9 +31,10 @@ def _bounding_box(found: Array) -> Box:
 class Watch:
     """Carries out the accesses of one run, and notes races, garbage and boxes that leave their tensor."""
 
-    def __init__(self, log: Log, entry: Function, args: Sequence[Any], written: set[Value]) -> None:
+    def __init__(self, log: Log, entry: Function, args: Sequence[Any], written: set[Value], cached: set[Op], hand_offs: HandOffs) -> None:
         self.log, self.memory, self.origins, self.races = log, Memory(), Origins(), RaceFinder(log)
-        self._entry = entry
+        self.hand_offs = hand_offs
+        self._entry, self._lines = entry, CacheLines(log, self.races, cached)
         tensors = [(param, arg) for param, arg in zip(entry.params, args, strict=True) if param.is_tensor and arg.size]
         self.memory.add_arguments([(param.name, arg, param in written) for param, arg in tensors])
         declared = dict(zip(entry.params, entry.directions, strict=True))
@@ -47,10 +50,10 @@ class Watch:
                 origin = Origin(param.name, entry.span, "it is declared pl.Out here, so it is undefined until written")
                 view.buffer.own_origin = self.origins.number(origin)
                 view.buffer.shadow = np.full(view.buffer.size, UNTOUCHED, np.uint8)
-                self._blank.append((param, view.buffer))
+                self._blank.append((param, view))
 
     def allocated(self, op: Op, tensor: Array) -> None:
-        buffer = Buffer(op.result.name or "a tensor", tensor.ctypes.data, tensor.nbytes)
+        buffer = Buffer(op.result.name or "a tensor", tensor.ctypes.data, tensor.nbytes, is_created=True)
         if op["init"] is None:
             origin = self.origins.number(Origin(buffer.name, op.span, "it is created here"))
             buffer.shadow = np.full(buffer.size, origin, np.uint8)
@@ -67,7 +70,7 @@ class Watch:
         message = f"memory of `{origin.name}` that nobody wrote reaches {what}"
         fix = "write all of it first, as with pl.full, or keep that part out with valid_shape= or pl.fillpad"
         notes = ((op.span, note), (origin.span, origin.note))
-        self.log.add(Finding("uninitialized", message, notes, fix, origin.name, region))
+        self.log.add(Finding("uninitialized", message, notes, fix, origin.name, region, severity=origin.severity))
 
     def clipped(self, op: Op, name: str, shape: Numbers, offsets: Any, extent: Any) -> Box | None:
         """The box that is really accessed. One that runs over the edge is a finding, and the run goes on."""
@@ -94,10 +97,18 @@ class Watch:
         return wanted
 
     def touch(self, context: Any, op: Op, mode: str, view: View, box: Box) -> None:
-        """Orchestration's own accesses are not judged: the runtime holds them back itself."""
-        if view.buffer.can_change and type(context) is WatchedStrand:
-            access = Access(context, context.time, context.lane, op, mode, view.region, box)
-            self.races.access(view.buffer.history, view.buffer.name, view.region_at(box), access)
+        buffer = view.buffer
+        if not buffer.can_change:
+            return
+        if type(context) is WatchedHost:
+            context.access(op, mode, view, box)
+            return
+        access, region = Access(context, context.time, context.lane, op, mode, view.region, box), view.region_at(box)
+        self.races.access(buffer.history, buffer.name, region, access)
+        if mode is not READ:
+            self._lines.write(buffer, region, access)
+        if op in self.hand_offs.core_of:
+            self.hand_offs.access(buffer.name, region, access)
 
     def load(self, context: Any, op: Op, tensor: Array, offsets: Any, shape: Numbers, extent: Any, _: Any) -> Any:
         box = self.clipped(op, op["tensor"].name, tensor.shape, offsets, extent)
@@ -210,16 +221,25 @@ class Watch:
 
     def finish(self) -> None:
         """Garbage counts if it is still in an output at the end."""
-        for param, buffer in self._blank:
-            assert buffer.shadow is not None
-            if buffer.shadow.min() == UNTOUCHED:
-                message, note = f"the output `{param.name}` was never written", "it is a parameter of this function"
-                fix = f"write it with `{param.name}[:] = ...` on every path, or do not declare it pl.Out"
-                self.log.add(Finding("unwritten-output", message, ((self._entry.span, note),), fix, param.name))
+        for param, view in self._blank:
+            self._report_unwritten(param.name, view)
         for buffer in dict.fromkeys(view.buffer for _, view in self._outputs):
             for op, stores in buffer.garbage_stores.items():
                 for view, box in stores.values():
                     self._report_garbage(op, view, box)
+
+    def _report_unwritten(self, name: str, view: View) -> None:
+        shadow, notes = view.buffer.shadow, ((self._entry.span, "it is a parameter of this function"),)
+        assert shadow is not None
+        if shadow.min() == UNTOUCHED:
+            fix = f"write it with `{name}[:] = ...` on every path, or do not declare it pl.Out"
+            self.log.add(Finding("unwritten-output", f"the output `{name}` was never written", notes, fix, name))
+        elif shadow.max() == UNTOUCHED:  # the caller may know, and never look there
+            unwritten = view.garbage(..., as_read=False) == UNTOUCHED
+            region, count = region_text(_bounding_box(unwritten)), np.count_nonzero(unwritten)
+            message = f"the output `{name}` is only partly written: {count:,} elements in {region} are undefined"
+            fix = "write the rest too, or declare it pl.InOut to keep what the caller put there"
+            self.log.add(Finding("unwritten-output", message, notes, fix, name, region, severity="warning"))
 
     def _report_garbage(self, op: Op, view: View, box: Box) -> None:
         origins = view.garbage(box, as_read=False)

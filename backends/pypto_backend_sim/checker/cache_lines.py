@@ -1,0 +1,77 @@
+"""Finds a scalar store whose cache line another core writes too.
+
+`pl.write` goes through its core's cache, which writes back whole lines, and so undoes what others put beside it.
+"""
+
+from __future__ import annotations
+
+from pypto.findings import Finding, Severity
+from pypto.ops import primitives as prim
+from pypto_core import Aliases, Op, Program
+from pypto_tasks.index import RegionIndex
+from pypto_tasks.regions import Region
+
+from .log import Log, region_text
+from .memory import Buffer
+from .races import ATOMIC, WRITE, Access, RaceFinder, actor
+
+LINE_BYTES = 64
+
+
+def cached_writes(program: Program) -> set[Op]:
+    """The scalar stores of kernels. Those to a tensor that gets tiles too are left out: they go through a tile."""
+    found = set()
+    for kernel in program.functions.values():
+        ops = list(kernel.body.walk())
+        writes = [op for op in ops if op.definition is prim.put]
+        if kernel.func_type.is_kernel and writes:
+            aliases = Aliases(kernel.body)
+            _, with_tiles = aliases.accesses(op for op in ops if not op.regions and op.definition is not prim.put)
+            found |= {op for op in writes if with_tiles.isdisjoint(aliases.roots(op["tensor"]))}
+    return found
+
+
+class CacheLines:
+    """Compares each write with the scalar stores into its lines. A buffer starts on a line, as it does on the chip."""
+
+    def __init__(self, log: Log, races: RaceFinder, cached: set[Op]) -> None:
+        self._log, self._races, self._cached = log, races, cached
+
+    def write(self, buffer: Buffer, region: Region, new: Access) -> None:
+        if new.op in self._cached:
+            self._scalar_store(buffer, region, new)
+        elif (lines := buffer.cached_lines) is not None:
+            for line in lines.overlapping(region):
+                for old in lines[line]:
+                    self._compare(buffer, old, new)
+
+    def _scalar_store(self, buffer: Buffer, region: Region, new: Access) -> None:
+        if buffer.cached_lines is None:
+            buffer.cached_lines = RegionIndex()
+        line = Region(region.start - (region.start - buffer.start) % LINE_BYTES, LINE_BYTES)
+        buffer.cached_lines.add(line, ())
+        stores = buffer.cached_lines[line]
+        if stores and (stores[-1].strand, stores[-1].time, stores[-1].lane) == (new.strand, new.time, new.lane):
+            return
+        for mode in (WRITE, ATOMIC):
+            if (index := buffer.history.indexes.get(mode)) is not None:
+                for written in index.overlapping(line):
+                    for old in index[written]:
+                        self._compare(buffer, old, new)
+        stores[:] = [*(old for old in stores[-1:] if not self._races.is_ordered(old, new)), new]
+
+    def _compare(self, buffer: Buffer, old: Access, new: Access) -> None:
+        name, spans = buffer.name, (old.op.span, new.op.span)
+        if self._races.is_ordered(old, new) or any(self._log.has(kind, name, *spans) for kind in ("race", "cache-line")):
+            return
+        # The blocks of a launch start together. Tasks may never meet, and one core may do the work of both lanes.
+        are_blocks = old.strand.task == new.strand.task and old.strand.block != new.strand.block
+        severity: Severity = "error" if are_blocks else "warning"
+        region = region_text(new.box)
+        message = (
+            f"two cores write into the {LINE_BYTES}-byte cache line of `{name}`{region}: "
+            "a scalar store writes back its whole line, and undoes the other write"
+        )
+        notes = tuple((one.op.span, f"{actor(one, old, new)} writes {region_text(one.box)} here") for one in (new, old))
+        fix = f"keep the numbers of different cores {LINE_BYTES} bytes apart, store tiles, or let one block write them all"
+        self._log.add(Finding("cache-line", message, notes, fix, name, region, severity=severity))

@@ -1,0 +1,41 @@
+"""The findings that need no run: passes have left them in the attributes of each kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pypto.findings import Finding
+from pypto.ops.function_attributes import LANE_DEPENDENT_GATHERS, REFUSALS
+from pypto_core import Function, Program, Span, Target
+
+
+def findings_of(program: Program, target: Target) -> Iterator[Finding]:
+    for kernel in program.functions.values():
+        yield from _overflows(kernel, target)
+        yield from _missing_instructions(kernel)
+        yield from _disagreeing_lanes(kernel)
+
+
+def _overflows(kernel: Function, target: Target) -> Iterator[Finding]:
+    for space, capacity, peak, _, live in kernel.attributes.get("memory", ()):
+        if peak > capacity:
+            message = f"`{kernel.name}` needs {peak:,} bytes of {space} memory, and {target.chip} has {capacity:,}"
+            notes = tuple(
+                (Span(file, line), f"`{name}` is live at the peak: {size:,} bytes") for name, size, file, line in live
+            )
+            fix = "work on smaller tiles in a loop, or keep fewer of them alive at once"
+            yield Finding("capacity", message, notes, fix, live[0][0] if live else "", space)
+
+
+def _missing_instructions(kernel: Function) -> Iterator[Finding]:
+    for cause, fix, span in kernel.attributes.get(REFUSALS, ()):
+        notes = ((Span(*span) if span else kernel.span, "compiling for `ascend` refuses this"),)
+        yield Finding("no-instruction", cause, notes, fix, severity="warning")
+
+
+def _disagreeing_lanes(kernel: Function) -> Iterator[Finding]:
+    message = "the two lanes may hand the cube different tiles: here it gets lane 0's, and on a chip either"
+    fix = "compute the same tile on both lanes, or join their halves in mode UP_DOWN or LEFT_RIGHT"
+    for span in kernel.attributes.get(LANE_DEPENDENT_GATHERS, ()):
+        notes = ((Span(*span), "this tile depends on the lane's number, in a region of mode NONE"),)
+        yield Finding("lanes-disagree", message, notes, fix, severity="warning")
