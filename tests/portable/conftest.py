@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pypto
+from pypto.findings import KINDS
 from pypto.runtime import RunConfig
 
 HEADER = """\
@@ -53,7 +54,9 @@ class Twins:
         script.write_text(HEADER + text, "utf-8")
         names = runpy.run_path(str(script))
         args = [np.ones((32, 32), dtype) for dtype in (np.float32, np.int32, np.float32, np.int32)]
-        config = RunConfig(portable=True, **options)
+        # The checker's own warnings about these programs are beside the point here.
+        others = [kind for kind in KINDS if kind != "portability"]
+        config = RunConfig(portable=True, check_ignore=others, **options)
         try:
             (names.get("entry") or pypto.ir.compile(names["Twin"], backend="sim"))(*args, config=config)
         except pypto.CheckError as error:
