@@ -63,12 +63,12 @@ def test_a_false_parallel_claim(faulty, judged, tensors):
     step = 4 if faulty else 8
 
     @pl.jit
-    def entry(x, y: pl.InOut[pl.Tensor]):
+    def entry(x, y: pl.Out[pl.Tensor]):
         for row in pl.parallel(0, 24, step):
             with pl.at(level=CORE):
                 y[row : row + 8, :] = pl.neg(x)  # <- here
 
-    judged(entry, tensors(8, 32), "race", "pl.range")
+    judged(entry, tensors(8, 28 if faulty else 24), "race", "pl.range")
 
 
 def test_blocks_that_read_a_neighbour_need_a_barrier(faulty, judged, tensors):

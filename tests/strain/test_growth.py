@@ -43,7 +43,7 @@ def test_tasks_that_wait_for_a_whole_loop_share_their_edges(run_checked):
             with pl.at(level=CORE):
                 y[i, 0] = t[i, 0]
 
-    readers = run_checked(relay, np.zeros((50, 8), np.float32)).tasks[50:]
+    readers = run_checked(relay, np.zeros((50, 16), np.float32)).tasks[50:]
     assert readers[0].deps == tuple(range(50))
     assert len({id(task.deps) for task in readers}) == 1
 
