@@ -235,7 +235,7 @@ class Watch:
             fix = f"write it with `{name}[:] = ...` on every path, or do not declare it pl.Out"
             self.log.add(Finding("unwritten-output", f"the output `{name}` was never written", notes, fix, name))
         elif shadow.max() == UNTOUCHED:  # the caller may know, and never look there
-            unwritten = view.garbage(..., as_read=False) == UNTOUCHED
+            unwritten = np.asarray(view.garbage(..., as_read=False) == UNTOUCHED)
             region, count = region_text(_bounding_box(unwritten)), np.count_nonzero(unwritten)
             message = f"the output `{name}` is only partly written: {count:,} elements in {region} are undefined"
             fix = "write the rest too, or declare it pl.InOut to keep what the caller put there"
