@@ -30,6 +30,8 @@ def test_an_example_runs(name, backend, runtime, tmp_path, monkeypatch):
     monkeypatch.setenv("PYPTO_BACKEND", backend)
     monkeypatch.setenv("PYPTO_RUNTIME", runtime)
     monkeypatch.chdir(tmp_path)
+    for source in re.findall(r'"(\w+\.cpp)"', EXAMPLES[name]):  # the reader's own file, which a stand-in replaces here
+        (tmp_path / source).write_text("// An external kernel.\n")
     script = tmp_path / "example.py"
     script.write_text(EXAMPLES[name], "utf-8")
     runpy.run_path(str(script), run_name="__main__")

@@ -1,4 +1,4 @@
-"""MeasureMemory: how much of each on-chip buffer a kernel needs, and which instructions the chip lacks, for the checker."""
+"""MeasureMemory: for the checker, how much of each buffer a kernel needs, and which instructions the chip lacks."""
 
 from __future__ import annotations
 

@@ -28,7 +28,9 @@ LANE_DEPENDENT_GATHERS = "lane_dependent_gathers"
 REFUSALS = "refusals"
 """Under the checker: (cause, fix, span) for each op of a kernel that the chip has no instruction for."""
 
-COMPILERS_OWN = frozenset({LANE_DEPENDENT_GATHERS, REFUSALS, DEFAULT_CASTS, EXTERNAL, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"})
+COMPILERS_OWN = frozenset(
+    {LANE_DEPENDENT_GATHERS, REFUSALS, DEFAULT_CASTS, EXTERNAL, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"}
+)
 """A user's attribute of such a name is only a label."""
 
 _FLAG = Kind("True or False", lambda value: type(value) in (bool, int))

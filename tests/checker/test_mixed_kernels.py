@@ -1,6 +1,5 @@
 """The cube and the vector lanes of one kernel."""
 
-
 import pypto.language as pl
 
 CORE = pl.Level.CORE_GROUP

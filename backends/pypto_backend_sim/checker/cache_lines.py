@@ -62,7 +62,9 @@ class CacheLines:
 
     def _compare(self, buffer: Buffer, old: Access, new: Access) -> None:
         name, spans = buffer.name, (old.op.span, new.op.span)
-        if self._races.is_ordered(old, new) or any(self._log.has(kind, name, *spans) for kind in ("race", "cache-line")):
+        if self._races.is_ordered(old, new) or any(
+            self._log.has(kind, name, *spans) for kind in ("race", "cache-line")
+        ):
             return
         # The blocks of a launch start together. Tasks may never meet, and one core may do the work of both lanes.
         are_blocks = old.strand.task == new.strand.task and old.strand.block != new.strand.block
@@ -73,5 +75,5 @@ class CacheLines:
             "a scalar store writes back its whole line, and undoes the other write"
         )
         notes = tuple((one.op.span, f"{actor(one, old, new)} writes {region_text(one.box)} here") for one in (new, old))
-        fix = f"keep the numbers of different cores {LINE_BYTES} bytes apart, store tiles, or let one block write them all"
+        fix = f"keep different cores' numbers {LINE_BYTES} bytes apart, store tiles, or let one block write them all"
         self._log.add(Finding("cache-line", message, notes, fix, name, region, severity=severity))

@@ -31,7 +31,9 @@ def _bounding_box(found: Array) -> Box:
 class Watch:
     """Carries out the accesses of one run, and notes races, garbage and boxes that leave their tensor."""
 
-    def __init__(self, log: Log, entry: Function, args: Sequence[Any], written: set[Value], cached: set[Op], hand_offs: HandOffs) -> None:
+    def __init__(
+        self, log: Log, entry: Function, args: Sequence[Any], written: set[Value], cached: set[Op], hand_offs: HandOffs
+    ) -> None:
         self.log, self.memory, self.origins, self.races = log, Memory(), Origins(), RaceFinder(log)
         self.hand_offs = hand_offs
         self._entry, self._lines = entry, CacheLines(log, self.races, cached)
