@@ -80,6 +80,7 @@ def main():
     paths = [] if any(arg.startswith("tests/") for arg in more) else SUITES
     with tempfile.TemporaryDirectory() as scratch:
         fixed = [f"--platform={options.chip}sim,{options.chip}", f"--basetemp={scratch}", "-p", "no:cacheprovider"]
+        fixed.append("--continue-on-collection-errors")  # one module refuses every chip but A2/A3
         return pytest.main([*paths, *fixed, "-W", "ignore::pypto.PyptoWarning", *more], plugins=[Adapter()])
 
 
