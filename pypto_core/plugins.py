@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -155,6 +156,14 @@ class Table(Mapping[str, T], Generic[T]):
                 self._entries[name] = item, others
 
 
+def _name_of(distribution: Any) -> str:
+    """`distribution.name` imports a whole e-mail parser, which would add a tenth to every start."""
+    if distribution is None:
+        return "?"
+    stated = re.search(r"(?m)^Name: *(\S+)", distribution.read_text("METADATA") or "")
+    return stated[1] if stated else str(distribution.name)
+
+
 class Registry:
     """Everything that the given entry points provide. A broken plugin provides nothing, and records why."""
 
@@ -182,7 +191,7 @@ class Registry:
         self.rule_hooks: dict[Plugin, Callable[..., Iterable[Iterable[Rule]]]] = {}
         self._rules: dict[type[Rule], Rules[Any]] = {}
         self._given_rules: dict[tuple[Plugin, str], list[Rule]] = {}
-        distribution_name: Callable[[Any], str] = functools.cache(lambda dist: dist.name if dist else "?")
+        distribution_name: Callable[[Any], str] = functools.cache(_name_of)
         found = [(Plugin(point.name, distribution_name(point.dist), point.module), point) for point in entry_points]
         # In a clash ours wins, so that no install can break the SDK.
         found.sort(key=lambda pair: (not pair[0].is_ours, pair[0].distribution, pair[0].name))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib.util
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -92,10 +93,13 @@ def dumper(directory: Path, program: Program) -> Callable[[Pass, Program], None]
     return dump
 
 
-def _digest(files: Iterable[Path]) -> str:
+def _digest(files: Iterable[str | Path]) -> str:
+    """Every start hashes some hundreds of files, which takes half as long on plain strings as on `Path`s."""
     digest = hashlib.sha256()
-    for file in sorted(file for file in files if file.suffix in _SOURCE_SUFFIXES and file.is_file()):
-        digest.update(file.name.encode(errors="replace") + hashlib.sha256(file.read_bytes()).digest())
+    for name in sorted(name for name in map(str, files) if name.endswith(_SOURCE_SUFFIXES)):
+        if os.path.isfile(name):
+            with open(name, "rb", buffering=0) as file:
+                digest.update(os.path.basename(name).encode(errors="replace") + hashlib.sha256(file.read()).digest())
     return digest.hexdigest()
 
 
@@ -105,10 +109,14 @@ def _package_digest(name: str) -> str:
     spec = importlib.util.find_spec(name)
     if spec is None:
         return ""
-    folders = spec.submodule_search_locations
-    return _digest(
-        [file for folder in folders for file in Path(folder).rglob("*.*")] if folders else [Path(spec.origin or "")]
-    )
+    if not spec.submodule_search_locations:
+        return _digest([spec.origin or ""])
+    files = []
+    for root in spec.submodule_search_locations:
+        for folder, inner_folders, names in os.walk(root):
+            inner_folders[:] = [inner for inner in inner_folders if inner != "__pycache__"]
+            files += [os.path.join(folder, file) for file in names]
+    return _digest(files)
 
 
 @functools.cache
