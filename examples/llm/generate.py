@@ -1,6 +1,6 @@
 """Answer a question with a language model whose arithmetic is all in PyPTO.
 
-It needs `pip install huggingface_hub safetensors tokenizers`.
+It needs `pip install huggingface_hub safetensors "tokenizers<1"`.
 """
 
 import argparse
