@@ -2,6 +2,7 @@
 
 A region that stands alone becomes a loop over the lanes. Where the lanes meet, or keep values of their own from one
 region to the next, they go in lockstep instead: each op is emitted for both, within loops and branches that they share.
+Before that, `halving` rewrites each region that the chip halves.
 """
 
 from __future__ import annotations
@@ -35,6 +36,7 @@ from pypto_core import (
     warn,
 )
 
+from . import halving
 from .groups import runs_on_both_lanes
 from .queries import deep, forbid
 
@@ -212,11 +214,11 @@ class _Lockstep:
         (region,) = op.regions
         inherits = self._varying.intersection(region.captures())
         if op["mode"] is not SplitMode.NONE and not inherits and not _has(op, _CROSSINGS):
-            # The chip halves such a body, so that the lanes together compute what one does here.
-            if not _has(op, _ASK_THE_LANE) and region.params[0] not in Block((), region.ops, region.results).captures():
+            # What is left cannot be halved. Once on whole tiles, it computes what the two halves are meant to.
+            if not halving.asks_for_the_lane(region):
                 self._bind(op.results, [self._lanes[0].splice(region, [0])] * 2)
                 return
-            warn("the chip halves each tile of this region; here both lanes run all of it, as in mode NONE", op.span)
+            warn("an op keeps the tiles of this region from being halved, so both lanes run all of it", op.span)
         if inherits or _has(op, _MEETINGS) or self._varying.intersection(op.results):
             self._bind(region.params, [[0], [1]])
             self._ops(region, True)
@@ -236,6 +238,24 @@ class _Lockstep:
         return control.for_.emit(args, [result.fresh() for result in op.results], [region]).results
 
 
+class _Halving(Rewriter):
+    """Puts a region of mode NONE in the place of each that the chip halves."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self._varying = _varying(function.body)
+
+    def rewrite(self, op: Op) -> Sequence[Operand]:
+        if op.definition is not control.split_aiv or op["mode"] is SplitMode.NONE or _has(op, _CROSSINGS):
+            return self.keep(op)
+        inherited = self._varying.intersection(op.regions[0].captures())
+        if any(value.is_tile for value in inherited):  # each lane has its own part already
+            return self.keep(op)
+        region = self.block(op.regions[0])
+        halved = halving.halved(region, op["mode"], lanes_agree=not inherited and not halving.asks_for_the_lane(region))
+        return self.keep(op.with_args(mode=SplitMode.NONE), [halved]) if halved else self.keep(op, [region])
+
+
 def _as_one_region(kernel: Function) -> Function:
     with Builder(kernel.span, isolated=True) as body:
         control.split_aiv.emit({"mode": SplitMode.NONE}, [], [Block((Value(control.INDEX),), kernel.body.ops)])
@@ -253,6 +273,7 @@ def run(program: Program, target: Target) -> Program:
     def lowered(function: Function) -> Function:
         used = {op.definition for op in function.body.walk()}
         if used.intersection((control.split_aiv, *_CROSSINGS)):
+            function = _Halving(function).function(function)
             function = _marked_for_the_checker(function) if target[CHECK] else function
             return _Lockstep(function, target).function(function)
         if system.get_subblock_idx in used and runs_on_both_lanes(function, target):

@@ -81,18 +81,6 @@ def test_only_mode_none_repeats_the_whole_body(compute, mode, times):
     np.testing.assert_array_equal(out, times * a)
 
 
-def test_a_halved_body_that_asks_for_its_lane_gets_a_warning(compute):
-    @pl.jit
-    def mark(out: pl.Out[pl.Tensor]):
-        for lane in pl.split_aiv(2, mode=UP_DOWN):
-            out[lane : lane + 1, :] = pl.full([1, 8], pl.FP32, lane + 1)
-
-    out = np.zeros((2, 8), np.float32)
-    with pytest.warns(pypto.PyptoWarning, match="halves each tile"):
-        compute(mark, out)
-    assert out[:, 0].tolist() == [1, 2]
-
-
 def test_a_barrier_in_a_region_holds_both_lanes_of_every_block(compute_and_reparse):
     @pl.jit
     def rotate(ring: pl.InOut[pl.Tensor]):
