@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import attrs
 
@@ -43,7 +43,7 @@ _CORE_OF_PIPE = {"V": "aiv", "M": "aic"}
 class _Access(NamedTuple):
     """A core's use of global memory."""
 
-    core: Core
+    core: Core | Literal["spare"]
     memory: int
     writes: bool
 
@@ -56,22 +56,37 @@ def run(kernel: Kernel, chip: Chip) -> Kernel:
     if "aiv" not in used and not any(isinstance(statement, Signal) for statement in walk(code)):
         return attrs.evolve(kernel, cube=_part(kernel, code, "aic", 1))
     hints = set(filter(_is_hint, walk(code)))
-    code = _Handshakes(kernel).block(code, set())
+    code = _with_handshakes(kernel, code)
     senders = sorted({statement.sender for statement in walk(code) if isinstance(statement, Signal)})
     # The receiver starts by freeing every slot, and the sender ends by taking them back, so no signal is left over.
     opening = (handshake(sender).free for sender in senders for _ in range(SLOTS))
     closing = (handshake(sender).await_free for sender in senders for _ in range(SLOTS))
     code = (*opening, *code, *closing)
-    spare = _sliced(code, lambda statement: isinstance(statement, Signal) and statement.core == "aiv")
     cube = _part(kernel, code, "aic", 2)
     if _reads_vec(cube):
         cube = _part(kernel, _without(code, hints), "aic", 2)
         if not _reads_vec(cube):
             cause = f"the fences and pipe barriers of `{kernel.name}` have no effect on the cube"
             warn(f"{cause}: a number from a tile in the vector unit steers one of them", kernel.span)
-    kernel = attrs.evolve(kernel, cube=cube, vector=_part(kernel, code, "aiv", 2), spare=spare)
+    kernel = attrs.evolve(kernel, cube=cube, vector=_part(kernel, code, "aiv", 2), spare=_spare(code))
     _check_steering(kernel)
     return kernel
+
+
+def _spare(code: Code) -> Code:
+    """What the second vector lane runs: the cube waits for its signals too."""
+    return _sliced(code, lambda statement: isinstance(statement, Signal) and statement.core == "aiv")
+
+
+def _with_handshakes(kernel: Kernel, code: Code) -> Code:
+    """The spare lane reads the numbers that steer its signals. Those reads may need signals, which more may steer."""
+    steering: set[Instruction] = set()
+    while True:
+        ordered = _Handshakes(kernel, steering).block(code, set())
+        found = set(instructions(_spare(ordered)))
+        if found <= steering:
+            return ordered
+        steering |= found
 
 
 def _is_hint(statement: Statement) -> bool:
@@ -95,14 +110,6 @@ def _check_steering(kernel: Kernel) -> None:
         if instruction.core == "aiv":
             cause = "this number comes from a tile in the vector unit, and it steers a matrix product"
             raise UnsupportedError(cause, instruction.span, fix="write it to a tensor in an earlier kernel")
-    written = kernel.written_memories()
-    for instruction in instructions(kernel.spare):
-        (source,) = instruction.sources
-        if isinstance(source, GlobalRef) and kernel.tensors[source.tensor].memory in written:
-            cause = (
-                "this number steers the traffic between the cube and the vector unit, and the kernel writes its tensor"
-            )
-            raise UnsupportedError(cause, instruction.span, fix="read it from a tensor that the kernel leaves alone")
 
 
 def _cores_of(instruction: Instruction) -> tuple[Core, ...]:
@@ -154,15 +161,20 @@ def _sliced(code: Code, is_own: Callable[[Statement], bool]) -> Code:
             return result
 
 
-def _is_hazard(first: _Access, second: _Access) -> bool:
-    return first.core != second.core and first.memory == second.memory and (first.writes or second.writes)
+def _senders(first: _Access, second: _Access) -> tuple[Core, ...]:
+    """Whose signals order two accesses, in turn. The lanes reach each other only by way of the cube."""
+    if first.core == second.core or first.memory != second.memory or not (first.writes or second.writes):
+        return ()
+    if "aic" not in (first.core, second.core):
+        return "aiv", "aic"
+    return ("aic",) if first.core == "aic" else ("aiv",)
 
 
 class _Handshakes:
     """Where one core touches a tensor after the other, and either writes, the later waits for the earlier."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Kernel, read_by_spare: set[Instruction]) -> None:
+        self._kernel, self._read_by_spare = kernel, read_by_spare
 
     def _accesses(self, code: Code) -> set[_Access]:
         found: set[_Access] = set()
@@ -171,22 +183,32 @@ class _Handshakes:
                 if isinstance(item, GlobalRef) and (memory := self._kernel.tensors[item.tensor].memory) is not None:
                     writes = item is instruction.target
                     found.update(_Access(core, memory, writes) for core in _cores_of(instruction))
+                    if instruction in self._read_by_spare:
+                        found.add(_Access("spare", memory, writes))
         return found
+
+    def _is_settled(self, access: _Access) -> bool:
+        """Whether one handshake is all that it can need. A write of the vector lane must reach the spare one too."""
+        reads = (item for instruction in self._read_by_spare for item in instruction.sources)
+        steering = {self._kernel.tensors[item.tensor].memory for item in reads if isinstance(item, GlobalRef)}
+        return not (access.core == "aiv" and access.writes and access.memory in steering)
 
     def block(self, code: Code, pending: set[_Access]) -> Code:
         """`pending` is what the other core may not have seen the end of. It is kept up to date."""
         fenced: list[Statement] = []
         for statement in code:
             own = self._accesses((statement,))
-            for sender in CORES:
-                earlier = {access for access in pending if access.core == sender}
-                if any(_is_hazard(first, second) for first in earlier for second in own):
-                    await_free, *rest = handshake(sender)
-                    fenced += [await_free, PipeBarrier("ALL"), *rest]
-                    pending -= earlier
+            needed = {_senders(first, second) for first in pending for second in own}
+            by_the_cube = ("aiv", "aic") in needed
+            for sender in CORES[::-1] if by_the_cube else [core for core in CORES if (core,) in needed]:
+                await_free, *rest = handshake(sender)
+                fenced += [await_free, PipeBarrier("ALL"), *rest]
+                pending -= {access for access in pending if access.core == sender and self._is_settled(access)}
+            if by_the_cube:
+                pending.clear()
             repeated = own if isinstance(statement, Loop | While) else set()
             fenced.append(with_bodies(statement, lambda body: self.block(body, set(repeated))))  # noqa: B023
             pending |= own
-            if isinstance(statement, BlockBarrier):
-                pending.clear()
+            if isinstance(statement, BlockBarrier):  # the spare lane takes no part in it
+                pending -= {access for access in pending if access.core != "spare" and self._is_settled(access)}
         return tuple(fenced)

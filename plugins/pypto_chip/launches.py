@@ -93,7 +93,7 @@ class _Launches(Rewriter):
             added[-1].name = "workspace"
         if needs.has_barrier:
             added.append(prim.allocate((_CACHE_LINE_WORDS,), _WORD, init=0))
-            added[-1].name = "arinterference"
+            added[-1].name = "arrivals"
         first = sum(isinstance(arg, Value) and arg.is_tensor for arg in op["args"])
         places = frozenset(range(first, first + len(added)))
         effects = attrs.evolve(op.effects, reads=op.effects.reads | places, writes=op.effects.writes | places)

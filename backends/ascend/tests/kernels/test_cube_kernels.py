@@ -178,3 +178,17 @@ def test_a_view_serves_the_cube_and_then_the_vector_unit(on_chip, whole):
     x, y = whole(16, 16), whole(16, 16)
     on_chip(entry, x, y)
     assert_array_equal(y, product(abs(x).T, x) + abs(x).T)
+
+
+def test_a_number_that_the_kernel_writes_may_steer_its_products(on_chip, whole):
+    @pl.jit
+    def entry(a: pl.Tensor, counts: pl.InOut[pl.Tensor], c: pl.InOut[pl.Tensor]):
+        with pl.at(level=CORE):
+            for _ in pl.range(3):
+                for _ in pl.range(pl.read(counts, [0, 0])):
+                    c[:] = pl.add(c, pl.matmul(a, a))
+                counts[:] = pl.add(counts, 1)
+
+    a, counts, c = whole(16, 16), np.ones((1, 8), np.int32), np.zeros((16, 16), np.float32)
+    on_chip(entry, a, counts, c)
+    assert_array_equal(c, (1 + 2 + 3) * product(a, a))
