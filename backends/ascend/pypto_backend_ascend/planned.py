@@ -51,9 +51,10 @@ def device_headers_executable(program: Program, target: Target, directory: Path)
     return _with_kernels(runners(kernels_of(program), CHIPS[target.chip]).__getitem__, program, target, directory)
 
 
-def _with_kernels(
+def interpreter(
     kernel: Callable[[str], Callable[[Task], None]], program: Program, target: Target, directory: Path
 ) -> Executable:
+    """The program's orchestration on `sim`. For the name of a kernel, `kernel` gives what runs one task of it."""
     planned = kernels_of(program)
     hollow = program.with_functions(
         [f.with_body(Block(f.params)) if f.name in planned else f for f in program.functions.values()]
@@ -64,7 +65,13 @@ def _with_kernels(
 
     runtime = attrs.evolve(target.runtime, start=lambda options: _PlannedSession(target.runtime.start(options), runner))
     sim = installed().backends["sim"]
-    interpret = sim.load(directory, Target(sim, runtime, target.platform), lambda: hollow)
+    return sim.load(directory, Target(sim, runtime, target.platform), lambda: hollow)
+
+
+def _with_kernels(
+    kernel: Callable[[str], Callable[[Task], None]], program: Program, target: Target, directory: Path
+) -> Executable:
+    interpret = interpreter(kernel, program, target, directory)
     params = Manifest.read(directory).params
 
     def run(args: Sequence[Any], options: RunOptions) -> Report:

@@ -15,6 +15,7 @@ from pypto import cache
 from pypto_core import ConfigError, Error
 from pypto_machine.code import Core
 
+from ..kernels.cpp import shared_head
 from ..vendor.tools import digest, pto_isa_problem, pto_isa_root
 
 MODEL = Path(__file__).with_name("model")
@@ -22,6 +23,8 @@ _INCLUDE = Path(__file__).with_name("include")
 
 _DIALECT = (
     *("-std=c++17", "-w", "-fPIC", "-fno-exceptions", "-fwrapv", "-ffp-contract=off", "-mf16c"),
+    # Nothing unwinds through a kernel or looks for its templates, and it compiles faster without those tables.
+    *("-fno-asynchronous-unwind-tables", "-fvisibility-inlines-hidden"),
     # `half` is a type like any other.
     *("-Xclang", "-fnative-half-type", "-Xclang", "-fnative-half-arguments-and-returns"),
     # The model reports a count that is cut short on its way to an intrinsic.
@@ -95,7 +98,7 @@ class Toolchain:
         """The model, as a shared library."""
 
         def build(entry: Path) -> None:
-            flags = "-std=c++17", "-O2", "-fPIC", "-fno-semantic-interposition", "-shared", f"-I{MODEL}"
+            flags = "-std=c++17", "-O3", "-mf16c", "-fPIC", "-fno-semantic-interposition", "-shared", f"-I{MODEL}"
             _clang(*flags, "-xc++", "-", "-o", entry / "model.so", source=model_source())
 
         return cache.entry(_key(self._ours), build) / "model.so"
@@ -131,10 +134,15 @@ class Toolchain:
 
 
 def _joined(sources: Sequence[str]) -> str:
-    """One compilation for many kernels, which share their templates. Macros give each its own two global names."""
-    renamed = "#define pypto_kernel part_{n}\n#define kernel_entry kernel_{n}\n{text}\n"
+    """One compilation for many kernels, which share their head and so its templates.
+
+    Macros give each kernel a namespace within the head's, and an entry of its own.
+    """
+    head = shared_head()
+    renamed = "#define pypto_kernel pypto_kernel::part_{n}\n#define kernel_entry kernel_{n}\n{text}\n"
     restored = "#undef pypto_kernel\n#undef kernel_entry\n"
-    return "".join(renamed.format(n=n, text=text) + restored for n, text in enumerate(sources))
+    bodies = [text.replace(head, "namespace pypto_kernel {\n") for text in sources]
+    return head + "}\n" + "".join(renamed.format(n=n, text=text) + restored for n, text in enumerate(bodies))
 
 
 @functools.cache

@@ -1,7 +1,5 @@
 #include "core.h"
 
-#include <cstring>
-
 namespace pypto_model {
 namespace {
 
@@ -17,6 +15,11 @@ bool covers(Range range, uint64_t address, uint64_t bytes) {
   return range.start <= address && address <= range.end && bytes <= range.end - address;
 }
 
+// Out of line, so that the checks on each access stay small.
+[[noreturn, gnu::noinline]] void outside(const char *verb, const char *what) {
+  fault(std::string(verb) + " outside " + what);
+}
+
 }  // namespace
 
 Core *core = nullptr;
@@ -29,13 +32,13 @@ Core::Core(const Task &task, const Part &part) : part(part), task_(task) {
   }
 }
 
-Core::Memory &Core::memory(Space space, uint64_t address, uint64_t bytes, const char *verb) {
+inline Core::Memory &Core::memory(Space space, uint64_t address, uint64_t bytes, const char *verb) {
   Memory &found = memories_[int(space)];
-  if (!covers({0, found.bytes.size()}, address, bytes)) fault(std::string(verb) + " outside " + SPACE_NAMES[int(space)]);
+  if (!covers({0, found.bytes.size()}, address, bytes)) outside(verb, SPACE_NAMES[int(space)]);
   return found;
 }
 
-bool Core::is_in_operand(Space space, uint64_t address, uint64_t bytes) const {
+inline bool Core::is_in_operand(Space space, uint64_t address, uint64_t bytes) const {
   if (instruction < 0) return false;
   for (const auto &buffer : task_.instructions[instruction].buffers) {
     if (Space(buffer.space) == space && covers(buffer.range, address, bytes)) return true;
@@ -45,14 +48,14 @@ bool Core::is_in_operand(Space space, uint64_t address, uint64_t bytes) const {
 
 const uint8_t *Core::read(Space space, uint64_t address, uint64_t bytes) {
   Memory &from = memory(space, address, bytes, "reads");
-  if (!is_in_operand(space, address, bytes)) fault("reads outside its operands");
+  if (!is_in_operand(space, address, bytes)) outside("reads", "its operands");
   for (uint64_t block = address / BLOCK; block * BLOCK < address + bytes; block++) pipes.read(from.blocks[block]);
   return &from.bytes[address];
 }
 
 uint8_t *Core::write(Space space, uint64_t address, uint64_t bytes) {
   Memory &to = memory(space, address, bytes, "writes");
-  if (!is_in_operand(space, address, bytes)) fault("writes outside its operands");
+  if (!is_in_operand(space, address, bytes)) outside("writes", "its operands");
   for (uint64_t block = address / BLOCK; block * BLOCK < address + bytes; block++) {
     pipes.write(to.blocks[block], instruction);
   }
@@ -86,21 +89,6 @@ Bits Scalar::as(Type wanted) const {
 uint64_t aligned(uint64_t address, uint64_t unit) {
   if (address % unit) fault("is misaligned: an address is no multiple of " + std::to_string(unit));
   return address;
-}
-
-Bits load_bits(const uint8_t *from, int bytes) {
-  Bits bits = 0;
-  // A constant size makes each copy one load.
-  if (bytes == 4) std::memcpy(&bits, from, 4);
-  else if (bytes == 2) std::memcpy(&bits, from, 2);
-  else std::memcpy(&bits, from, bytes);
-  return bits;
-}
-
-void store_bits(uint8_t *to, Bits bits, int bytes) {
-  if (bytes == 4) std::memcpy(to, &bits, 4);
-  else if (bytes == 2) std::memcpy(to, &bits, 2);
-  else std::memcpy(to, &bits, bytes);
 }
 
 void store_global(uint8_t *to, Bits bits, Type type) {

@@ -65,8 +65,6 @@ extern Core *core;
 [[noreturn]] void fault(const std::string &text, int earlier_instruction = -1);
 
 uint64_t aligned(uint64_t address, uint64_t unit = BLOCK);
-Bits load_bits(const uint8_t *from, int bytes);
-void store_bits(uint8_t *to, Bits bits, int bytes);
 // Stores an element in global memory, or adds it if atomics are on.
 void store_global(uint8_t *to, Bits bits, Type type);
 

@@ -3,6 +3,7 @@
 // A fractal is 16 rows of one block. Left holds rows of fractals. Right holds its transposed fractals in the same way,
 // depth first. Acc holds columns of 16 by 16 elements.
 
+#include <algorithm>
 #include <cstring>
 
 #include "core.h"
@@ -26,35 +27,42 @@ uint64_t acc_offset(uint64_t row, uint64_t col, uint64_t rows) {
   return (col / FRACTAL_ROWS * rows + row) * ACC_ROW_BYTES + col % FRACTAL_ROWS * 4;
 }
 
-Bits out_of_acc(Pointer from, uint64_t row, uint64_t col, uint64_t rows, Type wanted) {
-  const Bits bits = load_bits(core->read(Space::ACC, aligned(from.address, ACC_ROW_BYTES) + acc_offset(row, col, rows), 4), 4);
-  return wanted == from.type ? bits : nearest(real(bits, from.type), wanted);
-}
-
-// `lines` rows of Left or columns of Right, each with its depth in a row. A double holds any sum of INT8 products.
-template <typename Offset>
-std::vector<double> operand(Space space, Pointer first, uint64_t lines, uint64_t depth, Offset offset) {
-  const int bytes = first.type.bytes;
-  std::vector<double> values(lines * depth);
-  for (uint64_t line = 0; line < lines; line++) {
-    const uint8_t *block = nullptr;
-    for (uint64_t k = 0; k < depth; k++) {
-      if (k * bytes % BLOCK == 0) block = core->read(space, aligned(first.address, FRACTAL_BYTES) + offset(line, k), BLOCK);
-      values[line * depth + k] = real(load_bits(block + k * bytes % BLOCK, bytes), first.type);
+// Calls `use(col, bits)` for each element of a row of Acc, as it leaves in the type `wanted`.
+template <typename Use> void out_of_acc(Pointer from, uint64_t row, uint64_t cols, uint64_t rows, Type wanted, Use use) {
+  for (uint64_t first = 0; first < cols; first += FRACTAL_ROWS) {
+    const uint64_t count = std::min(FRACTAL_ROWS, cols - first);
+    const uint8_t *run = core->read(Space::ACC, aligned(from.address, ACC_ROW_BYTES) + acc_offset(row, first, rows), count * 4);
+    for (uint64_t n = 0; n < count; n++) {
+      const Bits bits = load_bits(run + n * 4, 4);
+      use(first + n, wanted == from.type ? bits : nearest(real(bits, from.type), wanted));
     }
   }
-  return values;
 }
 
-// Four sums, which the host computes side by side.
-double dot(const double *a, const double *b, uint64_t depth) {
-  double sums[4] = {};
-  uint64_t k = 0;
-  for (; k + 4 <= depth; k += 4) {
-    for (int n = 0; n < 4; n++) sums[n] += a[k + n] * b[k + n];
+// Calls `use(line, k, values, count)` for each block of `lines` rows of Left or columns of Right.
+// A double holds any sum of INT8 products.
+template <typename Offset, typename Use>
+void each_block(Space space, Pointer first, uint64_t lines, uint64_t depth, Offset offset, Use use) {
+  const uint64_t start = aligned(first.address, FRACTAL_BYTES), per_block = BLOCK / first.type.bytes;
+  double values[BLOCK];
+  for (uint64_t k = 0; k < depth; k += per_block) {
+    for (uint64_t line = 0; line < lines; line++) {
+      reals(core->read(space, start + offset(line, k), BLOCK), first.type, per_block, values);
+      use(line, k, values, std::min(per_block, depth - k));
+    }
   }
-  for (; k < depth; k++) sums[0] += a[k] * b[k];
-  return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+using AccRow = std::array<double, FRACTAL_ROWS>;
+
+// One row of Left times 16 columns of Right, which the host computes side by side.
+AccRow products(const double *left, const AccRow *right, uint64_t depth) {
+  AccRow sums{};
+  for (uint64_t k = 0; k < depth; k++) {
+#pragma GCC unroll 16
+    for (uint64_t col = 0; col < FRACTAL_ROWS; col++) sums[col] += left[k] * right[k][col];
+  }
+  return sums;
 }
 
 }  // namespace
@@ -109,18 +117,26 @@ void Unfold::operator()(Pointer to, Pointer from, Field cols, Field rows, Field 
   if (first_row.value + height > all_rows || first_col.value + width > channels.within(16, "the channel count")) {
     fault("reads outside its operands");
   }
-  const auto offset = [&](uint64_t row, uint64_t col) {
-    if (space == Space::RIGHT) return right_offset(row, col, width, bytes);
-    if (transposes) return left_offset(col, row, units(height * bytes, BLOCK), bytes);
-    return left_offset(row, col, units(width * bytes, BLOCK), bytes);
-  };
-  const uint64_t source = aligned(from.address), target = aligned(to.address, FRACTAL_BYTES);
-  for (uint64_t row = 0; row < height; row++) {
-    for (uint64_t col = 0; col < width; col++) {
-      const uint64_t across = (first_col.value + col) * bytes;
-      const uint64_t place = source + (across / BLOCK * all_rows + first_row.value + row) * BLOCK + across % BLOCK;
-      const Bits bits = load_bits(core->read(Space::MAT, place, bytes), bytes);
-      store_bits(core->write(space, target + offset(row, col), bytes), bits, bytes);
+  const uint64_t per_block = BLOCK / bytes, pitch = units(width, per_block) * BLOCK;
+  if (first_col.value % per_block) fault("is misaligned: its first column is within a block");
+  std::vector<uint8_t> part(height * pitch);
+  for (uint64_t block = 0; block * BLOCK < pitch; block++) {
+    const uint64_t first = (first_col.value / per_block + block) * all_rows + first_row.value;
+    const uint8_t *column = core->read(Space::MAT, aligned(from.address) + first * BLOCK, height * BLOCK);
+    for (uint64_t row = 0; row < height; row++) std::memcpy(&part[row * pitch + block * BLOCK], column + row * BLOCK, BLOCK);
+  }
+  // A line is a row of Left or a column of Right, and runs along the product's depth.
+  const bool lines_are_columns = space == Space::RIGHT || transposes;
+  const uint64_t lines = lines_are_columns ? width : height, depth = lines_are_columns ? height : width;
+  const uint64_t line_step = lines_are_columns ? bytes : pitch, depth_step = lines_are_columns ? pitch : bytes;
+  for (uint64_t k = 0; k < depth; k += per_block) {
+    const uint64_t count = std::min(per_block, depth - k);
+    for (uint64_t line = 0; line < lines; line++) {
+      const uint64_t offset = space == Space::RIGHT ? right_offset(k, line, lines, bytes)
+                                                    : left_offset(line, k, units(depth * bytes, BLOCK), bytes);
+      uint8_t *target = core->write(space, aligned(to.address, FRACTAL_BYTES) + offset, count * bytes);
+      const uint8_t *source = &part[line * line_step + k * depth_step];
+      for (uint64_t n = 0; n < count; n++) store_bits(target + n * bytes, load_bits(source + n * depth_step, bytes), bytes);
     }
   }
 }
@@ -133,17 +149,29 @@ void intrinsics::mad(Pointer acc, Pointer left, Pointer right, Field m, Field k,
   const uint64_t rows = m.within(12, "M"), depth = k.within(12, "K"), cols = n.within(12, "N");
   const int bytes = left.type.bytes;
   const uint64_t depth_fractals = aligns_k && bytes == 4 ? 2 * units(depth, 16) : units(depth * bytes, BLOCK);
-  const auto a = operand(Space::LEFT, left, rows, depth,
-                         [&](uint64_t row, uint64_t at) { return left_offset(row, at, depth_fractals, bytes); });
-  const auto b = operand(Space::RIGHT, right, cols, depth,
-                         [&](uint64_t col, uint64_t at) { return right_offset(at, col, cols, bytes); });
+  std::vector<double> a(rows * depth);
+  each_block(
+      Space::LEFT, left, rows, depth, [&](uint64_t row, uint64_t at) { return left_offset(row, at, depth_fractals, bytes); },
+      [&](uint64_t row, uint64_t at, const double *values, uint64_t count) { std::copy_n(values, count, &a[row * depth + at]); });
+  std::vector<AccRow> b(units(cols, FRACTAL_ROWS) * depth);
+  each_block(
+      Space::RIGHT, right, cols, depth, [&](uint64_t col, uint64_t at) { return right_offset(at, col, cols, bytes); },
+      [&](uint64_t col, uint64_t at, const double *values, uint64_t count) {
+        for (uint64_t i = 0; i < count; i++) b[col / FRACTAL_ROWS * depth + at + i][col % FRACTAL_ROWS] = values[i];
+      });
   const uint64_t first = aligned(acc.address, FRACTAL_ROWS * ACC_ROW_BYTES);
-  for (uint64_t row = 0; row < rows; row++) {
-    for (uint64_t col = 0; col < cols; col++) {
+  for (uint64_t col = 0; col < cols; col += FRACTAL_ROWS) {
+    const uint64_t count = std::min(FRACTAL_ROWS, cols - col);
+    for (uint64_t row = 0; row < rows; row++) {
       const uint64_t place = first + acc_offset(row, col, units(rows, FRACTAL_ROWS) * FRACTAL_ROWS);
-      double sum = dot(&a[row * depth], &b[col * depth], depth);
-      if (!starts_from_zero) sum += real(load_bits(core->read(Space::ACC, place, 4), 4), acc.type);
-      store_bits(core->write(Space::ACC, place, 4), acc.type.is_float() ? nearest(sum, acc.type) : Bits(int64_t(sum)), 4);
+      const AccRow sums = products(&a[row * depth], &b[col / FRACTAL_ROWS * depth], depth);
+      AccRow before{};
+      if (!starts_from_zero) reals(core->read(Space::ACC, place, count * 4), acc.type, count, before.data());
+      uint8_t *target = core->write(Space::ACC, place, count * 4);
+      for (uint64_t i = 0; i < count; i++) {
+        const double sum = before[i] + sums[i];
+        store_bits(target + i * 4, acc.type.is_float() ? nearest(sum, {Kind::FLOAT, 4}) : Bits(int64_t(sum)), 4);
+      }
     }
   }
 }
@@ -155,9 +183,8 @@ void intrinsics::copy_matrix_cc_to_gm(Pointer to, Pointer from, uint64_t shape, 
   const int bytes = to.type.bytes;
   for (uint64_t row = 0; row < rows; row++) {
     uint8_t *target = core->global(to.address + row * pitch * bytes, cols * bytes);
-    for (uint64_t col = 0; col < cols; col++) {
-      store_global(target + col * bytes, out_of_acc(from, row, col, config & 0xFFFF, to.type), to.type);
-    }
+    out_of_acc(from, row, cols, config & 0xFFFF, to.type,
+               [&](uint64_t col, Bits bits) { store_global(target + col * bytes, bits, to.type); });
   }
 }
 
@@ -166,11 +193,11 @@ void intrinsics::copy_matrix_cc_to_cbuf(Pointer to, Pointer from, Field, Field c
   if (relu.value || splits_channels || to.type.bytes != 2) fault("leaves Acc in a way that the model lacks");
   core->pipes.start_intrinsic(PIPE_FIX);
   for (uint64_t row = 0; row < rows.within(16, "the row count"); row++) {
-    for (uint64_t col = 0; col < cols.within(12, "the column count"); col++) {
+    const auto put = [&](uint64_t col, Bits bits) {
       const uint64_t place = aligned(to.address) + (col / 16 * to_stride.value + row) * BLOCK + col % 16 * 2;
-      const Bits bits = out_of_acc(from, row, col, from_stride.within(16, "a stride"), to.type);
       store_bits(core->write(Space::MAT, place, 2), bits, 2);
-    }
+    };
+    out_of_acc(from, row, cols.within(12, "the column count"), from_stride.within(16, "a stride"), to.type, put);
   }
 }
 

@@ -45,26 +45,32 @@ template <typename Real> Real whole(Real value, Rounding rounding) {
   return below == value || std::fmod(below, Real(2)) != 0 ? below : below + 1;
 }
 
+// As `ldexp` and `ilogb`, without a call into the library for each element.
+double power_of_two(int exponent) { return same_bits<double>(Bits(exponent + 1023) << 52); }
+int exponent_of(double value) { return int(same_bits<Bits>(value) >> 52 & 0x7FF) - 1023; }
+int exponent_of(long double value) { return std::ilogb(value); }
+
 template <typename Real> Bits rounded(Real value, Type type, Rounding rounding) {
   const bool is_half = type == Type{Kind::FLOAT, 2}, is_brain = type.kind == Kind::BRAIN_FLOAT;
   if (std::isfinite(value) && value != 0) {
     const int digits = is_brain ? 8 : is_half ? 11 : 24, least_exponent = is_half ? -14 : -126;
-    const int last_place = std::max(std::ilogb(value), least_exponent) + 1 - digits;
+    const Real last_place = power_of_two(std::max(exponent_of(value), least_exponent) + 1 - digits);
     const Real greatest = is_half ? 65504 : is_brain ? 0x1.FEp127 : 0x1.FFFFFEp127;
     const bool stays_finite = rounding == Rounding::ZERO || rounding == Rounding::ODD ||
                               rounding == (value > 0 ? Rounding::FLOOR : Rounding::CEIL);
-    value = std::ldexp(whole(std::ldexp(value, -last_place), rounding), last_place);
+    value = whole(value / last_place, rounding) * last_place;
     if (std::fabs(value) > greatest) value = std::copysign(stays_finite ? greatest : Real(INFINITY), value);
   }
   if (is_half) return to_half(double(value));
   return same_bits<uint32_t>(float(value)) >> (is_brain ? 16 : 0);
 }
 
-// A long double holds every 64-bit integer.
-Bits saturated(long double value, Type type) {
+Bits saturated(double value, Type type) {
   const bool is_signed = type.kind == Kind::SIGNED;
-  const long double end = std::ldexp(1.0L, 8 * type.bytes - (is_signed ? 1 : 0));
-  return Bits(int64_t(std::clamp(value, is_signed ? -end : 0, end - 1)));
+  const int digits = 8 * type.bytes - (is_signed ? 1 : 0);
+  const double end = power_of_two(digits);
+  if (value >= end) return ~Bits(0) >> (64 - digits);
+  return Bits(int64_t(std::max(value, is_signed ? -end : 0)));
 }
 
 double on_reals(Function function, double a, double b) {
@@ -105,6 +111,12 @@ double real(Bits bits, Type type) {
   return type.bytes == 4 ? same_bits<float>(uint32_t(bits)) : same_bits<double>(bits);
 }
 
+[[gnu::flatten]] void reals(const uint8_t *from, Type type, uint64_t count, double *to) {
+  with_known(type, [&](auto known) {
+    for (uint64_t n = 0; n < count; n++) to[n] = real(load_bits(from + n * known().bytes, known().bytes), known());
+  });
+}
+
 int64_t integer(Bits bits, Type type) {
   const int unused = 64 - 8 * type.bytes;
   return type.kind == Kind::SIGNED ? int64_t(bits << unused) >> unused : int64_t(bits << unused >> unused);
@@ -117,9 +129,10 @@ Bits nearest(double value, Type type) {
 Bits converted(Bits bits, Type from, Type to, Rounding rounding, bool saturates) {
   if (!from.is_float()) {
     const int64_t value = integer(bits, from);
-    if (to.is_float()) return rounded<long double>(value, to, rounding);
-    return saturates ? saturated(value, to) : Bits(value);
+    if (to.is_float()) return from.bytes < 8 ? rounded<double>(value, to, rounding) : rounded<long double>(value, to, rounding);
+    return saturates && to.bytes < from.bytes ? saturated(value, to) : Bits(value);
   }
+  if (from.kind == Kind::BRAIN_FLOAT && to == Type{Kind::FLOAT, 4}) return bits << 16;
   const double value = real(bits, from);
   if (from == to) return nearest(whole(value, rounding), to);
   if (to.is_float()) return to.bytes > from.bytes ? nearest(value, to) : rounded(value, to, rounding);
@@ -133,6 +146,12 @@ Bits computed(Function function, Type type, Bits a, Bits b) {
   if (function == Function::NOT) return ~a;
   if (type.is_float()) return nearest(on_reals(function, real(a, type), real(b, type)), type);
   return on_integers(function, integer(a, type), integer(b, type));
+}
+
+[[gnu::flatten]] void compute(Function function, Type type, int count, const Bits *a, const Bits *b, Bits *results) {
+  with_known(type, [&](auto known) {
+    for (int n = 0; n < count; n++) results[n] = computed(function, known(), a[n], b[n]);
+  });
 }
 
 bool holds(Comparison comparison, Type type, Bits a, Bits b) {

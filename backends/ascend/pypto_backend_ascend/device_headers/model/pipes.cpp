@@ -16,6 +16,12 @@ std::string flag_name(pipe_t source, pipe_t target) {
   return "the flag from " + name_of(source) + " to " + name_of(target);
 }
 
+[[noreturn, gnu::noinline]] void lacks_flag(pipe_t pipe, const char *does, pipe_t other, const char *doing,
+                                            int earlier_instruction) {
+  fault("lacks a flag: " + name_of(pipe) + " " + does + " what " + name_of(other) + " may still be " + doing,
+        earlier_instruction);
+}
+
 void learn(Clock &clock, const Clock &other) {
   for (int pipe = 0; pipe < PIPES; pipe++) clock[pipe] = std::max(clock[pipe], other[pipe]);
 }
@@ -41,23 +47,21 @@ bool Pipes::is_unordered(pipe_t other, uint32_t time) const {
 
 void Pipes::read(BlockHistory &block) {
   if (is_unordered(block.writer, block.written)) {
-    fault("lacks a flag: " + name_of(pipe_) + " reads what " + name_of(block.writer) + " may still be writing",
-          block.writing_instruction);
+    lacks_flag(pipe_, "reads", block.writer, "writing", block.writing_instruction);
   }
   block.read[pipe_] = now_;
+  block.readers |= 1 << pipe_;
 }
 
 void Pipes::write(BlockHistory &block, int instruction) {
   if (block.written == now_) return;
   const bool is_in_order = pipe_ == PIPE_V && block.writer == PIPE_V;
   if (is_unordered(block.writer, block.written) && !is_in_order) {
-    fault("lacks a flag: " + name_of(pipe_) + " writes what " + name_of(block.writer) + " may still be writing",
-          block.writing_instruction);
+    lacks_flag(pipe_, "writes", block.writer, "writing", block.writing_instruction);
   }
-  for (int other = 0; other < PIPES; other++) {
-    if (other != pipe_ && is_unordered(pipe_t(other), block.read[other])) {
-      fault("lacks a flag: " + name_of(pipe_) + " writes what " + name_of(other) + " may still be reading");
-    }
+  for (unsigned others = block.readers & ~(1 << pipe_); others; others &= others - 1) {
+    const pipe_t other = pipe_t(__builtin_ctz(others));
+    if (is_unordered(other, block.read[other])) lacks_flag(pipe_, "writes", other, "reading", -1);
   }
   block.written = now_;
   block.writer = pipe_;

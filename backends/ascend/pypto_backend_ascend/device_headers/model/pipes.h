@@ -16,6 +16,7 @@ using Clock = std::array<uint32_t, PIPES>;
 
 struct BlockHistory {
   Clock read{};
+  unsigned readers = 0;  // a bit for each pipe that has a time in `read`
   uint32_t written = 0;
   pipe_t writer = PIPE_S;
   int writing_instruction = -1;

@@ -18,6 +18,11 @@ struct Lanes {
   std::array<uint64_t, 2> mask = {~uint64_t(0), ~uint64_t(0)};
 
   bool has(int lane) const { return lane < count && (mask[lane / 64] >> lane % 64 & 1); }
+
+  // A bit for each of the `per_block` lanes from `first`.
+  uint64_t of_block(int first, int per_block) const {
+    return mask[first / 64] >> first % 64 & ((uint64_t(1) << std::min(per_block, count - first)) - 1);
+  }
 };
 
 // An operand in Vec, with its strides.
@@ -39,31 +44,37 @@ class Walk {
   }
 
   void write(uint64_t repeat, const Lanes &lanes, const Values &values) const {
-    each_lane(
-        repeat, lanes, [](uint64_t block) { return core->write(Space::VEC, block, BLOCK); },
-        [&](int lane, uint8_t *place) { store_bits(place, values[lane], type.bytes); });
+    each_block(repeat, lanes, [&](uint64_t address, int first, uint64_t picked, int bytes) {
+      uint8_t *block = core->write(Space::VEC, address, BLOCK);
+      for (int n = 0; n * bytes < int(BLOCK); n++) {
+        if (picked >> n & 1) store_bits(block + n * bytes, values[first + n], bytes);
+      }
+    });
   }
 
   const Type type;
 
  private:
+  // Lanes that do not take part may hold anything.
   template <typename Open> Values gather(uint64_t repeat, const Lanes &lanes, Open open) const {
     Values values{};
-    each_lane(repeat, lanes, open, [&](int lane, const uint8_t *place) { values[lane] = load_bits(place, type.bytes); });
+    each_block(repeat, lanes, [&](uint64_t address, int first, uint64_t, int bytes) {
+      const uint8_t *block = open(address);
+      for (int n = 0; n * bytes < int(BLOCK); n++) values[first + n] = load_bits(block + n * bytes, bytes);
+    });
     return values;
   }
 
-  // Opens each block that has a lane, once.
-  template <typename Open, typename Use> void each_lane(uint64_t repeat, const Lanes &lanes, Open open, Use use) const {
-    const int per_block = BLOCK / type.bytes;
-    for (int block = 0; block * per_block < lanes.count; block++) {
-      decltype(open(0)) bytes = nullptr;
-      for (int n = 0; n < per_block; n++) {
-        if (!lanes.has(block * per_block + n)) continue;
-        if (!bytes) bytes = open(first_ + (repeat * repeat_stride_ + block * block_stride_) * BLOCK);
-        use(block * per_block + n, bytes + n * type.bytes);
+  // Calls `use(address, first lane, a bit for each lane, bytes of an element)` for each block that has a lane.
+  template <typename Use> void each_block(uint64_t repeat, const Lanes &lanes, Use use) const {
+    with_known(type, [&](auto known) {
+      const int per_block = BLOCK / known().bytes;
+      for (int block = 0; block * per_block < lanes.count; block++) {
+        const uint64_t address = first_ + (repeat * repeat_stride_ + block * block_stride_) * BLOCK;
+        const uint64_t picked = lanes.of_block(block * per_block, per_block);
+        if (picked) use(address, block * per_block, picked, known().bytes);
       }
-    }
+    });
   }
 
   const uint64_t first_, block_stride_, repeat_stride_;

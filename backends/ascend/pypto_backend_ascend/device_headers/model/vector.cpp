@@ -14,10 +14,14 @@ constexpr int NO_SATURATION_BIT = 59;
 constexpr uint64_t SELECT_BY_REGISTER = 0, SELECT_BY_MEMORY = 2;
 
 template <typename Element> Values each_element(const Lanes &lanes, Element element) {
-  Values values{};
-  for (int lane = 0; lane < lanes.count; lane++) {
-    if (lanes.has(lane)) values[lane] = element(lane);
-  }
+  Values values;
+  for (int lane = 0; lane < lanes.count; lane++) values[lane] = element(lane);
+  return values;
+}
+
+Values all_computed(Function function, Type type, const Lanes &lanes, const Values &a, const Values &b) {
+  Values values;
+  compute(function, type, lanes.count, a.data(), b.data(), values.data());
   return values;
 }
 
@@ -66,7 +70,7 @@ void Binary::operator()(Pointer to, Pointer a, Pointer b, Field repeats, Field t
   const Walk left(a, a_block, a_repeat, NARROW_STRIDE), right(b, b_block, b_repeat, NARROW_STRIDE);
   each_repeat(repeats, to.type.bytes, [&](uint64_t repeat, const Lanes &lanes) {
     const Values x = left.read(repeat, lanes), y = right.read(repeat, lanes);
-    result.write(repeat, lanes, each_element(lanes, [&](int n) { return computed(function, to.type, x[n], y[n]); }));
+    result.write(repeat, lanes, all_computed(function, to.type, lanes, x, y));
   });
 }
 
@@ -74,10 +78,10 @@ void WithScalar::operator()(Pointer to, Pointer a, Scalar b, Field repeats, Fiel
                             Field to_repeat, Field a_repeat, bool rounds) const {
   if (rounds) fault("rounds a shift, which the model lacks");
   const Walk result(to, to_block, to_repeat, WIDE_STRIDE), left(a, a_block, a_repeat, WIDE_STRIDE);
-  const Bits y = b.as(to.type);
+  Values y;
+  y.fill(b.as(to.type));
   each_repeat(repeats, to.type.bytes, [&](uint64_t repeat, const Lanes &lanes) {
-    const Values x = left.read(repeat, lanes);
-    result.write(repeat, lanes, each_element(lanes, [&](int n) { return computed(function, to.type, x[n], y); }));
+    result.write(repeat, lanes, all_computed(function, to.type, lanes, left.read(repeat, lanes), y));
   });
 }
 
