@@ -86,7 +86,7 @@ def _binary(out: Writer, fn: str, a: Strided, b: Input, mode: str) -> Strided:
         return _apply(out, f"{_BINARY[fn]}S", shape, dtype, copies.operand(out, a), calc(dtype.name, b), mode=mode)
     # The vendor's simulator has TADD only for three tiles of one type.
     tiles = [_same_pitch(out, x) if fn == "add" else copies.operand(out, x) for x in (a, _spread(out, b, shape, dtype))]
-    room = {"xor": (rows, cols), "rem": headers.remainder_scratch(round_up(cols, per_block(dtype)))}.get(fn)
+    room = {"xor": (rows, cols), "rem": (2, cols)}.get(fn)
     scratch = strided.scratch(out, *room, dtype) if room else None
     return _apply(out, _BINARY[fn], shape, dtype, *tiles, mode=mode, scratch=scratch)
 

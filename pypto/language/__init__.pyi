@@ -162,9 +162,9 @@ class _Ops:
     def fillpad_expand(self, value: Any, shape: Any, pad_value: Any = ...) -> Any:
         """As `fillpad`, into a shape that may be larger."""
     def fmod(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
-        """The remainder with the sign of `lhs`. A CPU always computes it exactly."""
+        """The remainder with the sign of `lhs`. It is always exact."""
     def fmods(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
-        """The remainder with the sign of `lhs`. A CPU always computes it exactly."""
+        """The remainder with the sign of `lhs`. It is always exact."""
     def full(self, shape: Any, dtype: DataType, value: Any) -> Any:
         """A tile of one value."""
     def gather(self, input: Any, dim: Any = ..., index: Any = ..., *, mask_pattern: Any = ..., output_dtype: Any = ..., kvalue: Any = ..., cmp_mode: Any = ..., out_cols: Any = ..., offset: int = ..., count_dtype: Any = ...) -> Any:
@@ -276,9 +276,9 @@ class _Ops:
     def relu(self, input: Any) -> Any:
         """`maximum(input, 0)`."""
     def rem(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
-        """The remainder with the sign of `rhs`. A CPU always computes it exactly."""
+        """The remainder with the sign of `rhs`. It is always exact."""
     def rems(self, lhs: Any, rhs: Any, tmp: Any = ..., high_precision: bool = ...) -> Any:
-        """The remainder with the sign of `rhs`. A CPU always computes it exactly."""
+        """The remainder with the sign of `rhs`. It is always exact."""
     def reserve_buffer(self, *, name: str, size: int, base: int = ...) -> Any:
         """A handle to on-chip room for a pipe's slots. No effect on a CPU."""
     def reshape(self, input: Any, shape: Any) -> Any:

@@ -10,7 +10,7 @@ from pypto.ops.standard.elementwise import precise_map
 from pypto_core import DataType, Op, Value, warn
 from pypto_machine.isa.table import HIGH_PRECISION
 
-from .. import cube, masks, trigonometry, vector
+from .. import cube, masks, remainders, trigonometry, vector
 from ..lowering import Lowering
 from ..selection import Comparison, Direct, Origin, Selection
 from ..strided import Strided
@@ -31,6 +31,8 @@ def _inputs(tiles: Tiles, args: tuple[Any, ...]) -> list[vector.Input]:
 
 def _arithmetic(tiles: Tiles, op: Op, mode: str = "") -> Strided:
     fn, result = op["fn"], op.result
+    if fn in remainders.FUNCTIONS and result.dtype.is_float:
+        return remainders.remainder(tiles.out, fn, _inputs(tiles, op["args"]), result.shape, result.dtype)
     if fn not in trigonometry.FUNCTIONS:
         return vector.elementwise(tiles.out, fn, _inputs(tiles, op["args"]), result.shape, result.dtype, mode)
     if mode:

@@ -87,11 +87,6 @@ def transpose_scratch(source: TileRef) -> tuple[int, int]:
     return round_up(int(facts(source.valid[1]).high), block), round_up(source.rows, max(FRACTAL, block))
 
 
-def remainder_scratch(pitch: int) -> tuple[int, int]:
-    """A row of the target, and after it a repeat or a bit for each element. The vendor's simulator wants two rows."""
-    return 2, pitch + max(REPEAT_BYTES // 4, round_up(pitch, REPEAT_BYTES) // 32)
-
-
 def _scratch_holds(instruction: Instruction, shape: tuple[int, int]) -> str:
     assert instruction.scratch
     rows, cols = shape
@@ -104,10 +99,6 @@ def _transposed(instruction: Instruction, chip: Chip) -> str:
     if _is_a2a3(chip) and max(facts(n).high for n in source.valid) > MAX_TRANSPOSED_SIDE:
         return f"has a side above {MAX_TRANSPOSED_SIDE}"
     return _scratch_holds(instruction, transpose_scratch(source))
-
-
-def _remainder(instruction: Instruction, chip: Chip) -> str:
-    return _scratch_holds(instruction, remainder_scratch(instruction.tiles[0].cols))
 
 
 def _padded_rows(instruction: Instruction, chip: Chip) -> str:
@@ -168,7 +159,6 @@ ELEMENTWISE_ROWS = _in_bands(_rows_of_elementwise)
 ROWS_WITH_A_ROW = _in_bands(_rows_with_a_row)
 FILLED_ROWS = _in_bands(_rows_of_fill)
 TRANSPOSED = Limit(_transposed)
-REMAINDER_SCRATCH = Limit(_remainder)
 PADDED_ROWS = Limit(_padded_rows)
 ROUNDING = Limit(_rounding, fix='round in mode "rint"')
 PITCH_WITH_A_COLUMN = Limit(_pitch_with_a_column)

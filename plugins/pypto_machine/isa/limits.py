@@ -18,7 +18,8 @@ _OUT_OF_ACC = {DataType.FP32: dtypes("FP32 FP16 BF16"), DataType.INT32: dtypes("
 
 def cast_advice(allowed: frozenset[DataType]) -> str:
     """The fix for an operand whose dtype is none of these."""
-    return f"convert with pl.cast to one of {', '.join(sorted(map(str, allowed - {DataType.INDEX})))}"
+    names = sorted(map(str, allowed - {DataType.INDEX})) or ["FP32"]
+    return f"convert with pl.cast to one of {', '.join(names)}"
 
 
 def _target_dtype(instruction: Instruction) -> DataType:

@@ -40,7 +40,8 @@ _ADDED = _takes(_NUMBERS, a5=_STORED)
 _SCALED = _takes(_NUMBERS, a5=_WORDS)
 # A2/A3 takes integers in TDIVS and TREM too, but rounds them to floats on the way.
 _DIVIDED = _takes(_FLOATS, a5=f"{_INTEGERS} {_LONGS}")
-_REMAINDERS = _takes("FP32", a5=f"FP16 {_INTEGERS}")
+# Both chips take floats too, but round the quotient and the product on the way.
+_REMAINDERS = _takes("", a5=_INTEGERS)
 _BITS = _takes(f"{_INTEGERS} {_BYTES}")
 _SHIFTED = _takes(_INTEGERS, a5=_BYTES)
 _REALS = _takes(_FLOATS)
@@ -96,9 +97,7 @@ def _elementwise_rows() -> Iterator[Opcode]:
     yield _elementwise("TSHLS", "shl", _WITH_SCALAR, _SHIFTED, in_place=False)
     yield _elementwise("TSHRS", "shr", _WITH_SCALAR, _SHIFTED, in_place=False)
     yield _elementwise("TNOT", "not", _UNARY, _takes("INT16 UINT16", a5=f"{_INTEGERS} {_BYTES}"), in_place=False)
-    yield _elementwise(
-        "TREM", "rem", "Vec = Vec Vec scratch", _REMAINDERS, in_place=False, limit=headers.REMAINDER_SCRATCH
-    )
+    yield _elementwise("TREM", "rem", "Vec = Vec Vec scratch", _REMAINDERS, in_place=False)
     yield _elementwise("TFMOD", "mod", _BINARY, _REMAINDERS, in_place=False)
     yield _elementwise("TNEG", "neg", _UNARY, _SCALED, in_place=True)
     yield _elementwise("TABS", "abs", _UNARY, _takes(_FLOATS, a5="INT8 INT16 INT32"), in_place=True)

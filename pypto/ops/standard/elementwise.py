@@ -61,7 +61,7 @@ def _remainder(name: str, fn: str, doc: str) -> Composite[..., Any]:
             unused_hint(f"high_precision of pl.{name}")
         return _combine(fn, lhs, rhs)
 
-    return family(name, f"{doc} A CPU always computes it exactly.", op, also=f"{name}s")
+    return family(name, f"{doc} It is always exact.", op, also=f"{name}s")
 
 
 fmod = _remainder("fmod", "mod", "The remainder with the sign of `lhs`.")

@@ -69,7 +69,7 @@ def tolerance_of(kernel):
 
 
 def errors(got, expected, written, tolerance):
-    """For each element, its error over the tolerance. A float's counts against its size plus that of those `written`."""
+    """Each element's error over the tolerance. A float's counts against its size plus the median of those `written`."""
     dtype = expected.dtype
     got, expected, written = (array.astype(np.float64) for array in (got, expected, written))
     if dtype.kind in "iub":

@@ -60,7 +60,7 @@ TWINS = {
         48,
     ),
     "transpose's side": ("a2a3", lambda n: use("TTRANS", tile(n, 8), tile(8, n), scratch=tile(n, 16)), 2016, 2048),
-    "remainder's scratch": ("a2a3", lambda n: use("TREM", *[tile(4, 16)] * 3, scratch=tile(2, n)), 80, 32),
+    "remainder of floats": ("a5", lambda to: use("TFMOD", *[tile(4, 16, dtype=DataType[to])] * 3), "INT32", "FP32"),
     "padded rows": ("a2a3", lambda n: use("TFILLPAD_INPLACE", tile(n, 8), tile(n, 5, 8), mode="Zero"), 510, 511),
     "odd": ("a2a3", lambda to: cast("FP32", to, "odd"), "FP16", "INT32"),
     "INT32 to FP16": ("a2a3", lambda mode: cast("INT32", "FP16", mode), "rint", "floor"),
@@ -136,6 +136,30 @@ def test_packed_masks_remainders_and_one_element_spread(on_chip, whole):
     on_chip(entry, x, bits, y)
     assert_array_equal(bits, np.packbits(x > 0, axis=1, bitorder="little"))
     assert_array_equal(y, np.hstack([x[:4, :16] % 3, np.full((4, 20), x[1, 2])]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_remainders_of_floats_are_exact(on_chip, dtype):
+    @pl.jit
+    def entry(a: pl.Tensor, b: pl.Tensor, truncated: pl.Out[pl.Tensor], floored: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            truncated[:, :] = pl.fmod(a[:, :], b[:, :])
+            floored[:, :] = pl.rem(a[:, :], b[:, :])
+        return truncated, floored
+
+    generator, info = np.random.default_rng(2), np.finfo(dtype)
+    span = min(info.maxexp - 3, 55)
+    a, b = (generator.standard_normal((2, 30, 100)) * 2.0 ** generator.integers(-span, span, (2, 30, 100))).astype(
+        dtype
+    )
+    a[1] = np.nextafter(b[1], 0) * generator.integers(1, 3, 100)
+    edges = [(1, 0.1), (-6, 3), (6, -3), (5, np.inf), (-5, np.inf), (5, 0), (np.inf, 5), (np.nan, 5), (info.max, 7)]
+    a[0, :10], b[0, :10] = zip(*edges, (info.tiny, 3 * info.smallest_subnormal), strict=True)
+    truncated, floored = np.zeros_like(a), np.zeros_like(a)
+    on_chip(entry, a, b, truncated, floored)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        assert_array_equal(truncated, np.fmod(a, b))
+        assert_array_equal(floored, np.remainder(a, b))
 
 
 @on_a2a3
