@@ -12,7 +12,8 @@ import attrs
 from pypto.ops import primitives as prim
 from pypto.ops.chips import CHIPS, Chip
 from pypto.ops.function_attributes import REFUSALS
-from pypto_core import Error, Function, Program, ProgramError, PyptoWarning, Target, warn
+from pypto.ops.marks import MARKS
+from pypto_core import Error, Function, Op, Operand, Program, ProgramError, PyptoWarning, Rewriter, Target, warn
 from pypto_machine import verifier
 from pypto_machine.code import instructions
 
@@ -20,8 +21,23 @@ from . import fitting, parameters
 from .sharing import Usage
 
 ATTRIBUTE = "memory"
-_STAND_INS = (prim.argsort, prim.pipe_push, prim.pipe_pop)
-"""A CPU runs these in place of sorts and events, which the chip does have."""
+_PIPES = (prim.pipe_push, prim.pipe_pop)
+"""A CPU runs these in place of events, which the chip does have."""
+
+
+class _ForTheChip(Rewriter):
+    """Drops what only a CPU runs: the checker's marks, and the many ops that stand in for one sort."""
+
+    def __init__(self, kernel: Function) -> None:
+        super().__init__()
+        self._sorts = {op.span for op in kernel.body.walk() if op.definition is prim.argsort}
+
+    def rewrite(self, op: Op) -> Sequence[Operand]:
+        if op.definition in MARKS:
+            return ()
+        if op.span in self._sorts and not op.regions and len(op.results) == 1 and op.result.is_tile:
+            return [prim.empty(op.result.shape, op.result.dtype)]
+        return self.keep(op)
 
 
 def _plain(usage: Usage) -> tuple[Any, ...]:
@@ -35,7 +51,7 @@ def _plain(usage: Usage) -> tuple[Any, ...]:
 
 def _with_refusals(kernel: Function, errors: Sequence[Error]) -> Function:
     lacking = [error for error in errors if error.code == "no-instruction"]
-    if not lacking or any(op.definition in _STAND_INS for op in kernel.body.walk()):
+    if not lacking or any(op.definition in _PIPES for op in kernel.body.walk()):
         return kernel
     refusals = tuple(dict.fromkeys((error.cause, error.fix, tuple(error.span or ())) for error in lacking))
     return attrs.evolve(kernel, attributes={**kernel.attributes, REFUSALS: refusals})
@@ -45,7 +61,7 @@ def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chi
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
-            best = fitting.best_attempt(kernel, known, chip)
+            best = fitting.best_attempt(_ForTheChip(kernel).function(kernel), known, chip)
     except Error as error:
         return _with_refusals(kernel, [error])
     except Exception as failure:  # the checker's other findings do not depend on this lowering

@@ -32,6 +32,7 @@ from pypto_core import (
     values_in,
 )
 
+from .marking import with_marks
 from .mask_kinds import holding_bits
 from .queries import forbid
 from .saturation import with_saturation
@@ -177,7 +178,7 @@ def _expanded(program: Program, target: Target, bit_masks: Container[Op]) -> tup
 def run(program: Program, target: Target) -> Program:
     """Only the expansion shows where a mask comes from. So it is made again if some mask turns out to hold bits."""
     program = program.with_functions(
-        [with_packed_scales(with_saturation(f, target)) for f in program.functions.values()]
+        [with_packed_scales(with_saturation(with_marks(f, target), target)) for f in program.functions.values()]
     )
     result, number_masks = _expanded(program, target, ())
     bit_masks = holding_bits(result, number_masks) if number_masks else set()

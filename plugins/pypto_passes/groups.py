@@ -10,7 +10,8 @@ from collections.abc import Hashable, Sequence
 
 import attrs
 
-from pypto.ops import control, scalars
+from pypto.findings import CHECK
+from pypto.ops import control, marks, scalars
 from pypto.ops import primitives as prim
 from pypto.ops.chips import CHIPS
 from pypto.ops.function_attributes import MEMBERS
@@ -28,6 +29,7 @@ from pypto_core import (
     Type,
     UnsupportedError,
     Value,
+    current_builder,
 )
 
 from .queries import calls, deep, forbid, reachable
@@ -97,6 +99,7 @@ class _Wiring:
             self.members = _members(group, kernels, target)
         else:
             self.members = {k.name: (1, 2) if runs_on_both_lanes(k, target) else (1,) for k in kernels}
+        self.is_checked = target[CHECK]
         self._ops = [op for kernel in kernels for op in kernel.body.walk()]
         self._queues: dict[Hashable, int] = {}
         self.everyone = tuple(sorted(member for some in self.members.values() for member in some))
@@ -199,6 +202,13 @@ class _Member(Rewriter):
             raise ProgramError("this does not name one pop's slot", fix="pass the popped tile, and the id= of its pop")
         return possible.pop()
 
+    def _mark_shared_slot(self, pop: Op, first: Value, second: Value) -> None:
+        """The mark gets the place of the push, where the user would mend a fault."""
+        pushes = [push for push in self._wiring.on_pipe([pipes.tpush_to_aic], pop["id"] or 0) if not push["split"]]
+        current_builder().span = pushes[0].span if len(pushes) == 1 else pop.span
+        marks.mark_shared_slot(first, second)
+        current_builder().span = pop.span
+
     def _pop(self, op: Op) -> Value:
         pushed, mode, me = self._wiring.pushed_type(op), _mode(op), self._member
         queues = [self._wiring.queue(peer, me, op["id"] or 0) for peer in self._wiring.peers(me)]
@@ -208,6 +218,8 @@ class _Member(Rewriter):
         tile = parts[0]
         if mode and me == _CUBE:
             tile = lanes.joined_lanes(parts[0], parts[-1], mode)
+        elif len(parts) == 2 and self._wiring.is_checked:
+            self._mark_shared_slot(op, *parts)
         elif mode and me == 2:
             # As on the chip, lane 1 finds its band from its own valid extent.
             start = scalars.apply("add", box[mode - 3], int(op["split"] > 2)) if box else shape[mode - 3]

@@ -13,13 +13,13 @@ from collections.abc import Sequence
 import attrs
 
 from pypto.findings import CHECK
-from pypto.ops import control, scalars
+from pypto.ops import control, marks, scalars
 from pypto.ops.chips import CHIPS
 from pypto.ops.enums import SplitMode
 from pypto.ops.function_attributes import LANE_DEPENDENT_GATHERS
 from pypto.ops.kinds import Index
 from pypto.ops.placeholders import placeholder
-from pypto.ops.standard import lanes, pipes, system
+from pypto.ops.standard import hints, lanes, pipes, system
 from pypto_core import (
     Block,
     Builder,
@@ -49,6 +49,10 @@ _LOWERED = (control.split_aiv, system.get_subblock_idx, *_CROSSINGS, *_COUNTS)
 
 def _has(op: Op, definitions: Sequence[object]) -> bool:
     return any(inner.definition in definitions for inner in deep(op))
+
+
+def _uses_memory(op: Op) -> bool:
+    return bool(op.effects.reads or op.effects.writes) or op.definition is hints.cacheinvalid
 
 
 def _steering(op: Op) -> list[Value]:
@@ -108,6 +112,15 @@ class _Lane(Rewriter):
     def copy(self, op: Op) -> None:
         self.splice(Block(ops=(op,)))
 
+    def copy_as_its_own(self, op: Op) -> None:
+        """For an op that both lanes run in lockstep. The checker is told whose accesses these are."""
+        if self._target[CHECK] and any(map(_uses_memory, deep(op))):
+            marks.mark_lane(self.lane)
+            self.copy(op)
+            marks.mark_lane(None)
+        else:
+            self.copy(op)
+
 
 class _Lockstep:
     """Emits each op once for both lanes where they agree, and once for each where they may not."""
@@ -145,7 +158,7 @@ class _Lockstep:
                 self._shared_construct(op, in_region)
             elif op.definition not in _MEETINGS and op.definition is not control.cond and in_region:
                 for lane in self._lanes:
-                    lane.copy(op)
+                    lane.copy_as_its_own(op)
             elif op.regions and self._varying.intersection([*op.results, *Block(ops=(op,)).captures()]):
                 self._outside(op)
             elif op.definition in (*_MEETINGS, control.cond):

@@ -48,3 +48,62 @@ def test_tasks_in_order_may_share_a_line(run_checked):
                 pl.write(y, [n], pl.read(y, [n]) + 1)
 
     assert run_checked(entry, np.zeros(16, np.int32)).check_warnings == ()
+
+
+def test_a_number_beside_the_tile_of_another_block(faulty, warned, tensors):
+    column = 8 if faulty else 16
+
+    @pl.jit
+    def entry(x, y):
+        for block in pl.spmd(2):
+            if block == 0:
+                y[:, 0:8] = x[:, 0:8]  # <- here
+            else:
+                pl.write(y, [0, column], 1.0)  # <- here
+
+    warned(entry, tensors(1, 1), "cache-line", "our Ascend backend avoids the cache")
+
+
+def test_blocks_that_scatter_into_one_line(faulty, warned, tensors):
+    @pl.jit
+    def entry(x, places, y):
+        for block in pl.spmd(2):
+            pl.mscatter(x[:, 0:8], places[block : block + 1, :], y)  # <- here
+
+    places = np.arange(8, dtype=np.int32) + np.array([[0], [8 if faulty else 16]], np.int32)
+    x, y = tensors(1, 1)
+    warned(entry, [x, places, y], "cache-line")
+
+
+@pytest.mark.parametrize("fault", ["no flush", "another line", "too late"])
+def test_a_number_that_is_handed_over_a_barrier(faulty, warned, fault):
+    case = fault if faulty else "sound"
+
+    @pl.jit
+    def entry(cells, y):
+        for block in pl.spmd(2):
+            pl.write(cells, [block * 32], 7)  # <- here
+            if case in ("sound", "another line"):
+                pl.system.cacheinvalid(cells, [1], [block * 32 + (16 if faulty else 15)])
+            pl.system.syncall(core_type="aiv_only")
+            if case == "too late":
+                pl.system.cacheinvalid()
+            pl.write(y, [block * 16], pl.read(cells, [32 - block * 32]))  # <- here
+
+    warned(entry, [np.zeros(64, np.int32), np.zeros(32, np.int32)], "cache-line", "the writer's cache")
+
+
+def test_a_line_that_was_read_before_another_block_stored_a_tile_there(faulty, warned, tensors):
+    @pl.jit
+    def entry(x, shared, y):
+        for block in pl.spmd(2):
+            before = pl.read(shared, [0, 0])
+            pl.system.syncall(core_type="aiv_only")
+            if block == 0:
+                shared[:] = x  # <- here
+            pl.system.syncall(core_type="aiv_only")
+            if not faulty:
+                pl.system.cacheinvalid()
+            pl.write(y, [block, 0], before + pl.read(shared, [0, 1]))  # <- here
+
+    warned(entry, tensors(1, 1, 2), "cache-line", "the reader's cache")

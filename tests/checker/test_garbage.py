@@ -39,6 +39,7 @@ def test_in_a_kernel(judged, faulty, tensors, use):
     judged(entry, tensors(1), "uninitialized", "`t`")
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot reach `t`")  # under host-build-graph
 @pytest.mark.parametrize("use", ["assert", "blocks", "argument", "graph", "offset"])
 def test_in_orchestration(judged, faulty, tensors, use):
     @pl.jit

@@ -1,4 +1,6 @@
-"""The cube and the vector lanes of one kernel."""
+"""The cube and the vector part of one kernel."""
+
+import pytest
 
 import pypto.language as pl
 
@@ -38,14 +40,37 @@ def test_the_vector_part_may_load_what_the_cube_has_stored(run_checked, tensors)
     assert run_checked(entry, *tensors(32, 32, 32)).check_warnings == ()
 
 
-def test_the_lanes_hand_the_cube_different_tiles(faulty, warned, tensors):
+def test_the_load_must_stand_in_the_block_of_the_store(faulty, warned, tensors):
     @pl.jit
-    def entry(x, y):
+    def entry(x, mid, y):
         with pl.at(level=CORE):
-            product = pl.matmul(x, x)
-            for lane in pl.split_aiv(2, mode=pl.SplitMode.NONE):
-                own = pl.add(pl.aiv_shard(product), pl.cast(lane, pl.FP32) if faulty else 1.0)
-                joined = pl.aic_gather(own)  # <- here
-            y[:] = pl.matmul(joined, x)
+            for row in pl.range(0, 64, 32):
+                mid[row : row + 32, :] = pl.matmul(x, x)  # <- here
+                if not faulty:
+                    y[row : row + 32, :] = pl.neg(mid[row : row + 32, :])
+            if faulty:
+                y[:] = pl.neg(mid)  # <- here
 
-    warned(entry, tensors(32, 32), "lanes-disagree")
+    warned(entry, tensors(32, 64, 64), "mixed-kernel", "cube part writes")
+
+
+@pytest.mark.parametrize("side", ["aiv_only", "aic_only"])
+def test_a_barrier_for_one_kind_of_core_does_not_order_the_parts(faulty, warned, tensors, side):
+    @pl.jit
+    def entry(x, mid, y):
+        with pl.at(level=CORE):
+            mid[:] = pl.exp(x)  # <- here
+            pl.system.syncall(core_type=side if faulty else "mix")
+            y[:] = pl.matmul(mid, x)  # <- here
+
+    warned(entry, tensors(32, 32, 32), "mixed-kernel")
+
+
+def test_the_vector_part_reads_one_number_of_a_stored_product(faulty, warned, tensors):
+    @pl.jit
+    def entry(x, mid, y):
+        with pl.at(level=CORE):
+            mid[0:32, :] = pl.matmul(x, x)  # <- here
+            y[:] = pl.mul(x, pl.read(mid, [31 if faulty else 32, 0]))  # <- here
+
+    warned(entry, tensors(32, 33, 32), "mixed-kernel", "vector part reads")

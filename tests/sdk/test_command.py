@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import pypto
 from pypto import ir
 
 RACE = """\
@@ -98,6 +99,17 @@ def test_check(command, script):
     assert done.out.startswith("the script went on\n")
     assert f"{script}:7" in done.out
     assert command("check", script, "--ignore", "race").status == 0
+
+
+def test_check_warns_and_passes(command, script):
+    partly_written = ANNOTATED.replace("y[:] = pl.neg(x)", "y[0:8, :] = x[0:8, :]")
+    script.write_text(partly_written + "import numpy as np\nnegate(*np.ones((2, 16, 32), np.float32))\n")
+    with pytest.warns(pypto.PyptoWarning, match="only partly written"):
+        done, as_json = command("check", script), command("check", script, "--json")
+    assert (done.status, done.out) == (0, "1 warning and no errors in 1 run\n")
+    (finding,) = json.loads(as_json.out)["findings"]
+    assert (finding["kind"], finding["severity"]) == ("unwritten-output", "warning")
+    assert command("check", script, "--ignore", "unwritten-output").out == "no findings in 1 run\n"
 
 
 def test_check_as_json(command, script):

@@ -15,6 +15,7 @@ from pypto_core import Array, Op, Value
 
 from ..machine import Meaning
 from . import taint
+from .memory import bits
 from .races import READ, WRITE
 from .watch import Box, Watch
 
@@ -39,10 +40,6 @@ def _whole(tensor: Array) -> Box:
     return tuple(slice(0, extent) for extent in tensor.shape)
 
 
-def _bits(tensor: Array) -> Array:
-    return tensor.view(f"u{tensor.itemsize}")
-
-
 def _trial(context: Any, op: Op, meaning: Meaning, args: Sequence[Any], tensors: list[Array]) -> dict[int, Array]:
     """Runs the op on copies, in which each tensor that it only writes is inverted, and gives the elements that change.
 
@@ -53,9 +50,9 @@ def _trial(context: Any, op: Op, meaning: Meaning, args: Sequence[Any], tensors:
         return {}
     copies = [tensor.copy() if n in op.effects.writes else tensor for n, tensor in enumerate(tensors)]
     for n in only_written:
-        _bits(copies[n])[...] = ~_bits(tensors[n])
+        bits(copies[n])[...] = ~bits(tensors[n])
     meaning(context, *_with_tensors(tuple(op.args.values()), args, iter(copies)))
-    return {n: _bits(copies[n]) != ~_bits(tensors[n]) for n in only_written}
+    return {n: bits(copies[n]) != ~bits(tensors[n]) for n in only_written}
 
 
 def run_by_effects(watch: Watch, context: Any, op: Op, meaning: Meaning, args: tuple[Any, ...]) -> Any:
@@ -75,13 +72,13 @@ def run_by_effects(watch: Watch, context: Any, op: Op, meaning: Meaning, args: t
         origin = 0
     args = taint.plain(args)
     changed_in_trial = _trial(context, op, meaning, args, tensors)
-    before = {n: _bits(tensors[n]).copy() for n in changed_in_trial}
+    before = {n: bits(tensors[n]).copy() for n in changed_in_trial}
     outcome = meaning(context, *args)
 
     for n in op.effects.writes & views.keys():
         written = np.ones(tensors[n].shape, bool)
         if n in changed_in_trial:
-            written = changed_in_trial[n] | (_bits(tensors[n]) != before[n])
+            written = changed_in_trial[n] | (bits(tensors[n]) != before[n])
         origins = np.full(np.count_nonzero(written), origin, np.uint8)
         watch.written(op, views[n], written, _whole(tensors[n]), origins)
     return taint.results(op, outcome, np.asarray(origin, np.uint8))

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pypto.findings import Finding
+from pypto.findings import Finding, Severity
+from pypto.ops import primitives as prim
 from pypto.ops.function_attributes import LANE_DEPENDENT_GATHERS, REFUSALS
 from pypto_core import Function, Program, Span, Target
+
+from .mixed import lanes_disagree
 
 
 def findings_of(program: Program, target: Target) -> Iterator[Finding]:
@@ -17,6 +20,8 @@ def findings_of(program: Program, target: Target) -> Iterator[Finding]:
 
 
 def _overflows(kernel: Function, target: Target) -> Iterator[Finding]:
+    # The tiles of a sort are only estimated.
+    severity: Severity = "warning" if any(op.definition is prim.argsort for op in kernel.body.walk()) else "error"
     for space, capacity, peak, _, live in kernel.attributes.get("memory", ()):
         if peak > capacity:
             message = f"`{kernel.name}` needs {peak:,} bytes of {space} memory, and {target.chip} has {capacity:,}"
@@ -24,7 +29,7 @@ def _overflows(kernel: Function, target: Target) -> Iterator[Finding]:
                 (Span(file, line), f"`{name}` is live at the peak: {size:,} bytes") for name, size, file, line in live
             )
             fix = "work on smaller tiles in a loop, or keep fewer of them alive at once"
-            yield Finding("capacity", message, notes, fix, live[0][0] if live else "", space)
+            yield Finding("capacity", message, notes, fix, live[0][0] if live else "", space, severity=severity)
 
 
 def _missing_instructions(kernel: Function) -> Iterator[Finding]:
@@ -34,8 +39,5 @@ def _missing_instructions(kernel: Function) -> Iterator[Finding]:
 
 
 def _disagreeing_lanes(kernel: Function) -> Iterator[Finding]:
-    message = "the two lanes may hand the cube different tiles: here it gets lane 0's, and on a chip either"
-    fix = "compute the same tile on both lanes, or join their halves in mode UP_DOWN or LEFT_RIGHT"
     for span in kernel.attributes.get(LANE_DEPENDENT_GATHERS, ()):
-        notes = ((Span(*span), "this tile depends on the lane's number, in a region of mode NONE"),)
-        yield Finding("lanes-disagree", message, notes, fix, severity="warning")
+        yield lanes_disagree(Span(*span), "this tile depends on the lane's number, in a region of mode NONE")

@@ -7,13 +7,19 @@ from collections.abc import Iterator
 from pypto.findings import Finding, Severity
 from pypto.ops import primitives as prim
 from pypto.ops.chips import CHIPS
-from pypto_core import Function, FunctionType, Op, Span, Target, Task
+from pypto_core import Function, FunctionType, Op, Runtime, Span, Target, Task
+
+from .mixed import Parts
 
 KIND = "runtime-limit"
 MOST_TENSORS, MOST_SCALARS = 32, 16
 """Of one task."""
+MOST_SUBTASKS = 32_767
+"""Of one task: its blocks, times the cores of each."""
 MOST_SCOPES = 64
 """That are open at once, the entry's own among them."""
+
+_FEWER_ARGUMENTS = "pack some of them into one tensor, or split the kernel"
 
 
 def _finding(message: str, span: Span | None, fix: str, name: str = "") -> Finding:
@@ -24,21 +30,31 @@ def _finding(message: str, span: Span | None, fix: str, name: str = "") -> Findi
 class LaunchLimits:
     """What one kernel's launches must keep to."""
 
-    def __init__(self, kernel: Function, target: Target) -> None:
+    def __init__(self, kernel: Function, parts: Parts, target: Target) -> None:
         ops = list(kernel.body.walk())
         self._chip = CHIPS[target.chip]
         self._barrier = next((op for op in ops if op.definition is prim.barrier), None)
         uses_cube = kernel.func_type is FunctionType.AIC or kernel.attributes.get("members", 1) > 1
         self._core = "cube" if uses_cube or any(op.definition is prim.contract for op in ops) else "vector"
         self._cores: int = getattr(self._chip.cores, self._core)
+        is_mixed = bool(parts.senders) or kernel.attributes.get("members", 1) > 1
+        self._most_blocks = MOST_SUBTASKS // 3 if is_mixed else MOST_SUBTASKS
+        self.added_tensors = int(is_mixed) + int(self._barrier is not None)
+        """Those that only the chip's code has: a workspace for the tiles that cross, and a barrier's counter."""
 
     def findings(self, launch: Op, task: Task) -> Iterator[Finding]:
         if task.blocks > self._cores and (self._barrier or launch["sync_start"]):
             yield self._too_many_blocks(launch, task)
-        for what, given, most in (("tensors", task.tensors, MOST_TENSORS), ("scalars", task.scalars, MOST_SCALARS)):
-            if len(given) > most:
-                message = f"task `{task.launch.name}` takes {len(given)} {what}, and the chip's runtime allows {most}"
-                yield _finding(message, launch.span, "pack some of them into one tensor, or split the kernel")
+        counts = (
+            ("blocks", task.blocks, self._most_blocks, "launch fewer, and loop in each"),
+            ("tensors", len(task.tensors) + self.added_tensors, MOST_TENSORS, _FEWER_ARGUMENTS),
+            ("scalars", len(task.scalars), MOST_SCALARS, _FEWER_ARGUMENTS),
+        )
+        for what, count, most, fix in counts:
+            if count > most:
+                added = ", counting the compiler's own" if what == "tensors" and self.added_tensors else ""
+                message = f"task `{task.launch.name}` has {count} {what}{added}, and the chip's runtime allows {most}"
+                yield _finding(message, launch.span, fix)
 
     def _too_many_blocks(self, launch: Op, task: Task) -> Finding:
         message = (
@@ -53,10 +69,17 @@ class LaunchLimits:
         return Finding(KIND, message, tuple(notes), fix, severity=severity)
 
 
-def too_many_edges(task: Task, count: int, most: int, runtime: str) -> Finding:
-    message = f"task `{task.launch.name}` waits for {count} others, and on the chip {runtime} stops past {most}"
+def too_many_edges(name: str, span: Span | None, tasks: int, allocations: int, runtime: Runtime) -> Finding:
+    others = f"{tasks} others" + (f" and {allocations} of its tensors' allocations" if allocations else "")
+    most = runtime.limits["task_edges"]
+    message = f"task `{name}` waits for {others}, and on the chip {runtime.name} stops past {most}"
     fix = "let fewer tasks write what it reads (one pl.spmd launch is one task), or join deps with pl.system.task_dummy"
-    return _finding(message, task.launch.span, fix)
+    return _finding(message, span, fix)
+
+
+def out_of_the_hosts_reach(name: str, span: Span | None, runtime: Runtime) -> Finding:
+    message = f"on the chip, {runtime.name} stops here: its orchestration cannot reach `{name}`, a created tensor"
+    return _finding(message, span, "use a scalar or an argument of the entry, or move this into a kernel", name)
 
 
 def too_many_scopes(span: Span | None) -> Finding:

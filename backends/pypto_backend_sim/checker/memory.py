@@ -24,6 +24,11 @@ UNTOUCHED = 255
 """In the shadow of an `Out` parameter: not written yet. Read, it becomes that parameter's origin."""
 
 
+def bits(array: Array) -> Array:
+    """The elements as unsigned words, in which even a NaN equals itself."""
+    return array.view(f"u{array.itemsize}")
+
+
 class Origin(NamedTuple):
     """A place where garbage comes from."""
 

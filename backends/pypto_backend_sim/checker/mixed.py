@@ -2,7 +2,7 @@
 
 The two run on different cores. A barrier or an event orders them, and so does a tile that crosses from one to the
 other. Our Ascend backend adds the missing signals; upstream's compiler adds them only where the vector part loads what
-the cube's one store has written.
+the cube's one store has written, in the same block or in one within it.
 """
 
 from __future__ import annotations
@@ -13,13 +13,13 @@ import attrs
 
 from pypto.findings import Finding
 from pypto.ops import primitives as prim
-from pypto_core import Aliases, Function, Op, Value, values_in
+from pypto_core import Aliases, Block, Function, Op, Span, Value, values_in
 from pypto_tasks.index import RegionIndex
 from pypto_tasks.regions import Region
 
 from .log import Log, region_text
 from .order import WatchedStrand
-from .races import CONFLICTS, READ, Access
+from .races import CONFLICTS, Access
 
 CUBE, VECTOR = "cube", "vector"
 _OTHER = {CUBE: VECTOR, VECTOR: CUBE}
@@ -27,17 +27,32 @@ _ON_EITHER_CORE = (prim.move, prim.reshape, prim.permute, prim.window, prim.inse
 """A tile stays on its core through these."""
 _BLANKS = (prim.empty, prim.fill)
 _STORES = (prim.store, prim.accumulate)
+_BY_ELEMENT = (prim.get, prim.put, prim.take, prim.scatter)
+
+
+def lanes_disagree(span: Span | None, note: str) -> Finding:
+    message = "the two lanes may hand the cube different tiles: here it gets lane 0's, and on a chip either"
+    fix = "compute the same tile on both lanes, or let each hand over a half: split UP_DOWN or LEFT_RIGHT"
+    return Finding("lanes-disagree", message, ((span, note),), fix, severity="warning")
+
+
+def _loads_after(store: Op, body: Block) -> list[Op]:
+    """Those in the rest of the block that holds the store."""
+    blocks = [body, *(region for op in body.walk() for region in op.regions)]
+    ops = next(block.ops for block in blocks if store in block.ops)
+    return [op for op in Block(ops=ops[ops.index(store) :]).walk() if op.definition is prim.load]
 
 
 class Parts:
-    """Which core runs each load and store of a kernel. Both tables are empty if the two share no written tensor."""
+    """Which core runs each load and store of a kernel, and where tiles cross between the two."""
 
     def __init__(self, kernel: Function) -> None:
         self.core_of: dict[Op, str] = {}
+        """Empty if the two share no written tensor."""
         self.senders: dict[Op, str] = {}
         """The ops that take a tile from the other core, and that core."""
-        self.signalled: set[Op] = set()
-        """The cube's stores that every compiler puts before the vector part's loads."""
+        self.signalled: set[tuple[Op, Op]] = set()
+        """Each store of the cube and load of the vector part that every compiler puts in order."""
         ops = list(kernel.body.walk())
         if kernel.attributes.get("members", 1) > 1 or not any(op.definition is prim.contract for op in ops):
             return
@@ -48,11 +63,11 @@ class Parts:
             aliases.accesses(op for op, on in self.core_of.items() if on == core) for core in (CUBE, VECTOR)
         )
         if not (cube_writes & (vector_reads | vector_writes) or vector_writes & cube_reads):
-            self.core_of, self.senders = {}, {}
+            self.core_of = {}
         stores = [op for op, core in self.core_of.items() if core == CUBE and op.definition in _STORES]
         for root in cube_writes:
             if len(into := [op for op in stores if root in aliases.roots(op["tensor"])]) == 1:
-                self.signalled.update(into)
+                self.signalled.update((into[0], load) for load in _loads_after(into[0], kernel.body))
 
     def _makers(self, op: Op) -> Iterator[Op]:
         """The ops that may have loaded or computed the tiles that an op takes."""
@@ -84,6 +99,8 @@ class Parts:
                 are_products = [maker.definition is prim.contract for maker in self._makers(op)]
                 if op.definition in _STORES:
                     self.core_of[op] = CUBE if are_products and all(are_products) else VECTOR
+                elif op.definition in _BY_ELEMENT and op.tensors:
+                    self.core_of[op] = VECTOR
                 if any(are_products) and self.core_of.get(op) != CUBE:
                     self.senders[op] = CUBE
 
@@ -92,31 +109,48 @@ class Parts:
 class _Unordered:
     """What each core of one strand has touched since it last signalled the other."""
 
-    strand: WatchedStrand | None = None
-    time: int = 0
+    time: int
+    """By the strand's clock. A barrier or an event moves that on, and so ends this record."""
     by_core: dict[str, RegionIndex[Access]] = attrs.field(factory=dict)
+    cube_has_tile: bool = False
+    """Whether the lanes have sent one since they last got one."""
 
 
 class HandOffs:
-    """Compares the accesses of a kernel's two parts. Strands take turns only where they wait, so one record serves."""
+    """Compares the accesses of a kernel's two parts."""
 
     def __init__(self, log: Log, kernels: list[Parts]) -> None:
         self._log = log
         self.core_of = {op: core for parts in kernels for op, core in parts.core_of.items()}
-        self._signalled = {op for parts in kernels for op in parts.signalled}
-        self._unordered = _Unordered()
+        self._signalled = {pair for parts in kernels for pair in parts.signalled}
+        self._unordered: dict[WatchedStrand, _Unordered] = {}
 
-    def tile_sent(self, sender: str) -> None:
-        self._unordered.by_core.pop(sender, None)
+    def start_task(self) -> None:
+        self._unordered.clear()
+
+    def _of(self, strand: WatchedStrand) -> _Unordered:
+        record = self._unordered.get(strand)
+        if record is None or record.time < strand.time:
+            record = self._unordered[strand] = _Unordered(strand.time)
+        return record
+
+    def tile_sent(self, strand: WatchedStrand, sender: str) -> None:
+        record = self._of(strand)
+        record.by_core.pop(sender, None)
+        if sender == CUBE and record.cube_has_tile:
+            strand.meet_lanes()
+        record.cube_has_tile = sender == VECTOR
+
+    def one_sided_barrier(self, strand: WatchedStrand) -> None:
+        """The strand's next barrier does not order its cube and its vector part."""
+        self._of(strand).time += 1
 
     def access(self, name: str, region: Region, new: Access) -> None:
-        if self._unordered.strand is not new.strand or self._unordered.time != new.time:
-            self._unordered = _Unordered(new.strand, new.time)
-        core, by_core = self.core_of[new.op], self._unordered.by_core
+        core, by_core = self.core_of[new.op], self._of(new.strand).by_core
         if (others := by_core.get(_OTHER[core])) is not None:
             for old in [old for touched in others.overlapping(region) for old in others[touched]]:
-                if old.op in self._signalled and new.mode is READ:
-                    self.tile_sent(CUBE)
+                if (old.op, new.op) in self._signalled:
+                    self.tile_sent(new.strand, CUBE)
                 elif old.mode in CONFLICTS[new.mode]:
                     self._report(name, old, new)
         own = by_core.setdefault(core, RegionIndex())

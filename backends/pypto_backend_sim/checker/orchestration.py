@@ -16,18 +16,31 @@ from pypto_tasks.session import BaseSession
 from ..machine import Host
 from . import limits
 from .log import Log, region_text
-from .memory import View
+from .memory import Memory, View
 from .order import TaskOrder
 from .races import CONFLICTS, READ, Access
+
+_ON_THE_HOST = "host_build_graph"
+"""The chip's runtime whose orchestration runs on the host, and not beside the cores."""
 
 
 class WatchedHost(Host):
     """The context of checked orchestration. It can judge edges only under a runtime that is built on `BaseSession`."""
 
-    def __init__(self, session: Session, runtime: Runtime, log: Log, order: TaskOrder) -> None:
+    def __init__(
+        self,
+        session: Session,
+        runtime: Runtime,
+        log: Log,
+        order: TaskOrder,
+        memory: Memory,
+        added_tensors: Callable[[Task], int],
+    ) -> None:
         super().__init__(session)
         self._base = session if isinstance(session, BaseSession) else None
-        self._runtime, self._log, self._order = runtime, log, order
+        self._runtime, self._log, self._order, self._memory = runtime, log, order, memory
+        self._added_tensors = added_tensors
+        self._most_edges = runtime.limits.get("task_edges")
         self._depth = 1
         self._manual_tasks: set[int] = set()
         self._graph_call_of: dict[int, int] = {}
@@ -48,12 +61,23 @@ class WatchedHost(Host):
         number = super().submit(task)
         if self._base and self._base.in_manual_scope:
             self._manual_tasks.add(number)
-        most = self._runtime.limits.get("task_edges")
-        if self._base and most and not self._in_graph and len(self._base.newest_edges) > most:
-            count = len({self._graph_call_of.get(other, other) for other in self._base.newest_edges})
-            if count > most:
-                self._log.add(limits.too_many_edges(task, count, most, self._runtime.name))
+        if self._base and self._most_edges and not self._in_graph:  # a recorded Graph has no such limit within
+            added = self._added_tensors(task) if task.run else 0
+            self._count_edges(task.launch.name, task.launch.span, self._base.newest_edges, task.tensors, added)
         return number
+
+    def _count_edges(
+        self, name: str, span: Span | None, edges: frozenset[int], tensors: Sequence[Array], added_tensors: int = 0
+    ) -> None:
+        """On the chip, a task outside a manual scope also has an edge to the allocation of each created tensor."""
+        assert self._base and self._most_edges
+        if len(edges) + len(tensors) + added_tensors <= self._most_edges:
+            return
+        tasks = len({self._graph_call_of.get(other, other) for other in edges})
+        buffers = {self._memory.view(tensor).buffer for tensor in tensors if tensor.size}
+        allocations = 0 if self._base.in_manual_scope else added_tensors + sum(b.is_created for b in buffers)
+        if tasks + allocations > self._most_edges:
+            self._log.add(limits.too_many_edges(name, span, tasks, allocations, self._runtime))
 
     def call_graph(
         self,
@@ -64,6 +88,9 @@ class WatchedHost(Host):
         body: Callable[[], None],
         span: Span | None,
     ) -> None:
+        if self._base and self._most_edges:
+            boundary = self._base.tracked(tensors, [ArgDirection.Input] * len(tensors))
+            self._count_edges(key, span, self._base.writers.look_up(boundary), tensors)
         first, self._in_graph = self._base.task_count if self._base else 0, True
         super().call_graph(key, tensors, writes, scalars, body, span)
         self._in_graph = False
@@ -72,6 +99,8 @@ class WatchedHost(Host):
 
     def access(self, op: Op, mode: str, view: View, box: tuple[slice, ...]) -> None:
         """Orchestration reads or writes one element. Later tasks come after that, so only earlier ones can race."""
+        if view.buffer.is_created and self._runtime.wire_name == _ON_THE_HOST:
+            self._log.add(limits.out_of_the_hosts_reach(view.buffer.name, op.span, self._runtime))
         indexes = view.buffer.history.indexes
         if self._base is None or not any(other in indexes for other in CONFLICTS[mode]):
             return

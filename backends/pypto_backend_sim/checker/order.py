@@ -6,7 +6,7 @@ import bisect
 import heapq
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -100,15 +100,26 @@ class TaskOrder:
         return True
 
 
+class Lane(NamedTuple):
+    """One of the two vector cores of a block, as its strand runs it."""
+
+    number: int
+    meetings: int
+    """How often a tile has gone to the cube and another has come back, which orders the two lanes."""
+    region: object = None
+    """Stands for one run of a `split_aiv` region that is a loop over the lanes."""
+
+
 @attrs.define(eq=False)
 class WatchedStrand(Strand):
-    """A strand with a vector clock. `lane` is set while it runs one lane of a `split_aiv` region."""
+    """A strand with a vector clock. `lane` is set while it runs what one lane of a `split_aiv` region does."""
 
     task: int = 0
     launch: Op | None = None
     time: int = 0
     known: dict[Strand, int] = attrs.field(factory=dict)
-    lane: tuple[object, int] | None = None
+    lane: Lane | None = None
+    lane_meetings: int = 0
 
     def side_by_side(self, loop: Op, indices: range) -> Iterable[int]:
         # A kernel runs its own `pl.parallel` loops in order.
@@ -117,9 +128,17 @@ class WatchedStrand(Strand):
     def _lanes(self, indices: range) -> Iterator[int]:
         region, outer = object(), self.lane
         for index in indices:
-            self.lane = region, index
+            self.lane = Lane(index, self.lane_meetings, region)
             yield index
         self.lane = outer
+
+    def enter_lane(self, number: int | None) -> None:
+        self.lane = None if number is None else Lane(number, self.lane_meetings)
+
+    def meet_lanes(self) -> None:
+        self.lane_meetings += 1
+        if self.lane:
+            self.lane = self.lane._replace(meetings=self.lane_meetings)
 
     def signal(self) -> Any:
         self.time += 1

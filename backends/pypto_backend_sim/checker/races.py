@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pypto.findings import Finding
+from pypto.findings import Finding, Severity
 from pypto_core import Op
 from pypto_tasks.index import RegionIndex
 from pypto_tasks.regions import Region
 
 from .log import Log, region_text
-from .order import TaskOrder, WatchedStrand
+from .order import Lane, TaskOrder, WatchedStrand
 
 READ, WRITE, ATOMIC = "reads", "writes", "adds to"
 CONFLICTS = {READ: (WRITE, ATOMIC), WRITE: (READ, WRITE, ATOMIC), ATOMIC: (READ, WRITE)}
@@ -22,11 +22,13 @@ class Access(NamedTuple):
 
     strand: WatchedStrand
     time: int
-    lane: tuple[object, int] | None
+    lane: Lane | None
     op: Op
     mode: str
     view: Region
     box: tuple[slice, ...]
+    changes_nothing: bool = False
+    """For a lane's store: whether the elements hold its values already."""
 
 
 class History:
@@ -51,6 +53,7 @@ class RaceFinder:
 
     def access(self, history: History, name: str, region: Region, new: Access) -> None:
         own = history.indexes.get(new.mode) or history.indexes.setdefault(new.mode, RegionIndex())
+        kept = new
         for mode in () if self._reads_settled_data(history, new) else CONFLICTS[new.mode]:
             if (index := history.indexes.get(mode)) is None:
                 continue
@@ -58,15 +61,17 @@ class RaceFinder:
                 for old in index[other]:
                     if not self.is_ordered(old, new) and not self._log.has("race", name, old.op.span, new.op.span):
                         self._report(name, old, new)
+                    elif new.changes_nothing and other == region and _repeats_other_lane(old, new):
+                        kept = new._replace(lane=None)  # either lane may count on it
                 # Whoever races with what this write replaces, races with this write too.
                 if new.mode is WRITE and (other == region or region.covers(other)):
                     index.remove(other)
         own.add(region, ())
         alike = own[region]
         if alike and alike[-1].op is new.op and self.is_ordered(alike[-1], new):
-            alike[-1] = new
+            alike[-1] = kept
         elif len(alike) < 2 or not all(old.op is new.op and _same_phase(old, new) for old in alike[-2:]):
-            alike.append(new)  # two strands of a task stand for all: any other strand differs from one of them
+            alike.append(kept)  # two strands of a task stand for all: any other strand differs from one of them
 
     def _reads_settled_data(self, history: History, new: Access) -> bool:
         """Most reads come after every write to their buffer, and then no element needs a look."""
@@ -83,7 +88,7 @@ class RaceFinder:
 
     def is_ordered(self, old: Access, new: Access) -> bool:
         if old.strand is new.strand:
-            return not (old.lane and new.lane and old.lane[0] is new.lane[0] and old.lane != new.lane)
+            return new.lane is None or not _are_lanes_side_by_side(old, new)
         if old.strand.task == new.strand.task:
             return new.strand.known.get(old.strand, -1) >= old.time
         return self.order.precedes(old.strand.task)
@@ -95,8 +100,31 @@ class RaceFinder:
         region = region_text(box)
         notes = tuple((access.op.span, f"{actor(access, old, new)} {access.mode} it here") for access in (old, new))
         message = f"a race on `{name}`{region}: nothing orders these two accesses on the chip"
-        if self._log.add(Finding("race", message, notes, _fix(old, new), name, region)):
+        # Outside one region, the lanes may be far enough apart, and one core may do the work of both.
+        severity: Severity = "warning" if old.strand is new.strand and not _in_one_region(old, new) else "error"
+        if self._log.add(Finding("race", message, notes, _fix(old, new), name, region, severity=severity)):
             self.racing.add((old.strand.launch, new.strand.launch))
+
+
+def _are_of_two_lanes(old: Access, new: Access) -> bool:
+    return bool(old.strand is new.strand and old.lane and new.lane and old.lane.number != new.lane.number)
+
+
+def _repeats_other_lane(old: Access, new: Access) -> bool:
+    """Both lanes often compute the same tile, and each stores it."""
+    return new.changes_nothing and old.mode is WRITE and _are_of_two_lanes(old, new)
+
+
+def _are_lanes_side_by_side(old: Access, new: Access) -> bool:
+    """Whether two accesses are of the two lanes of one strand, which have not met between them."""
+    if not (old.lane and new.lane and _are_of_two_lanes(old, new)):
+        return False
+    have_met = (old.time, old.lane.meetings) != (new.time, new.lane.meetings)
+    return _in_one_region(old, new) or not (have_met or _repeats_other_lane(old, new))
+
+
+def _in_one_region(old: Access, new: Access) -> bool:
+    return bool(old.lane and new.lane and old.lane.region and old.lane.region is new.lane.region)
 
 
 def _same_phase(old: Access, new: Access) -> bool:
@@ -110,7 +138,7 @@ def actor(access: Access, old: Access, new: Access) -> str:
     if old.strand.task != new.strand.task:
         return f"an earlier {task}" if access is old and old.strand.launch is new.strand.launch else task
     if old.strand is new.strand and access.lane:
-        return f"lane {access.lane[1]} of {task}"
+        return f"lane {access.lane.number} of {task}"
     part = f"member {strand.member} of " if old.strand.block == new.strand.block else ""
     return f"{part}block {strand.block} of {task}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +14,13 @@ from pypto.ops.meanings import number_of, padded, places
 from pypto_core import Array, Function, Op, ParamDirection, Value
 
 from . import taint
-from .cache_lines import CacheLines
+from .cache_lines import CacheLines, line_of
 from .log import Log, region_text
-from .memory import UNTOUCHED, Buffer, Memory, Origin, Origins, View
-from .mixed import HandOffs
+from .memory import UNTOUCHED, Buffer, Memory, Origin, Origins, View, bits
+from .mixed import HandOffs, lanes_disagree
 from .orchestration import WatchedHost
 from .races import ATOMIC, READ, WRITE, Access, RaceFinder
+from .stale_lines import StaleLines
 
 Box = tuple[slice, ...]
 Numbers = tuple[int, ...]
@@ -28,15 +30,28 @@ def _bounding_box(found: Array) -> Box:
     return tuple(slice(int(axis.min()), int(axis.max()) + 1) for axis in np.nonzero(found))
 
 
+def _repeats(context: Any, mode: str, old: Array, new: Array) -> bool:
+    """Whether a lane stores what is there already."""
+    return mode is WRITE and getattr(context, "lane", None) is not None and np.array_equal(old, new)
+
+
 class Watch:
     """Carries out the accesses of one run, and notes races, garbage and boxes that leave their tensor."""
 
     def __init__(
-        self, log: Log, entry: Function, args: Sequence[Any], written: set[Value], cached: set[Op], hand_offs: HandOffs
+        self,
+        log: Log,
+        entry: Function,
+        args: Sequence[Any],
+        written: set[Value],
+        uncached: set[Op],
+        hand_offs: HandOffs,
     ) -> None:
         self.log, self.memory, self.origins, self.races = log, Memory(), Origins(), RaceFinder(log)
         self.hand_offs = hand_offs
-        self._entry, self._lines = entry, CacheLines(log, self.races, cached)
+        self.stale_lines: StaleLines | None = None
+        """Set while a task runs whose cores meet, and read or write single numbers."""
+        self._entry, self._lines = entry, CacheLines(log, self.races, uncached)
         tensors = [(param, arg) for param, arg in zip(entry.params, args, strict=True) if param.is_tensor and arg.size]
         self.memory.add_arguments([(param.name, arg, param in written) for param, arg in tensors])
         declared = dict(zip(entry.params, entry.directions, strict=True))
@@ -98,19 +113,38 @@ class Watch:
                 return tuple(slice(part.start, min(part.stop, size)) for part, size in zip(wanted, shape, strict=True))
         return wanted
 
-    def touch(self, context: Any, op: Op, mode: str, view: View, box: Box) -> None:
+    def touch(self, context: Any, op: Op, mode: str, view: View, box: Box, changes_nothing: bool = False) -> None:
         buffer = view.buffer
         if not buffer.can_change:
             return
         if type(context) is WatchedHost:
             context.access(op, mode, view, box)
             return
-        access, region = Access(context, context.time, context.lane, op, mode, view.region, box), view.region_at(box)
+        access = Access(context, context.time, context.lane, op, mode, view.region, box, changes_nothing)
+        region = view.region_at(box)
         self.races.access(buffer.history, buffer.name, region, access)
         if mode is not READ:
             self._lines.write(buffer, region, access)
         if op in self.hand_offs.core_of:
             self.hand_offs.access(buffer.name, region, access)
+        if self.stale_lines:
+            self.stale_lines.access(buffer, region, access)
+
+    def flush(self, context: Any, op: Op, tensor: Array | None, place: Any) -> None:
+        if self.stale_lines is None:
+            return
+        if tensor is None:
+            self.stale_lines.flush(context, None)
+        elif tensor.size:
+            view = self.memory.view(tensor)
+            address = view.address + sum(map(operator.mul, place, tensor.strides))
+            self.stale_lines.flush(context, line_of(view.buffer, address))
+
+    def shared_slot(self, context: Any, op: Op, first: Any, second: Any) -> None:
+        """Padding does not count."""
+        differs = bits(taint.plain(first)) != bits(taint.plain(second))
+        if (differs & (np.minimum(taint.origins_of(first), taint.origins_of(second)) == 0)).any():
+            self.log.add(lanes_disagree(op.span, "without split=, both lanes' tiles go into one slot, and they differ"))
 
     def load(self, context: Any, op: Op, tensor: Array, offsets: Any, shape: Numbers, extent: Any, _: Any) -> Any:
         box = self.clipped(op, op["tensor"].name, tensor.shape, offsets, extent)
@@ -137,8 +171,8 @@ class Watch:
         if box is None:
             return
         view, place = self.memory.view(tensor), tensor[box]
-        self.touch(context, op, mode, view, box)
         part = meanings.corner(place.shape)
+        self.touch(context, op, mode, view, box, _repeats(context, mode, place, taint.plain(tile)[part]))
         origins = tile.origins[part] if type(tile) is taint.Tainted else None
         if mode is ATOMIC:
             place += taint.plain(tile)[part]
@@ -185,8 +219,9 @@ class Watch:
         box = self.clipped(op, op["tensor"].name, tensor.shape, place, (1,) * len(place))
         view = self.memory.view(tensor)
         assert box is not None
-        self.touch(context, op, WRITE, view, box)
+        before = tensor[box].copy()
         op.definition.meaning(op, tensor, taint.plain(place), taint.plain(value))  # type: ignore[attr-defined]
+        self.touch(context, op, WRITE, view, box, _repeats(context, WRITE, before, tensor[box]))
         self.written(op, view, box, box, taint.origins_of(value) if type(value) in taint.TAINTED else None)
 
     def _indexed(self, context: Any, op: Op, role: str, mode: str, tensor: Array, indices: Any, extent: Any) -> Any:

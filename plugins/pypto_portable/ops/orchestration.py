@@ -11,9 +11,6 @@ from pypto_core import DYNAMIC, Aliases, Function, FunctionType, Op, Program, Re
 from ..problems import Problem, miscomputed, refused
 from .uses import Use, rule
 
-MAX_EDGES = {"host-build-graph": 128}
-"""How many tasks one task can wait for, by runtime."""
-
 _COPY_FIX = "copy in a kernel: put this line under `with pl.at(level=pl.Level.CORE_GROUP):`"
 
 
@@ -50,10 +47,10 @@ def _dynamic_transpose(use: Use) -> Problem | None:
 
 
 def crowded_tasks(program: Program, target: Target, report: Report) -> Iterator[Finding]:
-    limit = MAX_EDGES.get(target.runtime.name)
-    ops = (op for function in program.functions.values() for op in function.body.walk())
-    # The report gives the edges of a dummy task to those that wait for it, so it would count too many.
-    if limit is None or any(op.name in (control.join.name, "system.task_dummy") for op in ops):
+    limit, functions = target.runtime.limits.get("task_edges"), program.functions.values()
+    # The report looks through dummy tasks and Graph calls, so it would count too many. The checker's warning does not.
+    has_dummy = any(op.name in (control.join.name, "system.task_dummy") for f in functions for op in f.body.walk())
+    if limit is None or has_dummy or any(function.func_type is FunctionType.Graph for function in functions):
         return
     crowded = {task.span: task for task in report.tasks if len(task.deps) > limit}
     for task in crowded.values():
