@@ -18,6 +18,7 @@ import importlib_metadata
 from pypto_core import ConfigError, Error, Option, Pass, Program, ProgramError
 from pypto_core.compatibility import RELEASED_FLAGS
 from pypto_core.plugins import Plugin, installed
+from pypto_tasks.options import FABRIC
 
 from . import __version__
 from .findings import CHECK, CHECK_WARNINGS, CheckError, Finding
@@ -27,6 +28,7 @@ from .host.interception import Interceptor, intercepted
 from .host.options import declared
 from .jit import JITFunction
 from .ops.chips import PLATFORMS
+from .ranks.calls import usable_fabric
 
 _TARGET_VARIABLES = {
     "backend": "PYPTO_BACKEND",
@@ -48,7 +50,10 @@ def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str
     settings_of(RunConfig())  # a wrong option is refused before the script does anything
     sys.argv = [options.file, *options.arguments]
     sys.path.insert(0, str(path.resolve().parent))
-    return runpy.run_path(options.file, run_name=run_name)
+    names: dict[str, Any] = {}
+    fabric = usable_fabric(os.environ.get(FABRIC.variable) or FABRIC.default)
+    fabric.launch(lambda: names.update(runpy.run_path(options.file, run_name=run_name)))
+    return names
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -168,7 +173,15 @@ def _plugins(options: argparse.Namespace) -> int:
     registry = installed()
 
     def offers(plugin: Plugin) -> Iterator[str]:
-        for table in (registry.backends, registry.runtimes, registry.passes, registry.ops, registry.options):
+        tables = (
+            registry.backends,
+            registry.runtimes,
+            registry.fabrics,
+            registry.passes,
+            registry.ops,
+            registry.options,
+        )
+        for table in tables:
             if names := table.names_from(plugin):
                 listing = ", ".join(names) if len(names) <= 4 else f"{len(names)} of them"
                 yield f"{table.noun}: {listing}"
@@ -178,9 +191,10 @@ def _plugins(options: argparse.Namespace) -> int:
         for p in registry.plugins
     ]
     _table(("plugin", "distribution", "provides"), rows)
-    for name, backend in registry.backends.items():
-        if why := backend.unavailable():
-            print(f"the {name} backend cannot work here: {why}")
+    for table in (registry.backends, registry.fabrics):
+        for name, item in table.items():
+            if why := item.unavailable():
+                print(f"the {name} {table.noun} cannot work here: {why}")
     if any(importlib_metadata.distributions(name="pypto")):
         print(
             "warning: the distribution `pypto`, the vendor's other PyPTO, is installed too. It ships the same import "

@@ -42,6 +42,7 @@ from .nodes import (
 from .options import Option, ReportSection
 from .passes import Pass, Property, Stage
 from .plugins import API_VERSION, hookimpl, installed
+from .ranks import ChipProgram, Dispatch, Engine, Fabric, Link, Memory, Placement, Stall, Waiter, Windows, World
 from .rewriter import Rewriter
 from .rules import Rule, Rules
 from .tasks import NO_TASK, ArgDirection, Array, Launch, Report, RunOptions, Runtime, Session, Task, TaskRecord
@@ -64,20 +65,26 @@ __all__ = [
     "Builder",
     "Carry",
     "Check",
+    "ChipProgram",
     "Composite",
     "ConfigError",
     "Construct",
     "DataType",
+    "Dispatch",
     "Effects",
     "EmbeddedIR",
+    "Engine",
     "Error",
     "Executable",
+    "Fabric",
     "Function",
     "FunctionSource",
     "FunctionType",
     "Kind",
     "Launch",
+    "Link",
     "Liveness",
+    "Memory",
     "Op",
     "OpDef",
     "Operand",
@@ -85,6 +92,7 @@ __all__ = [
     "Option",
     "ParamDirection",
     "Pass",
+    "Placement",
     "PluginError",
     "Primitive",
     "Program",
@@ -104,6 +112,7 @@ __all__ = [
     "Shape",
     "Span",
     "Stage",
+    "Stall",
     "Target",
     "Task",
     "TaskRecord",
@@ -113,6 +122,9 @@ __all__ = [
     "Type",
     "UnsupportedError",
     "Value",
+    "Waiter",
+    "Windows",
+    "World",
     "assert_structural_equal",
     "composite",
     "construct",

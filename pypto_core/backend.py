@@ -10,9 +10,10 @@ from typing import Any, Protocol, TypeVar, cast
 import attrs
 
 from . import compatibility
-from .errors import PluginError
+from .errors import PluginError, UnsupportedError
 from .nodes import Program
 from .options import Option
+from .ranks import Dispatch, Engine, Fabric, Windows
 from .tasks import Array, Report, RunOptions, Runtime
 
 T = TypeVar("T")
@@ -84,3 +85,11 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
         """Make a built directory runnable. On a cache hit `lowered()` has to run the passes, so avoid it."""
+
+    def engine(self, target: Target, dispatches: Sequence[Dispatch], windows: Windows, options: RunOptions) -> Engine:
+        """What runs this process's part of one call of a program with several ranks."""
+        raise UnsupportedError(f"the {self.name} backend cannot run several ranks", fix='use backend="cpu" or "sim"')
+
+    def own_fabric(self, target: Target) -> Fabric | None:
+        """For a backend whose ranks live on its own devices, whichever fabric the user has chosen."""
+        return None

@@ -292,7 +292,10 @@ class Function:
     source: FunctionSource | None = attrs.field(default=None, kw_only=True, repr=False)
     """What it was parsed from. It is not printed, compared or stored, and a pass may drop it."""
 
-    requires_runtime_binding = False
+    @property
+    def requires_runtime_binding(self) -> bool:
+        """Whether it is a sub-worker whose body is `...`, so that `prepare` must be given a function for it."""
+        return bool(self.attributes.get("needs_binding"))
 
     @property
     def params(self) -> tuple[Value, ...]:

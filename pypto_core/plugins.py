@@ -19,6 +19,7 @@ from .definitions import OpDef
 from .errors import ConfigError, PluginError, warn
 from .options import Option, ReportSection
 from .passes import Pass, Property
+from .ranks import Fabric
 from .rules import R, Rule, Rules
 from .tasks import Report, Runtime
 
@@ -55,6 +56,11 @@ class _Hooks:
     @_hookspec
     def pypto_backends(self) -> Iterable[Backend]:
         """The plugin's backends."""
+        return ()
+
+    @_hookspec
+    def pypto_fabrics(self) -> Iterable[Fabric]:
+        """The plugin's fabrics."""
         return ()
 
     @_hookspec
@@ -174,6 +180,7 @@ class Registry:
         self.properties: Table[Property] = Table("IR property", self.plugins)
         self.runtimes: Table[Runtime] = Table("runtime", self.plugins)
         self.backends: Table[Backend] = Table("backend", self.plugins)
+        self.fabrics: Table[Fabric] = Table("fabric", self.plugins)
         self.checks: Table[Check] = Table("check", self.plugins)
         self.options: Table[Option[Any]] = Table("option", self.plugins, shared=True, reserved=RESERVED_OPTION_NAMES)
         self.report_sections: Table[ReportSection[Any]] = Table(
@@ -184,6 +191,7 @@ class Registry:
             "pypto_passes": {Pass: self.passes, Property: self.properties},
             "pypto_runtimes": {Runtime: self.runtimes},
             "pypto_backends": {Backend: self.backends},
+            "pypto_fabrics": {Fabric: self.fabrics},
             "pypto_checks": {Check: self.checks},
             "pypto_options": {Option: self.options, ReportSection: self.report_sections},
         }
@@ -266,7 +274,7 @@ class Registry:
 
 @functools.cache
 def installed() -> Registry:
-    """The registry of this Python environment. Its `ops`, `passes`, `runtimes` and `backends` map names to things."""
+    """The registry of this Python environment. Its `ops`, `passes`, `backends` and so on map names to things."""
     registry = Registry(importlib_metadata.entry_points(group=GROUP))
     for plugin in registry.plugins:
         if plugin.problem:  # said at once: after a clash, a name means another plugin's thing

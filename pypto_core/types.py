@@ -12,6 +12,8 @@ DYNAMIC = -1
 """Stands in a tensor's shape for an extent that only the run knows."""
 
 MAX_RANK = 5
+MAX_HOST_RANK = MAX_RANK + 1
+"""The host level may have one more axis, with an entry for each rank."""
 
 Shape = tuple[int, ...]
 

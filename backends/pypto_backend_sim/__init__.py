@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from pypto.findings import CHECK, CHECK_WARNINGS
 from pypto.ops import properties
-from pypto_core import Backend, Executable, Option, Program, ReportSection, Target, hookimpl
+from pypto_core import (
+    Backend,
+    Dispatch,
+    Engine,
+    Executable,
+    Option,
+    Program,
+    ReportSection,
+    RunOptions,
+    Target,
+    UnsupportedError,
+    Windows,
+    hookimpl,
+)
 
 from .options import CHECK_IGNORE, TRACE_DIR
 
@@ -33,6 +46,13 @@ class SimBackend(Backend):
         from .machine import Simulation
 
         return Simulation(lowered(), target)
+
+    def engine(self, target: Target, dispatches: Sequence[Dispatch], windows: Windows, options: RunOptions) -> Engine:
+        if target[CHECK]:
+            raise UnsupportedError("the checker cannot run several ranks", fix="drop check=True")
+        from .ranks import SimEngine
+
+        return SimEngine(target, dispatches, windows, options)
 
 
 @hookimpl

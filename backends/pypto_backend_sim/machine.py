@@ -35,6 +35,7 @@ from pypto_core import (
     Value,
 )
 
+from . import rank_ops
 from .strands import Scheduler, Strand
 from .translate import WAITS, Translation, failing_span
 
@@ -82,7 +83,8 @@ def _is_tensor(arg: object) -> bool:
 
 def plain_meaning(op: Op) -> Meaning:
     """A primitive's rule on `sim` is its own NumPy form."""
-    meaning = op.definition.meaning if isinstance(op.definition, Primitive) else None
+    own = op.definition.meaning if isinstance(op.definition, Primitive) else None
+    meaning = own or rank_ops.MEANINGS.get(op.definition)
     if meaning is None:
         cause = f"the sim backend cannot run pl.{op.name}: it has no NumPy meaning"
         raise UnsupportedError(cause, op.span, fix="define one with its `means`", code="no-rule")

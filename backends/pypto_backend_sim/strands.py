@@ -11,6 +11,8 @@ import attrs
 from pypto.ops import primitives as prim
 from pypto_core import Op, RunError
 
+from .rank_ops import rank_of, wait_of
+
 Waiting = tuple[Op, tuple[Any, ...]]
 
 
@@ -46,7 +48,7 @@ _BLOCKED = object()
 
 
 class Scheduler:
-    """Runs strands that wait for each other at barriers and pipes, and finds the wait that can never end."""
+    """Runs strands that wait for each other at barriers and pipes, and for other ranks at signals."""
 
     def __init__(self, kernel: str, strands: dict[Strand, Generator[Waiting, Any, None]]) -> None:
         self._kernel, self._strands = kernel, strands
@@ -59,11 +61,17 @@ class Scheduler:
         while self._waiting:
             moved = self._open_barrier()
             for strand in list(self._waiting):
-                while strand in self._waiting and (answer := self._try_pipe(strand)) is not _BLOCKED:
+                while strand in self._waiting and (answer := self._try(strand)) is not _BLOCKED:
                     self._advance(strand, answer)
                     moved = True
             if not moved:
-                raise self._deadlock()
+                self._await_other_ranks()
+
+    def _await_other_ranks(self) -> None:
+        at_signals = [(op, args) for op, args in self._waiting.values() if op.definition is prim.signal_wait]
+        if not at_signals:
+            raise self._deadlock()
+        rank_of(at_signals[0][0]).wait([wait_of(op, *args) for op, args in at_signals])
 
     def _advance(self, strand: Strand, answer: Any) -> None:
         try:
@@ -86,10 +94,13 @@ class Scheduler:
                 return True
         return False
 
-    def _try_pipe(self, strand: Strand) -> Any:
+    def _try(self, strand: Strand) -> Any:
+        """The answer to what a strand waits for, if it can go on by itself."""
         op, args = self._waiting[strand]
         if op.definition is prim.barrier:
             return _BLOCKED
+        if op.definition is prim.signal_wait:
+            return None if wait_of(op, *args).passes() else _BLOCKED
         pipe = self._pipes[strand.block, op["pipe"]]
         if op.definition is prim.pipe_push:
             if pipe.occupied >= op["depth"]:

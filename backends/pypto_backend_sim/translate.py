@@ -14,7 +14,7 @@ from pypto.ops.meanings import works_in_floats, wrap
 from pypto.ops.scalar_functions import SCALAR_FUNCTIONS
 from pypto_core import Block, DataType, Function, Op, OpDef, Span, UnsupportedError, Value
 
-WAITS = (prim.barrier, prim.pipe_push, prim.pipe_pop, prim.pipe_free)
+WAITS = (prim.barrier, prim.pipe_push, prim.pipe_pop, prim.pipe_free, prim.signal_wait)
 """The ops that a kernel yields to its scheduler. A kernel that has one becomes a generator."""
 
 _INT64_MIN, _INT64_END = -1 << 63, 1 << 63

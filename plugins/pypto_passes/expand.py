@@ -38,7 +38,11 @@ from .queries import forbid
 from .saturation import with_saturation
 from .scale_order import with_packed_scales
 
-_ONLY_IN_KERNELS = (prim.block_idx, prim.block_num, prim.barrier, prim.pipe_free)
+_ONLY_IN_KERNELS = (
+    *(prim.block_idx, prim.block_num, prim.barrier, prim.pipe_free),
+    *(prim.rank_in, prim.rank_count, prim.signal_add, prim.signal_set, prim.signal_wait),
+)
+_ONLY_ON_HOST = (prim.world_size, prim.window_buffer, prim.window_view)
 _ONLY_IN_ORCHESTRATION = (prim.allocate, control.join)
 
 Axis = tuple[int, int]
@@ -58,6 +62,11 @@ def _apply_boxes(values: Sequence[Value], extents: dict[Axis, Value | int]) -> N
 
 def _extents(count: int) -> list[Value]:
     return [Value(control.INDEX, "valid") for _ in range(count)]
+
+
+def _is_work_of_kernel(op: Op) -> bool:
+    tiles = [v for v in (*op.operands, *op.results) if v.is_tile and not isinstance(v.type, ArrayType)]
+    return op.definition in _ONLY_IN_KERNELS or bool(tiles)
 
 
 class _Expander(Rewriter):
@@ -112,12 +121,17 @@ class _Expander(Rewriter):
     def _check_place(self, written: Op, op: Op) -> None:
         if self._in_kernel is None:
             return
+        if op.definition in _ONLY_ON_HOST:
+            raise ProgramError(
+                f"{written.definition!r} stands only on the host",
+                fix="call it in a @pl.jit.host function, and pass its result; a kernel counts ranks with pld.nranks",
+                code="misplaced",
+            )
         if self._in_kernel:
             if op.definition in _ONLY_IN_ORCHESTRATION:
                 raise ProgramError(f"pl.{written.name} cannot stand in a kernel", fix="move it to orchestration")
             return
-        values = (*op.operands, *op.results)
-        if op.definition in _ONLY_IN_KERNELS or any(v.is_tile and not isinstance(v.type, ArrayType) for v in values):
+        if any(map(_is_work_of_kernel, Block(ops=(op,)).walk())):
             raise ProgramError(
                 "this is a kernel's work, and it stands in orchestration",
                 fix="put it inside `with pl.at(level=pl.Level.CORE_GROUP):`, or in a @pl.jit.incore function",

@@ -8,6 +8,7 @@ from typing import Any
 
 from pypto.ops import control
 from pypto.ops.externals import external_of
+from pypto.ops.function_attributes import ON_HOST, SUB_WORKER
 from pypto_core import Composite, Function, FunctionType, Op, Operand, Program, ProgramError, Rewriter, Target
 
 from .queries import calls, forbid, not_on_its_own, reachable
@@ -40,6 +41,12 @@ class _Inliner(Rewriter):
         if op.definition is not control.call:
             return self.keep(op)
         callee = self._program.functions[op["callee"]]
+        if "device" in op.args or callee.attributes.keys() & {ON_HOST, SUB_WORKER}:
+            raise ProgramError(
+                f"this call of `{callee.name}` is the host's work, and it stands in a chip's function",
+                fix="move it to a @pl.jit.host function, or one with level=pl.Level.HOST",
+                code="misplaced",
+            )
         if callee.func_type is FunctionType.Graph and self._in_kernel:
             raise ProgramError(
                 f"the Graph function `{callee.name}` is called in a kernel", fix="call it in orchestration"

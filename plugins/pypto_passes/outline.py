@@ -33,6 +33,7 @@ from pypto_core import (
 )
 
 from .clusters import as_group, joint_options, must_start_together
+from .deferred_waits import check_nothing_follows
 from .lost_writes import check_writes_are_seen
 from .queries import deep, forbid, not_on_its_own, orchestration, recipe, replayed, unique
 
@@ -164,6 +165,7 @@ def run(program: Program, target: Target) -> Program:
     for function in outliner.functions.values():
         if function.func_type.is_kernel:
             check_writes_are_seen(function)
+            check_nothing_follows(function)
     return program.with_functions(list(outliner.functions.values()))
 
 

@@ -10,7 +10,6 @@ from pypto_core import warn
 
 from ..host.config import say_no_effect
 from ..host.platforms import BackendType
-from ..language.unsupported import MULTI_RANK, Unsupported
 
 OptimizationStrategy = enum.Enum("OptimizationStrategy", "Default")
 
@@ -45,16 +44,3 @@ def current_level() -> None:
 def configure_log(level: object = None, **_: object) -> None:
     """There is no device log, so whatever is asked for has no effect."""
     say_no_effect({"log_level": level, **_})
-
-
-class DistributedConfig:
-    """It can be made, so that scripts reach the error that names the multi-rank function."""
-
-    def __init__(self, *args: object, **options: object) -> None:
-        vars(self).update(options)
-
-
-class DistributedCompiledProgram:
-    """Nothing is ever an instance."""
-
-    from_dir = Unsupported("DistributedCompiledProgram.from_dir", MULTI_RANK)

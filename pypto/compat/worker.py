@@ -29,7 +29,7 @@ class DeviceTensor(np.ndarray[Any, Any]):
 class Registration:
     """A registered program. Call it to run it."""
 
-    def __init__(self, worker: ChipWorker, compiled: CompiledProgram) -> None:
+    def __init__(self, worker: Any, compiled: CompiledProgram) -> None:
         self._worker, self.compiled, self.closed = worker, compiled, False
 
     @user_facing

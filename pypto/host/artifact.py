@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -90,7 +91,8 @@ def _manifest(node: Program | Function) -> dict[str, Any]:
     return {"format": FORMAT_VERSION, "entry": program.entry_name, "places": places_of(program)}
 
 
-def _checked(raw: bytes, what: str) -> dict[str, Any]:
+def checked_json(raw: bytes, what: str) -> dict[str, Any]:
+    """A JSON object, if this release can read its format."""
     manifest: dict[str, Any] = json.loads(raw)
     if manifest["format"] != FORMAT_VERSION:
         cause = f"{what} has format {manifest['format']!r}, and this SDK reads up to {FORMAT_VERSION}"
@@ -101,10 +103,16 @@ def _checked(raw: bytes, what: str) -> dict[str, Any]:
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
-def _damaged(what: str, failure: Exception) -> Error:
-    if isinstance(failure, Error):
-        return failure
-    return ArtifactError(f"{what} cannot be read: {type(failure).__name__}: {failure}", fix="compile the program again")
+@contextlib.contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turns whatever damaged data raises into an `ArtifactError`."""
+    try:
+        yield
+    except Error:
+        raise
+    except _DAMAGE as failure:
+        cause = f"{what} cannot be read: {type(failure).__name__}: {failure}"
+        raise ArtifactError(cause, fix="compile the program again") from None
 
 
 def write(directory: Path, program: Program, settings: Settings) -> None:
@@ -123,8 +131,8 @@ def write(directory: Path, program: Program, settings: Settings) -> None:
 def read(directory: Path, overrides: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
     """The program in an artifact directory, and the options that it was compiled with, after these overrides."""
     what = f"the artifact in {directory}"
-    try:
-        manifest = _checked((directory / MANIFEST).read_bytes(), what)
+    with reading(what):
+        manifest = checked_json((directory / MANIFEST).read_bytes(), what)
         program = _restored((directory / PROGRAM).read_text("utf-8"), manifest, str(directory / PROGRAM))
         if not isinstance(program, Program):
             raise ValueError("it holds no program")
@@ -135,8 +143,6 @@ def read(directory: Path, overrides: Mapping[str, Any]) -> tuple[Program, dict[s
         if "passes" not in overrides:
             options["passes"] = [from_stored_form(step) for step in stored["passes"]]
         return program, options | dict(overrides)
-    except _DAMAGE as failure:
-        raise _damaged(what, failure) from None
 
 
 def serialize(node: Program | Function) -> bytes:
@@ -147,8 +153,6 @@ def serialize(node: Program | Function) -> bytes:
 @user_facing
 def deserialize(data: bytes) -> Program | Function:
     """The inverse of `serialize`. Nothing in the data is executed."""
-    try:
-        manifest = _checked(data, "this data")
+    with reading("this data"):
+        manifest = checked_json(data, "this data")
         return _restored(manifest["text"], manifest, "")
-    except _DAMAGE as failure:
-        raise _damaged("this data", failure) from None

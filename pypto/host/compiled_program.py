@@ -18,6 +18,7 @@ from ..cache_config import checked_cache_config
 from ..findings import CHECK
 from ..language.parser.assembly import SOURCES, Assembly
 from ..ops.chips import PLATFORMS
+from ..ops.function_attributes import has_host_level
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
 from .checks import WithChecks
@@ -54,14 +55,19 @@ class CompiledProgram:
         self._lowered: Program | None = None
         self._directory: Path | None = None
         self._variants: dict[Settings, CompiledProgram] = {settings: self}
-        if ACTIVE:
-            ACTIVE[-1].compiling(self.program, settings)
-        self._key = lowering.cache_key(self.program, settings, self._lower)
         self._cache_config = checked_cache_config(config.cache_config)
-        self._built(is_counted=True)
+        self._compile()
         self.write_outputs(config)
         if ACTIVE:
             ACTIVE[-1].compiled(self)
+
+    def _compile(self) -> None:
+        if self._config.distributed_config:
+            warn(f"distributed_config= has no effect: `{self.program.name}` has no host function, and runs on one chip")
+        if ACTIVE:
+            ACTIVE[-1].compiling(self.program, self.settings)
+        self._key = lowering.cache_key(self.program, self.settings, self._lower)
+        self._built(is_counted=True)
 
     def with_config(self, config: RunConfig) -> CompiledProgram:
         """The same build for another caller, whose calls must not inherit the first one's run options."""
@@ -83,20 +89,35 @@ class CompiledProgram:
         return cache.program_entry(self._key, build, self._cache_config, is_counted=is_counted)
 
     @cached_property
-    def _executable(self) -> Executable:
+    def _loaded(self) -> Executable:
         if self._target.backend.runs_on_host and not PLATFORMS[self.platform].is_simulator:
             warn(f"the platform is {self.platform}, but this runs on the CPU, on the `{self.backend_name}` backend")
-        executable = self._target.backend.load(self._built(), self._target, self._lower)
-        return WithChecks(executable, self.program, self._target) if self._target[CHECK] else executable
+        return self._target.backend.load(self._built(), self._target, self._lower)
+
+    @cached_property
+    def _executable(self) -> Executable:
+        return WithChecks(self._loaded, self.program, self._target) if self._target[CHECK] else self._loaded
 
     def write_outputs(self, config: RunConfig) -> None:
         """Write the files that a config asks for."""
         if config.save_kernels_dir:
             self._save(Path(config.save_kernels_dir))
-        if config.save_kernels or config.dump_passes:
-            dumps = self.output_dir / "passes_dump"
-            if config.dump_passes and not (dumps / "00_frontend.py").exists():
-                lowering.lower(self.program, self.settings, lowering.dumper(dumps, self.program))
+        if config.save_kernels:
+            _ = self.output_dir
+        if config.dump_passes:
+            self._dump_passes()
+
+    def _dump_passes(self) -> None:
+        dumps = self.output_dir / "passes_dump"
+        if not (dumps / "00_frontend.py").exists():
+            lowering.lower(self.program, self.settings, lowering.dumper(dumps, self.program))
+
+    def _files_of_build(self) -> list[str]:
+        return [file.name for file in self._built().iterdir() if file.is_file()]
+
+    def _copy_build(self, directory: Path) -> None:
+        hidden = shutil.ignore_patterns(".*")
+        shutil.copytree(self._built(), directory, ignore=hidden, dirs_exist_ok=True, copy_function=_replace)
 
     def _save(self, directory: Path) -> None:
         if directory.absolute() == self._directory:
@@ -104,15 +125,12 @@ class CompiledProgram:
         try:
             is_ours = (directory / artifact.MANIFEST).exists()
             directory.mkdir(parents=True, exist_ok=True)
-            built = self._built()
-            names = [artifact.PROGRAM, *(file.name for file in built.iterdir() if file.is_file())]
+            names = [artifact.PROGRAM, *self._files_of_build()]
             if not is_ours and (taken := [name for name in names if (directory / name).exists()]):
                 raise FileExistsError(f"its {taken[0]} would be overwritten, and is no artifact of ours")
             for stale in directory.glob("passes_dump/[0-9][0-9]_*.py") if is_ours else ():
                 stale.unlink()
-            shutil.copytree(
-                built, directory, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True, copy_function=_replace
-            )
+            self._copy_build(directory)
             artifact.write(directory, self.program, self.settings)
         except OSError as failure:
             raise ConfigError(f"cannot write to {directory}: {failure}", fix="name a new or empty directory") from None
@@ -138,7 +156,7 @@ class CompiledProgram:
     __str__ = __fspath__
 
     def __repr__(self) -> str:
-        return f"<CompiledProgram {self.program.name} for {self.backend_name}, {self.settings.runtime}>"
+        return f"<{type(self).__name__} {self.program.name} for {self.backend_name}, {self.settings.runtime}>"
 
     @classmethod
     @user_facing
@@ -146,8 +164,12 @@ class CompiledProgram:
         """Open an artifact directory. `platform=`, `backend=` and the like replace what it was compiled with."""
         stated = {name: value for name, value in overrides.items() if value is not None}
         program, options = artifact.read(Path(output_dir), stated)
+        if has_host_level(program) and "distributed_config" not in options:
+            from ..ranks.compiled_program import stored_config
+
+            options["distributed_config"] = stored_config(Path(output_dir))
         config = RunConfig(**options)
-        compiled = cls(program, settings_of(config), config)
+        compiled = (compiled_for if cls is CompiledProgram else cls)(program, settings_of(config), config)
         compiled._directory = Path(output_dir).absolute()
         return compiled
 
@@ -225,9 +247,7 @@ class CompiledProgram:
 
     def _variant(self, settings: Settings) -> CompiledProgram:
         if settings not in self._variants:
-            self._variants[settings] = CompiledProgram(
-                self.program, settings, RunConfig(cache_config=self._cache_config)
-            )
+            self._variants[settings] = compiled_for(self.program, settings, RunConfig(cache_config=self._cache_config))
         return self._variants[settings]
 
     def _execute(self, args: Sequence[Any], config: RunConfig, choices: Choices, report: bool) -> Report:
@@ -245,6 +265,15 @@ class CompiledProgram:
         finally:
             for original, dense in stand_ins:
                 original[...] = dense
+
+
+def compiled_for(program: Program, settings: Settings, config: RunConfig) -> CompiledProgram:
+    """Compile a program for one chip, or for several if its entry is a host function."""
+    if not has_host_level(program):
+        return CompiledProgram(program, settings, config)
+    from ..ranks.compiled_program import DistributedCompiledProgram  # which builds on this module
+
+    return DistributedCompiledProgram(program, settings, config)
 
 
 def _replace(source: str, destination: str) -> None:
@@ -274,4 +303,4 @@ def compile(
     say_no_effect({name: options.pop(name) for name in _UPSTREAM_ONLY if name in options})
     stated = {name: value for name, value in options.items() if value is not None}
     config = RunConfig(**{"save_kernels_dir": output_dir} | stated)
-    return CompiledProgram(program, settings_of(config), config)
+    return compiled_for(program, settings_of(config), config)

@@ -18,6 +18,7 @@ from ..cache_config import CacheConfig, checked_cache_config
 from ..findings import CHECK
 from ..ops.chips import CHIPS, DEFAULT_PLATFORM, PLATFORMS
 from ..passes import PassContext, RuntimeKind
+from ..ranks.config import checked_device_ids
 from . import options
 from .chosen_passes import chosen_passes
 from .dispatch_options import DfxOptions, DispatchOptions
@@ -66,7 +67,7 @@ class _Fields:
     save_kernels_dir: str | os.PathLike[str] | None = None
     trace_dir: str | os.PathLike[str] | None = None
 
-    # These steer upstream's compiler or the device's tools. Setting one gives a warning, and nothing else.
+    # All but distributed_config steer upstream's compiler or the device's tools. Setting one only gives a warning.
     strategy: Any = None
     distributed_config: Any = None
     dump_ptoas_passes: bool = False
@@ -92,7 +93,7 @@ class _Fields:
 
 _DEFAULTS = vars(_Fields())
 _NAMES = list(_DEFAULTS)
-_WITHOUT_EFFECT = frozenset(_NAMES[_NAMES.index("strategy") : _NAMES.index("plugin_options")])
+_WITHOUT_EFFECT = frozenset(_NAMES[_NAMES.index("strategy") : _NAMES.index("plugin_options")]) - {"distributed_config"}
 _SIGNATURE = inspect.signature(_Fields.__init__)
 
 
@@ -129,6 +130,8 @@ class RunConfig(_Fields):
             chip_of(value)
         elif name == "cache_config":
             checked_cache_config(value)
+        elif name == "distributed_config" and value is not None:
+            checked_device_ids(value)
         elif name in _WITHOUT_EFFECT:
             say_no_effect({name: value})
         elif (is_of_plugin or name in RUN_FIELDS or name in TARGET_FIELDS) and options.is_stated(name, value):

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import importlib.util
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import attrs
@@ -16,6 +16,7 @@ from pypto_core import (
     Aliases,
     Block,
     Builder,
+    Function,
     ParamDirection,
     Pass,
     Program,
@@ -67,13 +68,17 @@ def runnable(program: Program) -> Program:
         return program
     if any(DYNAMIC in value.shape for value in made):
         raise ProgramError("a returned tensor has a dynamic shape", entry.span, fix="write it to a pl.Out parameter")
+    return attrs.evolve(program, functions={**program.functions, entry.name: with_outputs_for(entry, made)})
+
+
+def with_outputs_for(entry: Function, made: Sequence[Value]) -> Function:
+    """A function that copies each of these tensors of its own to a new last parameter, and returns those."""
     outputs = [Value(TensorType(value.shape, value.dtype), f"{value.name or 'result'}_out") for value in made]
     with Builder(entry.span, isolated=True) as copies:
         for value, output in zip(made, outputs, strict=True):
             memory.copy_into(output, value, (0,) * len(value.shape))
     body = Block((*entry.params, *outputs), (*entry.body.ops, *copies.ops), tuple(outputs))
-    entry = attrs.evolve(entry, body=body, directions=entry.directions + (ParamDirection.Out,) * len(outputs))
-    return attrs.evolve(program, functions={**program.functions, entry.name: entry})
+    return attrs.evolve(entry, body=body, directions=entry.directions + (ParamDirection.Out,) * len(outputs))
 
 
 def lower(program: Program, settings: Settings, after_each: Callable[[Pass, Program], None] | None = None) -> Program:

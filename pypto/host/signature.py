@@ -13,7 +13,7 @@ import numpy as np
 from pypto_core import DYNAMIC, Array, DataType, Function, ParamDirection, TensorType, Value, summarize
 
 from ..ops.primitives.arithmetic import cast_number
-from .tensors import DTYPES, ArgumentError, PackedOutput, as_array, bytes_of, is_packed, is_torch, zeros
+from .tensors import DTYPES, ArgumentError, PackedOutput, Resident, as_array, bytes_of, is_packed, is_torch, zeros
 
 
 def reads_as(declared: DataType, actual: DataType | None) -> bool:
@@ -105,7 +105,7 @@ class Signature:
             full[n] = zeros(shape, param.dtype, any(map(is_torch, args)))
         return full
 
-    def bind(self, args: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Array]]]:
+    def bind(self, args: Sequence[Any], *, takes_residents: bool = False) -> tuple[list[Any], list[tuple[Any, Array]]]:
         """The arguments for a backend, and each strided or packed output with the dense copy that stands in for it."""
         bound: list[Any] = []
         strided: list[int] = []
@@ -113,6 +113,10 @@ class Signature:
         for n, item in enumerate(args):
             if (exact := self._exact[n]) is None:
                 bound.append(self._scalar(n, item))
+                continue
+            if takes_residents and isinstance(item, Resident):
+                self._tensor(self.params[n], item.outline(), extents)
+                bound.append(item)
                 continue
             array = item if type(item) is np.ndarray else as_array(item, self.params[n].dtype)
             if array is None or (array.shape, array.dtype) != exact:
@@ -142,7 +146,7 @@ class Signature:
             if self.writes[n] and _overlaps_itself(array):
                 raise ArgumentError(f"`{name}` is written, and its elements share memory", fix="pass a contiguous copy")
             for m, other in enumerate(bound):
-                is_hazard = m != n and self._exact[m] and (self.writes[n] or self.writes[m])
+                is_hazard = m != n and isinstance(other, np.ndarray) and (self.writes[n] or self.writes[m])
                 if is_hazard and np.shares_memory(array, other):
                     raise ArgumentError(
                         f"`{name}` is strided and overlaps `{self.params[m].name}`, and one of them is written",
@@ -170,6 +174,10 @@ class Signature:
 
 
 def not_a_tensor(name: str, item: Any) -> ArgumentError:
+    if isinstance(item, Resident):
+        return ArgumentError(
+            f"`{name}` got a resident tensor", fix="pass it to the worker that holds it, with all Outs"
+        )
     return ArgumentError(
         f"`{name}` is a tensor, and got a {type(item).__name__}", fix="pass a NumPy array or a PyTorch tensor"
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import sys
 from typing import Any
@@ -15,6 +16,14 @@ class ArgumentError(Error, TypeError, ValueError):
     """A call's arguments do not fit the program."""
 
     code = "argument"
+
+
+class Resident(abc.ABC):
+    """A tensor that lives on the ranks of a worker, and perhaps in another process."""
+
+    @abc.abstractmethod
+    def outline(self) -> Array:
+        """An array of its shape and dtype, without its contents."""
 
 
 _NEVER_INFERRED = (DataType.INDEX, DataType.TASK_ID, DataType.FP4E2M1X2, DataType.HF4, DataType.HF8)
@@ -82,6 +91,8 @@ def as_array(item: Any, declared: DataType | None = None) -> Array | None:
 
 def outline_of(item: Any, declared: DataType | None = None) -> Array | None:
     """As `as_array`, where only the shape and the dtype count. So it takes a meta tensor too, which has no memory."""
+    if isinstance(item, Resident):
+        return item.outline()
     if not (is_torch(item) and item.is_meta and item.ndim):
         return as_array(item, declared)
     element = as_array(sys.modules["torch"].empty(1, dtype=item.dtype, device="cpu"), declared)
@@ -93,6 +104,13 @@ def torch_dtype(dtype: DataType) -> Any:
     """PyTorch's name for a dtype, or None if it has none."""
     name = "float4_e2m1fn_x2" if dtype in (DataType.FP4, DataType.FP4E2M1X2) else dtype.numpy.name
     return getattr(sys.modules["torch"], name, None)
+
+
+def as_torch(array: Array) -> Any:
+    """A PyTorch tensor over the same memory, or the array itself if PyTorch lacks its dtype."""
+    torch = sys.modules["torch"]
+    dtype = getattr(torch, array.dtype.name, None)
+    return array if dtype is None else torch.from_numpy(array.view(f"int{8 * array.itemsize}")).view(dtype)
 
 
 def zeros(shape: tuple[int, ...], dtype: DataType, like_torch: bool) -> Any:

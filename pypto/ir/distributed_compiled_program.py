@@ -1,5 +1,6 @@
 """Kept for upstream's import path."""
 
-from ..compat.options import DistributedCompiledProgram, DistributedConfig
+from ..ranks.compiled_program import DistributedCompiledProgram
+from ..ranks.config import DistributedConfig
 
 __all__ = ["DistributedCompiledProgram", "DistributedConfig"]

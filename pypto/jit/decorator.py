@@ -6,10 +6,10 @@ from typing import Any
 
 from pypto_core import Error, FunctionType, ProgramError
 
-from ..language.decorators import configured, no_auto_scope, refuse_later
+from ..language.decorators import configured, no_auto_scope
 from ..language.externals import declare_external
 from ..language.source import Source, source_of
-from ..language.unsupported import MULTI_RANK
+from ..ops.enums import Level
 from ..tracebacks import caller_span, trimmed
 from .function import JITFunction
 
@@ -17,18 +17,14 @@ from .function import JITFunction
 class _Decorator:
     """Works bare, and called with options."""
 
-    def __init__(
-        self, func_type: FunctionType, options: tuple[str, ...], refusal: tuple[str, str] | None = None
-    ) -> None:
-        self._func_type, self._options, self._refusal = func_type, options, refusal
+    def __init__(self, func_type: FunctionType, options: tuple[str, ...]) -> None:
+        self._func_type, self._options = func_type, options
 
     def __call__(self, func: Any = None, /, **options: Any) -> Any:
         span = caller_span()
 
         def decorate(target: Any) -> JITFunction:
             source = source_of(target, is_jit=True)
-            if self._refusal:
-                return JITFunction(target, refuse_later(source, self._refusal))
             try:
                 return JITFunction(target, self._configured(source, options))
             except Error as error:
@@ -38,7 +34,7 @@ class _Decorator:
             key := func if isinstance(func, str) else options.pop("key", None)
         ):
             func, options["graph"] = None if isinstance(func, str) else func, key
-        for name in () if self._refusal else options.keys() - self._options:
+        for name in options.keys() - self._options:
             fix = f"it takes {', '.join(f'{known}=' for known in self._options) or 'none'}"
             problem = (
                 no_auto_scope() if name == "auto_scope" else ProgramError(f"this decorator has no {name}=", fix=fix)
@@ -57,6 +53,13 @@ class _Extern(_Decorator):
         return declare_external(super()._configured(source, {}), **options)
 
 
+class _Host(_Decorator):
+    """Marks the host level of a program with several ranks."""
+
+    def _configured(self, source: Source, options: dict[str, Any]) -> Source:
+        return super()._configured(source, {"level": Level.HOST, **options})
+
+
 class _Jit(_Decorator):
     """`@pl.jit` marks an entry. Its attributes mark the functions that an entry may call."""
 
@@ -64,7 +67,7 @@ class _Jit(_Decorator):
     inline = _Decorator(FunctionType.Inline, ("auto_scope",))
     opaque = _Decorator(FunctionType.Opaque, ())
     graph = _Decorator(FunctionType.Graph, ("auto_scope", "graph"))
-    host = _Decorator(FunctionType.Orchestration, (), MULTI_RANK)
+    host = _Host(FunctionType.Orchestration, ("auto_scope",))
     extern = _Extern(
         FunctionType.InCore, ("core_type", "source", "aic_source", "aiv_source", "include_dirs", "dual_aiv_dispatch")
     )

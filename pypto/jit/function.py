@@ -17,7 +17,7 @@ from pypto_core import Error, FunctionType, ParamDirection, Program, ProgramErro
 from pypto_core.forking import cached_property
 
 from ..host import lowering
-from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config
+from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config, compiled_for
 from ..host.config import RunConfig, Settings, settings_of
 from ..host.options import Choices
 from ..host.tensors import ArgumentError
@@ -26,6 +26,8 @@ from ..language.parser.assembly import Assembly
 from ..language.parser.captures import Captures
 from ..language.parser.parameters import Constant, Known
 from ..language.source import Source
+from ..ops.function_attributes import has_host_level
+from ..ranks.host_level import split
 from ..tracebacks import trimmed, user_facing
 from .builds import MAX_BUILDS, Build, Builds
 from .scalars import Names, Specializer, with_run_time
@@ -266,16 +268,20 @@ class JITFunction:
         specializer = Specializer(self.source, known, scalars, captures)
         parsed = specializer.parse(needed)
         try:
-            compiled = CompiledProgram(parsed.program, settings, config)
+            compiled = compiled_for(parsed.program, settings, config)
         except Error:
             if parsed.fixed == scalars:
                 raise
             # A pass may need a value too, as one that records a Graph function does.
             retried = specializer.parse(parsed.fixed, accept=functools.partial(_lowered, settings=settings))
             parsed = specializer.parse(scalars) if retried.fixed == parsed.fixed else retried
-            compiled = CompiledProgram(parsed.program, settings, config)
+            compiled = compiled_for(parsed.program, settings, config)
         return compiled, parsed.fixed
 
 
 def _lowered(program: Program, settings: Settings) -> Program:
-    return lowering.lower(lowering.runnable(program), settings)
+    """Of a program for several chips: its host function, and each chip's functions under that chip's name."""
+    program = lowering.runnable(program)
+    if not has_host_level(program):
+        return lowering.lower(program, settings)
+    return split(program).joined(lambda chip: lowering.lower(lowering.runnable(chip), settings))

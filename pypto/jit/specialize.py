@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from pypto_core import MAX_RANK, DataType, Error, ScalarType, TensorType, Type, type_of
+from pypto_core.types import MAX_HOST_RANK
 
 from ..host.signature import check_tensor, not_a_tensor, number_for
 from ..host.tensors import DTYPES, ArgumentError, outline_of
@@ -20,6 +21,7 @@ from ..language.parser.captures import as_constant
 from ..language.parser.items import wrapped
 from ..language.parser.parameters import Constant, Known
 from ..language.source import Source
+from ..ops.function_attributes import ON_HOST
 
 OMITTED: Any = object()
 Axes = dict[tuple[str, int], DynVar]
@@ -47,10 +49,11 @@ def entry_types(assembly: Assembly, source: Source, args: dict[str, Any]) -> dic
         if array is None:
             raise _missing(name) if item is OMITTED else not_a_tensor(name, item)
         if declared is None:
-            if array.dtype not in DTYPES or not 1 <= array.ndim <= MAX_RANK:
+            most_axes = MAX_HOST_RANK if ON_HOST in source.attributes else MAX_RANK
+            if array.dtype not in DTYPES or not 1 <= array.ndim <= most_axes:
                 raise ArgumentError(
                     f"`{name}` got an array of dtype {array.dtype} and shape {list(array.shape)}",
-                    fix=f"pass 1 to {MAX_RANK} axes of a dtype that the chip has, such as float32 or int32",
+                    fix=f"pass 1 to {most_axes} axes of a dtype that the chip has, such as float32 or int32",
                 )
             bare = Annotation(TensorType, array.shape, DTYPES[array.dtype])
             declared = _declared(bare, {axis: s for (param, axis), s in dynamic.items() if param == name})

@@ -24,6 +24,7 @@ from ..ops.enums import (
     TileLayout,
 )
 from ..ops.standard.pipes import AUTO
+from . import distributed
 from . import namespaces as _namespaces
 from . import unsupported as _unsupported
 from .annotations import (

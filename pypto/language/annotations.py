@@ -22,6 +22,7 @@ from pypto_core import (
     Value,
     describe,
 )
+from pypto_core.types import MAX_HOST_RANK
 
 from ..ops.enums import MemorySpace
 
@@ -148,7 +149,7 @@ class _Container:
             raise ProgramError(
                 f"pl.{cls.__name__}{describe(parts)} is no type", fix=f"write pl.{cls.__name__}[[16, 32], pl.FP32]"
             )
-        if not 1 <= len(shape) <= MAX_RANK:
+        if not 1 <= len(shape) <= (MAX_HOST_RANK if cls.kind is TensorType else MAX_RANK):
             raise ProgramError(f"a type cannot have {len(shape)} axes", fix=f"use 1 to {MAX_RANK}")
         annotation = Annotation(cls.kind, tuple(shape), dtype)
         for extra in extras:

@@ -9,12 +9,12 @@ from typing import Any
 from pypto_core import Error, Function, FunctionType, Program, ProgramError, UnsupportedError
 
 from ..ops.enums import Level, Role
-from ..ops.function_attributes import COMPILERS_OWN, KERNEL_HELPER, seen_by_passes
+from ..ops.function_attributes import COMPILERS_OWN, KERNEL_HELPER, ON_HOST, SUB_WORKER, seen_by_passes
 from ..tracebacks import caller_span, user_facing
 from .externals import declare_one_core
 from .parser.assembly import SOURCES, Assembly
 from .source import Source, source_of
-from .unsupported import MULTI_RANK
+from .unsupported import ABOVE_HOST
 
 InlineFunction = Source
 
@@ -73,8 +73,14 @@ def configure(
         source.attributes[KERNEL_HELPER] = True
     if external_source is not None:
         return declare_one_core(source, external_source)
-    if (level and level.value > Level.CHIP.value) or role is Role.SubWorker:
-        return refuse_later(source, MULTI_RANK)
+    if level and level.value > Level.HOST.value:
+        return refuse_later(source, ABOVE_HOST)
+    if level is Level.HOST:
+        if source.func_type not in (FunctionType.Opaque, FunctionType.Orchestration):
+            raise ProgramError(f"a function of type {source.func_type.name} cannot run on the host", fix="drop type=")
+        source.attributes[SUB_WORKER if role is Role.SubWorker else ON_HOST] = True
+    elif role is Role.SubWorker and not (source.func_type.is_kernel or KERNEL_HELPER in source.attributes):
+        raise ProgramError("a sub-worker runs on the host", fix="add level=pl.Level.HOST")
     if role is Role.Orchestrator and source.func_type.is_kernel:
         raise ProgramError(f"a function of type {source.func_type.name} is no Orchestrator", fix="drop role=")
     return source
@@ -156,7 +162,9 @@ def program(cls: Any = None, *, strict_ssa: bool = False) -> Any:
     if cls is None:
         return lambda target: program(target, strict_ssa=strict_ssa)
     methods = {name: item for name, item in vars(cls).items() if isinstance(item, Source)}
-    strays = [name for name, item in vars(cls).items() if isinstance(item, Function)]
+    functions = {name: item for name, item in vars(cls).items() if isinstance(item, Function)}
+    methods |= {name: SOURCES[item] for name, item in functions.items() if SUB_WORKER in item.attributes}
+    strays = [name for name in functions if name not in methods]
     if not methods or strays:
         cause = f"`{strays[0]}` does not take `self`" if strays else f"`{cls.__name__}` has no functions"
         raise ProgramError(cause, caller_span(), fix="write each as `@pl.function def name(self, ...)`")

@@ -28,7 +28,7 @@ class Namespace:
         return sorted(self._spellings())
 
 
-def _under(prefix: str, table: Mapping[str, Any]) -> dict[str, Any]:
+def under(prefix: str, table: Mapping[str, Any]) -> dict[str, Any]:
     return {name.removeprefix(f"{prefix}."): op for name, op in table.items() if name.startswith(f"{prefix}.")}
 
 
@@ -36,7 +36,7 @@ TOP_LEVEL = {name: op for name, op in SPELLINGS.items() if "." not in name}
 
 
 def standard_namespace(name: str, inherited: Mapping[str, Any]) -> Namespace:
-    return Namespace(name, lambda: {**inherited, **_under(name, SPELLINGS)})
+    return Namespace(name, lambda: {**inherited, **under(name, SPELLINGS)})
 
 
 def spelt(name: str) -> str:
@@ -44,7 +44,7 @@ def spelt(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name.rpartition(".")[2]) else name
 
 
-REGISTERED_OPS = Namespace("op", lambda: {spelt(name): op for name, op in _under("op", installed().ops).items()})
+REGISTERED_OPS = Namespace("op", lambda: {spelt(name): op for name, op in under("op", installed().ops).items()})
 
 
 def public_names(module: Mapping[str, Any]) -> list[str]:

@@ -32,6 +32,7 @@ from pypto_core.nodes import as_python
 
 from ..ops import control
 from ..ops import primitives as prim
+from ..ops.distributed.kinds import ENUMS
 from ..ops.enums import MaskPattern, ScopeMode
 from ..ops.function_attributes import COMPILERS_OWN
 from .namespaces import spelt
@@ -112,6 +113,8 @@ class _FunctionPrinter:
             return f"(\n{lines}{indent})"
         if isinstance(arg, DataType):
             return f"pl.{arg.name}"
+        if isinstance(arg, ENUMS):
+            return f"pl.distributed.{arg}"
         if isinstance(arg, enum.Enum):
             return f"pl.tile.{arg}" if isinstance(arg, MaskPattern) else f"pl.{arg}"
         return f'float("{arg}")' if isinstance(arg, float) and not math.isfinite(arg) else repr(arg)

@@ -65,7 +65,10 @@ class Source:
         signature = self.tree.args
         if signature.vararg or signature.kwarg:
             raise ProgramError("*args and **kwargs have no meaning here", self.span(self.tree), fix="name each one")
-        return [*signature.posonlyargs, *signature.args, *signature.kwonlyargs][self.siblings is not None :]
+        parameters = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs]
+        # A program's sub-worker is the one function in it that need not take `self`.
+        takes_self = self.siblings is not None and [first.arg for first in parameters[:1]] == ["self"]
+        return parameters[1:] if takes_self else parameters
 
     @property
     def defaults(self) -> dict[str, ast.expr]:

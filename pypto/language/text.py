@@ -14,7 +14,7 @@ from typing import Any
 from pypto_core import Builder, Error, Function, Program, ProgramError, Span
 
 from ..tracebacks import user_facing
-from . import decorators
+from . import decorators, distributed
 from .parser.arguments import keywords_of
 from .parser.assembly import Assembly
 from .parser.binding import bind
@@ -80,6 +80,8 @@ class _Module:
         for alias in node.names:
             if parent + alias.name == "pypto.language":
                 self.names[alias.asname or alias.name] = self.language
+            elif parent + alias.name == "pypto.language.distributed":
+                self.names[alias.asname or alias.name] = distributed
             elif parent == "pypto.language." and alias.name in self.language.__all__:
                 self.names[alias.asname or alias.name] = getattr(self.language, alias.name)
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from pypto_core import UnsupportedError
 
-MULTI_RANK = ("multi-rank programs are not offered yet", "run one chip's part of the program on its own")
+ABOVE_HOST = ("nothing runs at a level above HOST, upstream either", "use pl.Level.HOST, which drives all chips")
 PRINTED_ONLY = ("only upstream's printed IR has this name", "give the program's source, and not its printed IR")
 REMOVED = ("upstream has removed this syntax", "write the loop, with `with pl.at(level=pl.Level.CORE_GROUP):` inside")
 

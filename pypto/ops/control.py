@@ -28,9 +28,10 @@ from pypto_core import (
     type_of,
     values_in,
 )
+from pypto_core.definitions import only_if_given
 
 from .enums import ScopeMode, SplitMode
-from .function_attributes import EXTERNAL, declared_effects
+from .function_attributes import EXTERNAL, SUB_WORKER, declared_effects
 from .kinds import Index, Scalar, TaskIds, Tensor
 from .launch_options import takes_launch_options
 
@@ -107,6 +108,7 @@ def split_aiv(mode: SplitMode) -> None:
 @takes_launch_options(
     has_blocks=True, order="callee args named core_num deps predicate no_dep directions allow_early_resolve sync_start"
 )
+@only_if_given("device")
 def call(
     callee: str,
     args: tuple[Value | Scalar, ...],
@@ -114,13 +116,16 @@ def call(
     core_num: Index | None = None,
     no_dep: tuple[int, ...] = (),
     directions: tuple[ArgDirection, ...] | None = None,
+    *,
+    device: Index | None = None,
 ) -> None:
     """Call a function. From orchestration, a call to a kernel submits a task of `core_num` blocks (default 1).
 
     The results are those of the callee's that are neither its parameters nor literals, then the TaskId if `named`.
     Each scalar argument has its parameter's dtype, or is a literal that it holds. No block runs if `core_num` <= 0.
     `predicate` is (tensor, indices, comparison, number), `no_dep` holds places in `args`, and `directions` has
-    one entry per tensor in `args`. Build it with `emit_call`.
+    one entry per tensor in `args`. On the host, a call of orchestration is a dispatch to `device`.
+    Build it with `emit_call`.
     """
 
 
@@ -165,7 +170,7 @@ def made_by(callee: Function) -> list[Value]:
 def emit_call(callee: Function, args: Sequence[Operand], results: Sequence[Value] = (), **options: Any) -> Op:
     """Append a call, with the effects of the callee's body."""
     effects = summarize(callee.body, [param for param in callee.params if param.is_tensor])
-    if EXTERNAL in callee.attributes:  # its source may touch more than its stand-in does
+    if EXTERNAL in callee.attributes or SUB_WORKER in callee.attributes:  # its source may touch more than its IR does
         declared = declared_effects(callee.params, callee.directions)
         effects = attrs.evolve(declared, reads=declared.reads | effects.reads)
     if options.get("predicate"):

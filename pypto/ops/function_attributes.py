@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pypto_core import Effects, Kind, ParamDirection, ProgramError, Value, describe
+from pypto_core import Effects, Kind, ParamDirection, Program, ProgramError, Value, describe
 
 from .enums import SplitMode
 
@@ -21,6 +21,12 @@ MEMBERS = "members"
 """How many strands each block of a merged Group has."""
 EXTERNAL = "external_kernel"
 """The kernel is written in C++. `externals.external_of` reads this."""
+ON_HOST = "on_host"
+"""The function is the host level of a program with several ranks: its calls of orchestration are dispatches."""
+SUB_WORKER = "sub_worker"
+"""The function is plain Python that the host level calls. Its IR is only a signature."""
+NEEDS_BINDING = "needs_binding"
+"""The body of this sub-worker is `...`."""
 DEFAULT_CASTS = "default_casts"
 """Under the checker: the span of each cast to an integer that states no `saturation_mode`."""
 LANE_DEPENDENT_GATHERS = "lane_dependent_gathers"
@@ -30,6 +36,7 @@ REFUSALS = "refusals"
 
 COMPILERS_OWN = frozenset(
     {LANE_DEPENDENT_GATHERS, REFUSALS, DEFAULT_CASTS, EXTERNAL, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"}
+    | {ON_HOST, SUB_WORKER, NEEDS_BINDING}
 )
 """A user's attribute of such a name is only a label."""
 
@@ -45,6 +52,11 @@ _SET_BY_USERS = {
     "core_num": Kind("an integer, or a scalar parameter", lambda value: type(value) in (int, str)),
     "sync_start": _FLAG,
 }
+
+
+def has_host_level(program: Program) -> bool:
+    """Whether a program is one for several chips."""
+    return bool(program.entry_name) and ON_HOST in program.entry.attributes
 
 
 def seen_by_passes(user_attributes: Mapping[str, Any]) -> dict[str, Any]:

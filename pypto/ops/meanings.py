@@ -2,7 +2,7 @@
 
 from .primitives.access import places
 from .primitives.arithmetic import cast_number, evaluate, number_of, works_in_floats, wrap
-from .primitives.bounds import check_place, corner, outside, warn_clipped
+from .primitives.bounds import check_place, clip, corner, outside, warn_clipped
 from .primitives.compute import ON_FLOATS, ON_INTEGERS, element
 from .primitives.tiles import padded, tile_type
 from .primitives.views import not_a_view
@@ -14,6 +14,7 @@ __all__ = [
     "ROUND_MODES",
     "cast_number",
     "check_place",
+    "clip",
     "convert",
     "corner",
     "element",

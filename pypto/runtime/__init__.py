@@ -8,25 +8,28 @@ from ..compat.worker import ChipWorker, DeviceTensor
 from ..host.config import CompileOptions, RunConfig
 from ..host.dispatch_options import DfxOptions
 from ..host.platforms import ExecutionMode
-from ..language.unsupported import MULTI_RANK, Unsupported
 from ..passes import RuntimeKind
-
-DistributedWorker = Unsupported("DistributedWorker", MULTI_RANK)
-StackedDeviceTensor = Unsupported("StackedDeviceTensor", MULTI_RANK)
+from ..ranks.compiled_program import execute_distributed_compiled
+from ..ranks.residents import StackedDeviceTensor
+from ..ranks.worker import DistributedRunHandle, DistributedWorker
 
 __all__ = [
     "ChipWorker",
     "CompileOptions",
     "DeviceTensor",
     "DfxOptions",
+    "DistributedRunHandle",
+    "DistributedWorker",
     "ExecutionMode",
     "Report",
     "RunConfig",
     "RuntimeKind",
+    "StackedDeviceTensor",
     "TensorSpec",
     "benchmark",
     "configure_log",
     "execute_compiled",
+    "execute_distributed_compiled",
     "pto_isa_include_dir",
     "run",
 ]

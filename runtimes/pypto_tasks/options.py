@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pypto_core import Option, ReportSection
+from pypto_core import Option, Report, ReportSection
 
 RINGS = 4
 
@@ -29,3 +29,8 @@ HEAP_PEAK_BYTES = ReportSection("heap_peak_bytes", 0, "the most that the heap he
 
 OF_BASE_SESSION = (RING_HEAP, RING_TASK_WINDOW, HEAP_PEAK_BYTES)
 """What a runtime honours by building on `BaseSession`."""
+
+FABRIC = Option("fabric", "local", "where the ranks of a program for several chips live; `pypto plugins` lists them")
+DISPATCHES: ReportSection[tuple[tuple[str, int, Report], ...]] = ReportSection(
+    "dispatches", (), "in a program for several chips: the name, the rank and the report of each dispatch"
+)

@@ -138,20 +138,11 @@ def test_an_option_without_effect_says_so():
 
 
 def test_what_is_not_offered_can_be_defined_but_not_used(rejected):
-    import pypto.language.distributed as pld
-
-    @pl.jit.host
-    def host(x: Band): ...
-
-    @pl.jit
-    def window(x: pld.DistributedTensor[[4, 8], pl.FP32]): ...
-
     @pl.program
-    class Ranks:
-        @pl.function
+    class Racks:
+        @pl.function(level=pl.Level.POD, role=pl.Role.Orchestrator)
         def main(self, x: Band):
-            rank = pld.world_size()
+            pass
 
-    for use in (lambda: host(X), lambda: window(X), lambda: ir.compile(Ranks)):
-        with rejected("multi-rank programs are not offered", "test_artifacts.py:"):
-            use()
+    with rejected("above HOST", "test_artifacts.py:"):
+        ir.compile(Racks)

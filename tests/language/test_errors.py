@@ -77,7 +77,7 @@ IN_ORCHESTRATION = [
     ("kernel(y, 1, deps=[])", "kernel(y, 1, deps=[])", "pl.submit(kernel"),
     ("for i in pl.parallel(4, chunk=2):\n    pass", "for i in pl.parallel(4, chunk=2):", "upstream has removed"),
     ("with pl.auto_incore():\n    pass", "pl.auto_incore", "upstream has removed"),
-    ("with pl.at(level=pl.Level.HOST):\n    pass", "pl.at(level=pl.Level.HOST)", "multi-rank"),
+    ("with pl.at(level=pl.Level.HOST):\n    pass", "pl.at(level=pl.Level.HOST)", "cannot stand here"),
 ]
 CASES = [(AT + textwrap.indent(body, "    "), *rest) for body, *rest in IN_A_KERNEL] + IN_ORCHESTRATION
 

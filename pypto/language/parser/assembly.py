@@ -11,7 +11,7 @@ from typing import Any
 from pypto_core import Builder, Error, Function, FunctionType, Program, ProgramError, Span, Type
 
 from ...ops import control
-from ...ops.function_attributes import KERNEL_HELPER
+from ...ops.function_attributes import KERNEL_HELPER, ON_HOST, SUB_WORKER
 from ..annotations import Annotation, annotation_of
 from ..source import Source
 from .captures import Captures
@@ -202,7 +202,12 @@ class Assembly:
         for superseded in [f for f in roots if sources.get(f.name) in in_use]:  # every call needed another version
             roots.remove(superseded)
             del self.functions[superseded.name]
-        for narrower in (lambda f: f.func_type is FunctionType.Orchestration, lambda f: f.name == "main"):
+        roots = [f for f in roots if SUB_WORKER not in f.attributes]
+        for narrower in (
+            lambda f: ON_HOST in f.attributes,
+            lambda f: f.func_type is FunctionType.Orchestration,
+            lambda f: f.name == "main",
+        ):
             roots = list(filter(narrower, roots)) or roots
         entry = entry or (roots[0] if len(roots) == 1 else None)
         return Program(name, dict(self.functions), entry.name if entry else "")

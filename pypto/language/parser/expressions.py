@@ -123,7 +123,7 @@ def _is_public(owner: Any, name: str) -> bool:
     if name.startswith("_") or not is_ours(owner):
         return False
     if isinstance(owner, types.ModuleType):
-        return name in getattr(owner, "__all__", (name,)) or not hasattr(owner, name)
+        return name in (*getattr(owner, "__all__", (name,)), "distributed") or not hasattr(owner, name)
     return isinstance(owner, enum.EnumMeta | DataType | Unsupported) or hasattr(owner, "_spellings")
 
 

@@ -34,13 +34,13 @@ if TYPE_CHECKING:
     from .assembly import Assembly
 
 
-def _is_placeholder(statement: ast.stmt) -> bool:
+def is_placeholder(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Pass) or (
         isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     )
 
 
-def _results(annotation: ast.expr | None, outputs: list[RunTime]) -> Any:
+def declared_results(annotation: ast.expr | None, outputs: list[RunTime]) -> Any:
     """It returns its first output, or as many as a `Tuple` annotation lists."""
     if isinstance(annotation, ast.Subscript) and ast.unparse(annotation.value).lower().endswith("tuple"):
         return tuple(outputs[: len(getattr(annotation.slice, "elts", [annotation.slice]))])
@@ -51,7 +51,7 @@ def read_declaration(parser: Parser, params: list[RunTime], directions: Sequence
     """Parse a function that is only a signature."""
     source, values = parser.source, [param.value for param in params]
     assert source.external
-    if not all(map(_is_placeholder, source.tree.body)):
+    if not all(map(is_placeholder, source.tree.body)):
         raise ProgramError(
             f"`{source.name}` is external, so this body would never run",
             fix=f"write `...` here, and give the body as a kernel under `@pypto.stand_in({source.name})`",
@@ -61,7 +61,7 @@ def read_declaration(parser: Parser, params: list[RunTime], directions: Sequence
     emit_external(source.external.key, values, directions)
     parser.attributes[EXTERNAL] = tuple(source.external._replace(parameter_count=len(values)))
     outputs = [param for param, way in zip(params, directions, strict=True) if way is not ParamDirection.In]
-    parser.variables.names[RESULT] = _results(source.tree.returns, outputs)
+    parser.variables.names[RESULT] = declared_results(source.tree.returns, outputs)
 
 
 def joined_members(group: Function, functions: dict[str, Function]) -> Function:

@@ -21,6 +21,7 @@ from pypto_core import (
 )
 
 from ...ops import control, scalars
+from ...ops.function_attributes import ON_HOST
 from ...ops.launch_options import LAUNCH_OPTIONS
 from ...ops.primitives.arithmetic import cast_number
 from .. import syntax
@@ -48,7 +49,7 @@ from .items import (
 from .literals import fitted, is_too_wide
 from .merging import coerced
 from .op_calls import change, checked, with_fallbacks, write_through
-from .parameters import Constant, Known, Sharing, Structure, parameter_for
+from .parameters import Constant, Known, Sharing, Structure, dispatched_as, parameter_for
 from .state import Parser
 from .variables import note_lookalike
 
@@ -99,6 +100,8 @@ def call_function(parser: Parser, callee: Source, node: ast.Call) -> Any:
     args, keywords = sequence(parser, node.args), keywords_of(parser, node, own=names)
     if "attrs" not in names:
         options = {**_printed_options(parser, keywords), **options}
+    if "device" in keywords and "device" not in names:
+        options["device"] = parser.lowered(keywords.pop("device"))
     for word in ("core_num", *(option.name for option in LAUNCH_OPTIONS)):
         if word in keywords and word not in names:
             if not callee.func_type.is_kernel:
@@ -119,13 +122,15 @@ class _Call:
         self._parser, self._callee, self._options = parser, callee, options
         self._site = (*parser.iterations, node)
         self._launches = callee.func_type.is_kernel and not parser.in_kernel
+        is_on_host = ON_HOST in parser.attributes and callee.func_type is not FunctionType.Inline
+        self._dispatches = is_on_host or "device" in options
         self.task: Value | None = None
 
     def emit(self, given: list[Any], keywords: dict[str, Any]) -> Any:
         bound = self._bound(given, keywords)
         untracked = [name for name, arg in bound.items() if isinstance(arg, NoDep)]
         bound.update({name: bound[name].tensor for name in untracked})
-        if (self._options or untracked) and not self._launches:
+        if (self._options.keys() - {"device"} or untracked) and not self._launches:
             raise _no_launch(self._callee)
         version, passed = with_fallbacks(
             lambda items: self._version(dict(zip(bound, items, strict=True))), tuple(bound.values())
@@ -188,6 +193,8 @@ class _Call:
         if is_constant(item) and number_type(item) is None:
             parameter = parameter_for(callee, name, item, annotation, self._launches)
             return Constant(item) if isinstance(parameter, Constant) else parameter
+        if self._dispatches and isinstance(item, RunTime) and item.value.is_tensor:
+            return dispatched_as(callee, name, item.value, annotation)
         if isinstance(item, RunTime) or number_type(item):
             return parameter_for(callee, name, parser.lowered(item), annotation, self._launches)
         if annotation is not None and not isinstance(item, Guarded):

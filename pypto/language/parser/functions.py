@@ -9,6 +9,7 @@ import attrs
 
 from pypto_core import (
     DYNAMIC,
+    MAX_RANK,
     Aliases,
     Block,
     Builder,
@@ -20,7 +21,7 @@ from pypto_core import (
     Value,
 )
 
-from ...ops.function_attributes import FIXED, KERNEL_HELPER
+from ...ops.function_attributes import FIXED, KERNEL_HELPER, ON_HOST, SUB_WORKER
 from ...ops.standard import shapes
 from ..annotations import Annotation, DynVar
 from .constants import PythonCall
@@ -31,6 +32,7 @@ from .literals import is_too_wide
 from .liveness import Liveness
 from .parameters import Constant, Known, Sharing, Structure
 from .state import Parser
+from .sub_workers import read_sub_worker
 from .variables import note_lookalike
 
 
@@ -72,7 +74,8 @@ def parse_function(parser: Parser, name: str, known: Mapping[str, Known], sharin
     tiles = {place: item for place, item in enumerate(items) if isinstance(item, Tile)}
     parser.parameter_tiles = {tile.serial: tile for tile in tiles.values()}
     parser.held = (*tiles.values(), *wholes.values())
-    body = Desugarer(source).function()
+    _check_axes(parser, params)
+    body = [] if SUB_WORKER in source.attributes else Desugarer(source).function()
     parser.liveness = Liveness(body, {RESULT})
     span = source.span(source.tree)
     with Builder(span, isolated=True) as builder, parser.at(source.tree):
@@ -80,6 +83,8 @@ def parse_function(parser: Parser, name: str, known: Mapping[str, Known], sharin
             _bind_annotation(parser, param, annotations[param])
         if source.external:
             read_declaration(parser, params, directions)
+        elif SUB_WORKER in source.attributes:
+            read_sub_worker(parser, params, directions)
         else:
             parser.run(body)
         variables = parser.variables
@@ -134,6 +139,16 @@ def _bind_parameters(
             item = new(name, what)
         parser.variables.names[name] = item
     return params, owners, fixed
+
+
+def _check_axes(parser: Parser, params: list[RunTime]) -> None:
+    source = parser.source
+    if source.attributes.keys() & {ON_HOST, SUB_WORKER}:
+        return
+    for param in params:
+        if len(param.value.shape) > MAX_RANK:
+            cause = f"`{param.value.name}` cannot have {len(param.value.shape)} axes: only the host level may"
+            raise ProgramError(cause, source.span(source.tree), fix=f"use 1 to {MAX_RANK}")
 
 
 def _share(parser: Parser, params: list[Any], sharing: Sharing) -> tuple[list[Any], dict[int, Tile]]:

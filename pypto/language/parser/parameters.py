@@ -15,6 +15,7 @@ from pypto_core import (
     TensorLayout,
     TensorType,
     Type,
+    Value,
     describe,
     is_operand,
     type_of,
@@ -116,3 +117,9 @@ def parameter_for(source: Source, name: str, arg: Any, annotation: Annotation | 
             fix="give the caller's tensor that layout too",
         )
     return actual
+
+
+def dispatched_as(source: Source, name: str, tensor: Value, annotation: Annotation | None) -> Known:
+    """The type of a tensor on the chip that the host gives it to. As for any entry, what is declared counts."""
+    parameter_for(source, name, tensor, annotation, launched=True)  # which refuses another kind or dtype
+    return (annotation and annotation.type) or TensorType(tensor.shape, tensor.dtype)

@@ -22,9 +22,10 @@ from pypto_core import (
 )
 
 from ...ops import control
-from ...ops.enums import Level, ScopeMode
+from ...ops.enums import Level, Role, ScopeMode
+from ...ops.function_attributes import ON_HOST
 from .. import syntax
-from ..unsupported import MULTI_RANK
+from ..unsupported import ABOVE_HOST
 from .arguments import checked_arguments
 from .binding import bind
 from .branches import leave
@@ -95,12 +96,38 @@ def _with(parser: Parser, node: ast.With) -> None:
 
 def _at(parser: Parser, node: ast.With, args: dict[str, Any], target: ast.expr | None) -> None:
     if args["level"].value > Level.CORE_GROUP.value:
-        raise UnsupportedError(f"pl.at(level={args['level']}): {MULTI_RANK[0]}", fix=MULTI_RANK[1])
+        _dispatch(parser, node, args, target)
+        return
     if args["windowize"]:
         warn("windowize= has no effect here: a task's arguments stay whole tensors", current_builder().span)
     if args["role"] is not None:
         warn("role= has no effect here: a block at this level is always a kernel", current_builder().span)
     kernel_block(parser, node, control.at, args, lambda: parser.run(node.body), target=target)
+
+
+def _dispatch(parser: Parser, node: ast.With, args: dict[str, Any], target: ast.expr | None) -> None:
+    """A chip's orchestration, written in place on the host."""
+    level = args["level"]
+    if level.value > Level.HOST.value:
+        raise UnsupportedError(f"pl.at(level={level}): {ABOVE_HOST[0]}", fix=ABOVE_HOST[1])
+    if (
+        level is not Level.CHIP
+        or args["role"] is Role.SubWorker
+        or ON_HOST not in parser.attributes
+        or parser.in_kernel
+    ):
+        raise ProgramError(
+            f"pl.at(level={level}) cannot stand here",
+            fix="write a kernel at CORE_GROUP, and in a host function, a chip's orchestration at CHIP",
+        )
+    unused = [name for name, arg in args.items() if arg and name not in ("level", "role", "name_hint")]
+    if unused or target:
+        raise ProgramError(
+            "a dispatch has no TaskId, and takes only role= and name_hint=", fix="put that on its kernels"
+        )
+    name = args["name_hint"] or f"{parser.source.name}_on_chip"
+    with parser.setting(attributes={}):
+        _as_function(parser, node, name, FunctionType.Orchestration)
 
 
 def _generic(
@@ -156,10 +183,14 @@ def _only_launches_a_kernel(parser: Parser, body: list[ast.stmt]) -> bool:
 
 
 def _graph(parser: Parser, node: ast.With, name: str) -> None:
-    """The body becomes a Graph function of what it uses, and a call of that."""
     if parser.in_kernel or not name:
         cause = "pl.graph needs a name, and stands only in orchestration"
         raise ProgramError(cause, fix='write `with pl.graph("layer"):` around the launches', code="graph")
+    _as_function(parser, node, name, FunctionType.Graph)
+
+
+def _as_function(parser: Parser, node: ast.With, name: str, func_type: FunctionType) -> None:
+    """The body becomes a function of what it uses, and a call of that."""
     results, (block,) = leave(parser, [parser.region(lambda: parser.run(node.body))], parser.liveness.after[node])
     captured = block.captures()
     params = [value.fresh() for value in captured]
@@ -171,6 +202,6 @@ def _graph(parser: Parser, node: ast.With, name: str) -> None:
     directions = (ParamDirection.In,) * len(params)
     attributes = {} if parser.attributes.get("auto_scope", True) else {"auto_scope": False}
     span = current_builder().span
-    graph = Function(name, FunctionType.Graph, body.block(params, returned), directions, attributes, span)
-    parser.assembly.functions[name] = graph
-    control.emit_call(graph, captured, results)
+    function = Function(name, func_type, body.block(params, returned), directions, attributes, span)
+    parser.assembly.functions[name] = function
+    control.emit_call(function, captured, results)

@@ -4,6 +4,20 @@ from .access import accumulate, get, load, put, scatter, show, store, take
 from .arithmetic import require, scalar, scalar_cast
 from .compute import argsort, contract, convert, map_, reduce, select
 from .cores import barrier, block_idx, block_num, member_idx, pipe_free, pipe_pop, pipe_push
+from .ranks import (
+    enter_collective,
+    peer_accumulate,
+    peer_load,
+    peer_store,
+    rank_count,
+    rank_in,
+    signal_add,
+    signal_set,
+    signal_wait,
+    window_buffer,
+    window_view,
+    world_size,
+)
 from .tiles import bitcast, broadcast, empty, fill, insert, iota, move, permute, reshape, window
 from .views import allocate, extent_of, no_tensor, retype, subview, view_axes, view_dtype, view_shape
 
@@ -19,6 +33,7 @@ __all__ = [
     "contract",
     "convert",
     "empty",
+    "enter_collective",
     "extent_of",
     "fill",
     "get",
@@ -29,11 +44,16 @@ __all__ = [
     "member_idx",
     "move",
     "no_tensor",
+    "peer_accumulate",
+    "peer_load",
+    "peer_store",
     "permute",
     "pipe_free",
     "pipe_pop",
     "pipe_push",
     "put",
+    "rank_count",
+    "rank_in",
     "reduce",
     "require",
     "reshape",
@@ -43,6 +63,9 @@ __all__ = [
     "scatter",
     "select",
     "show",
+    "signal_add",
+    "signal_set",
+    "signal_wait",
     "store",
     "subview",
     "take",
@@ -50,4 +73,7 @@ __all__ = [
     "view_dtype",
     "view_shape",
     "window",
+    "window_buffer",
+    "window_view",
+    "world_size",
 ]

@@ -30,8 +30,11 @@ from . import bounds
 Numbers = tuple[int, ...]
 
 
-def nominal(shape: Indices) -> Numbers:
-    if not 1 <= len(shape) <= MAX_RANK or any(isinstance(n, int) and n < 0 for n in shape):
+def nominal(shape: Indices, source: Value | None = None) -> Numbers:
+    """A shape as a type holds it. A view may have as many axes as its `source`, which on the host can be one more."""
+    if not 1 <= len(shape) <= max(MAX_RANK, len(source.shape) if source else 0) or any(
+        isinstance(n, int) and n < 0 for n in shape
+    ):
         raise OperandError(f"a tensor cannot have the shape {describe(shape)}", fix=f"use 1 to {MAX_RANK} extents >= 0")
     return tuple(n if isinstance(n, int) else DYNAMIC for n in shape)
 
@@ -121,7 +124,7 @@ def subview(tensor: Tensor, offsets: Indices, shape: Indices, extent: Indices | 
     bounds.same_rank(tensor, offsets=offsets, shape=shape, extent=shape if extent is None else extent)
     assert isinstance(tensor.type, TensorType)
     is_whole = (*offsets[-2:], *shape[-2:], *(extent or shape)[-2:]) == (0, 0, *tensor.shape[-2:] * 2)
-    return _like(tensor, is_whole, shape=nominal(shape), ragged=tensor.type.ragged or extent is not None)
+    return _like(tensor, is_whole, shape=nominal(shape, tensor), ragged=tensor.type.ragged or extent is not None)
 
 
 @subview.means
@@ -141,7 +144,7 @@ def view_axes(tensor: Tensor, axes: tuple[int | None, ...]) -> Value:
     if len(set(kept) & set(every)) != len(kept) or any(tensor.shape[n] != 1 for n in every if n not in kept):
         raise OperandError(f"{describe(tensor)} has no view with the axes {list(axes)}", fix="drop only unit axes")
     shape = tuple(1 if axis is None else tensor.shape[axis] for axis in axes)
-    nominal([0] * len(shape))  # type: ignore[arg-type]
+    nominal((0,) * len(shape), tensor)
     if shape[-1] == 1 or axes[-1] == every[-1]:
         return _like(tensor, axes[-2:] == tuple(every[-2:]), shape=shape)
     return _like(tensor, False, shape=shape, layout=TensorLayout.DN)

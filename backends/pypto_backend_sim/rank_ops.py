@@ -1,0 +1,78 @@
+"""What the primitives of several ranks mean on `sim`."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pypto.ops import primitives as prim
+from pypto.ops.meanings import check_place, clip, corner, padded
+from pypto_core import Array, Op, OpDef
+from pypto_tasks.windows import Wait, no_window
+
+if TYPE_CHECKING:
+    from .ranks import Rank
+
+Numbers = tuple[int, ...]
+
+RANK: contextvars.ContextVar[Rank] = contextvars.ContextVar("pypto_rank")
+"""The dispatch that the running task belongs to. A program for one chip has none."""
+
+
+def rank_of(op: Op) -> Rank:
+    """The rank that runs this op."""
+    if (rank := RANK.get(None)) is None:
+        raise no_window(op.tensors[0].name, op.span)
+    return rank
+
+
+def _cell(op: Op, signal: Array, place: Numbers) -> Array:
+    check_place(op["signal"].name, signal.shape, place, op.span)
+    return signal[tuple([slice(n, n + 1) for n in place])]
+
+
+def wait_of(op: Op, signal: Array, place: Numbers, expected: int, comparison: str, deferred: bool) -> Wait:
+    """What a `signal_wait` with these arguments waits for."""
+    return Wait(_cell(op, signal, place), op["signal"].name, place, comparison, expected, deferred, op.span)
+
+
+def _rank_in(op: Op, window: Array) -> int:
+    return rank_of(op).windows.rank_in(window, op["window"].name)
+
+
+def _rank_count(op: Op, window: Array) -> int:
+    return len(rank_of(op).windows.devices_of(window, op["window"].name))
+
+
+def _peer_load(op: Op, window: Array, peer: int, offsets: Numbers, shape: Numbers, extent: Numbers) -> Array:
+    name = op["window"].name
+    box = clip(name, window.shape, offsets, extent, op.span)
+    return padded(rank_of(op).windows.read(window[box], peer, name), shape) if box else np.zeros(shape, window.dtype)
+
+
+def _peer_store(op: Op, tile: Array, window: Array, peer: int, offsets: Numbers, extent: Numbers) -> None:
+    name = op["window"].name
+    if box := clip(name, window.shape, offsets, extent, op.span):
+        own = window[box]
+        rank_of(op).windows.write(own, peer, name, tile[corner(own.shape)], add=op.definition is prim.peer_accumulate)
+
+
+def _notify(op: Op, signal: Array, peer: int, place: Numbers, value: int) -> None:
+    adds = op.definition is prim.signal_add
+    rank_of(op).windows.notify(_cell(op, signal, place), peer, op["signal"].name, value, add=adds)
+
+
+MEANINGS: dict[OpDef[..., Any], Callable[..., Any]] = {
+    prim.rank_in: _rank_in,
+    prim.rank_count: _rank_count,
+    prim.peer_load: _peer_load,
+    prim.peer_store: _peer_store,
+    prim.peer_accumulate: _peer_store,
+    prim.signal_set: _notify,
+    prim.signal_add: _notify,
+    prim.enter_collective: lambda op, *args: None,
+}
+"""Each takes the op, and then its arguments. A `signal_wait` is the business of the strands' scheduler."""
