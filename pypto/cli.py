@@ -316,12 +316,17 @@ def _parser(chosen_command: str) -> argparse.ArgumentParser:
     return parser
 
 
+def _starts_the_script(module: str) -> bool:
+    launchers = (fabric.launch.__module__ for fabric in installed().fabrics.values())
+    return module in (__name__, "runpy") or module.partition(".")[0] in {name.partition(".")[0] for name in launchers}
+
+
 def _failed(failure: Exception) -> int:
     if isinstance(failure, Error):
         print(f"error: {failure}", file=sys.stderr)
         return 1
     step = failure.__traceback__
-    while step and (step.tb_frame.f_globals.get("__name__") or "") in (__name__, "runpy"):
+    while step and _starts_the_script(step.tb_frame.f_globals.get("__name__") or ""):
         step = step.tb_next  # the script's own failure is shown from its own first frame
     traceback.print_exception(type(failure), failure, step)
     return 1

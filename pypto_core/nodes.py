@@ -275,6 +275,16 @@ class FunctionSource(Protocol):
         """The place of a node of `tree`. The ops that it has emitted have the same."""
 
 
+@attrs.frozen
+class _IsSet:
+    """Reads one of a function's attributes as a flag. On the class itself it is False, as released."""
+
+    name: str
+
+    def __get__(self, function: Function | None, owner: type) -> bool:
+        return function is not None and bool(function.attributes.get(self.name))
+
+
 @attrs.frozen(eq=False)
 class Function:
     """Orchestration or a kernel. Passes and backends read `attributes`, and may add their own.
@@ -292,10 +302,8 @@ class Function:
     source: FunctionSource | None = attrs.field(default=None, kw_only=True, repr=False)
     """What it was parsed from. It is not printed, compared or stored, and a pass may drop it."""
 
-    @property
-    def requires_runtime_binding(self) -> bool:
-        """Whether it is a sub-worker whose body is `...`, so that `prepare` must be given a function for it."""
-        return bool(self.attributes.get("needs_binding"))
+    requires_runtime_binding = _IsSet("needs_binding")
+    """Whether it is a sub-worker whose body is `...`, so that `prepare` must be given a function for it."""
 
     @property
     def params(self) -> tuple[Value, ...]:

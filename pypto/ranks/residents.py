@@ -61,6 +61,7 @@ class StackedDeviceTensor(Resident):
         return self.shards[0].dtype
 
     def __getitem__(self, index: int) -> ResidentTensor:
+        """One shard."""
         return self.shards[index]
 
     def outline(self) -> Array:

@@ -56,7 +56,8 @@ def test_sim_conforms_and_the_cases_reach_the_primitives(monkeypatch):
 
     monkeypatch.setattr(SimBackend, "load", watched)
     assert_conforms(backend="sim")
-    assert {name for name in primitives.__all__ if getattr(primitives, name) not in seen} == {"move"}  # folded away
+    of_one_chip = [name for name in primitives.__all__ if name not in vars(primitives.ranks)]
+    assert {name for name in of_one_chip if getattr(primitives, name) not in seen} == {"move"}  # folded away
 
 
 ASCEND_LACKS = {

@@ -19,7 +19,9 @@ CORE = pl.Level.CORE_GROUP
 
 
 def test_every_op_that_can_stand_in_a_kernel_has_a_rule():
-    standard = {getattr(primitives, name) for name in primitives.__all__} - {primitives.allocate}
+    standard = {getattr(primitives, name) for name in primitives.__all__ if name not in vars(primitives.ranks)} - {
+        primitives.allocate
+    }
     constructs = {control.for_, control.while_, control.cond, control.if_}
     whole = {installed().ops[name] for name in WHOLE_OPS}
     sorts = {op for op in sorting.OPS if isinstance(op, Primitive)}
