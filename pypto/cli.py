@@ -50,9 +50,10 @@ def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str
     settings_of(RunConfig())  # a wrong option is refused before the script does anything
     sys.argv = [options.file, *options.arguments]
     sys.path.insert(0, str(path.resolve().parent))
+    if not (fabric := os.environ.get(FABRIC.variable)):
+        return runpy.run_path(options.file, run_name=run_name)
     names: dict[str, Any] = {}
-    fabric = usable_fabric(os.environ.get(FABRIC.variable) or FABRIC.default)
-    fabric.launch(lambda: names.update(runpy.run_path(options.file, run_name=run_name)))
+    usable_fabric(fabric).launch(lambda: names.update(runpy.run_path(options.file, run_name=run_name)))
     return names
 
 
