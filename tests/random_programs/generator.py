@@ -5,6 +5,7 @@ import contextlib
 from hypothesis import strategies as st
 
 SIDE, TILE = 32, 16
+STARTS = ((0, 32, 64), (0, 32, 64), (0, 0, 64), (0, 8, 64), (5, 32, 0))
 
 
 class Writer:
@@ -217,5 +218,5 @@ class Writer:
 def programs(draw):
     """The text, the name of its dtype, and the row at which each of its three tensors starts in one shared array."""
     writer = Writer(draw(st.randoms(use_true_random=True)))
-    starts = draw(st.sampled_from([(0, 32, 64), (0, 32, 64), (0, 0, 64), (0, 8, 64), (5, 32, 0)]))
+    starts = draw(st.sampled_from(STARTS))
     return writer.program(), writer.dtype, starts

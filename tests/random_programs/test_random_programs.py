@@ -40,13 +40,16 @@ def arguments(dtype, starts):
     return memory, (p, q, TABLE, r)
 
 
-def compiled_and_run(text, memory, args, starts, config):
+def on_one_tensor(text, starts):
     """A chip takes no arguments that overlap, so there the three tensors are views that the program makes of one."""
+    p, q, r = (f"pl.slice(memory, [{SIDE}, {SIDE}], [{start}, 0])" for start in starts)
+    text = text.replace("@pl.jit\ndef main(", "@pl.jit.inline\ndef on_views(")
+    return f"{text}@pl.jit\ndef main(memory, table):\n    on_views({p}, {q}, table, {r})\n    return memory\n"
+
+
+def compiled_and_run(text, memory, args, starts, config):
     if config.backend == "ascend":
-        p, q, r = (f"pl.slice(memory, [{SIDE}, {SIDE}], [{start}, 0])" for start in starts)
-        text = text.replace("@pl.jit\ndef main(", "@pl.jit.inline\ndef on_views(")
-        text += f"@pl.jit\ndef main(memory, table):\n    on_views({p}, {q}, table, {r})\n    return memory\n"
-        args = memory, TABLE
+        text, args = on_one_tensor(text, starts), (memory, TABLE)
     return main_of(text, pl).compile(*args, config=config).run(*args)
 
 
