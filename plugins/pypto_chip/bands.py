@@ -1,4 +1,4 @@
-"""Cuts an instruction into bands of rows, where the instruction table says that it has too many for one.
+"""Cuts an instruction into bands of rows or strips of columns, where the instruction table says that it has too many.
 
 This comes after buffers are shared, so that an instruction that worked in place still does.
 """
@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from pypto.ops.chips import Chip
-from pypto_machine.code import Code, Instruction, Statement, with_bodies
+from pypto_machine.code import Code, Instruction, Statement, TileRef, with_bodies
 from pypto_machine.isa.headers import full_height_tiles
 from pypto_machine.scalars import Expr, add, calc, clamp, mul, positive
 
@@ -27,8 +27,25 @@ def _statement(statement: Statement, chip: Chip) -> Iterator[Statement]:
         yield with_bodies(statement, lambda body: in_bands(body, chip))
     elif heights := [rows for limit in statement.opcode.limits if limit.band and (rows := limit.band(statement, chip))]:
         yield from _cut(statement, min(heights), chip)
+    elif widths := [n for limit in statement.opcode.limits if limit.strip and (n := limit.strip(statement, chip))]:
+        yield from _in_strips(statement, min(widths), chip)
     else:
         yield statement
+
+
+def _in_strips(instruction: Instruction, width: int, chip: Chip) -> Code:
+    out, cols = Writer(chip), instruction.tiles[0].valid[1]
+
+    def part(item: Any) -> Any:
+        if not isinstance(item, TileRef):
+            return item
+        offset = add(item.offset, mul(left, item.dtype.get_byte()))
+        return attrs.evolve(item, valid=(item.valid[0], calc("min", calc("sub", cols, left), width)), offset=offset)
+
+    with out.loop("strip", cols, width) as left:
+        sources = tuple(map(part, instruction.sources))
+        out.fragment.append(attrs.evolve(instruction, target=part(instruction.target), sources=sources))
+    return finished(out.fragment)
 
 
 def _cut(instruction: Instruction, height: int, chip: Chip) -> Code:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import attrs
 
 from pypto_core import DataType, Shape
 from pypto_machine.code import TileRef
-from pypto_machine.isa.headers import MAX_TRANSPOSED_SIDE, transpose_scratch
+from pypto_machine.isa.headers import MAX_TRANSPOSED_SIDE, can_transpose, transpose_scratch
 from pypto_machine.isa.table import GATHER_PATTERNS
 from pypto_machine.scalars import Expr, Var, add, calc, dot, is_multiple, mul, positive
 from pypto_machine.units import per_block, round_up
@@ -150,20 +150,31 @@ def _by_vector(out: Writer, target: Strided, source: Strided, rows: Expr, cols: 
     elif step == 0:
         out.emit("TROWEXPAND", to, strided.column(operand(out, source.window((0, 0), (height, 1)))))
     elif height > 1 and source.permuted((1, 0)).as_tile():
-        _transpose(out, target, source.permuted((1, 0)))
+        return _transpose(out, target, source.permuted((1, 0)))
     else:
         return _by_pattern(out, to, source)
     return True
 
 
-def _transpose(out: Writer, target: Strided, source: Strided) -> None:
+def _transpose(out: Writer, target: Strided, source: Strided) -> bool:
     """In as many pieces as the instruction's counts need."""
-    (height, width), side = source.shape, MAX_TRANSPOSED_SIDE
+    for side in (MAX_TRANSPOSED_SIDE, 128, 32):
+        pieces = list(_square_pieces(target, source, side))
+        if all(can_transpose(out.chip, to, piece) for to, piece in pieces):
+            for to, piece in pieces:
+                out.emit("TTRANS", to, piece, scratch=strided.scratch(out, *transpose_scratch(piece), source.dtype))
+            return True
+    return False
+
+
+def _square_pieces(target: Strided, source: Strided, side: int) -> Iterator[tuple[TileRef, TileRef]]:
+    """The parts of a transpose's target, each with its part of the source."""
+    height, width = source.shape
     for top, left in itertools.product(range(0, height, side), range(0, width, side)):
         shape = min(side, height - top), min(side, width - left)
         to, piece = target.window((left, top), shape[::-1]).as_tile(), source.window((top, left), shape).as_tile()
         assert to and piece
-        out.emit("TTRANS", to, piece, scratch=strided.scratch(out, *transpose_scratch(piece), source.dtype))
+        yield to, piece
 
 
 def _by_pattern(out: Writer, to: TileRef, source: Strided) -> bool:

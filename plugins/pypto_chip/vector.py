@@ -57,6 +57,8 @@ def elementwise(out: Writer, fn: str, args: Sequence[Input], shape: Shape, dtype
         return _apply(
             out, _UNARY[fn], shape, dtype, copies.operand(out, _spread(out, args[0], shape, dtype)), mode=mode
         )
+    if fn == "div" and dtype.is_integer:  # TDIVS takes only floats
+        args = [copies.compact(out, _spread(out, arg, shape, dtype)) for arg in args]
     a, b = args[::-1] if fn in _COMMUTING and not _is_full(args[0], shape) else args
     if not isinstance(a, Strided) and fn == "sub":
         return elementwise(out, "add", [elementwise(out, "neg", [b], shape, dtype), a], shape, dtype)

@@ -56,7 +56,8 @@ def test_each_row_of_the_table_says_what_every_chip_takes():
     assert {platform.chip.name for platform in PLATFORMS.values()} == set(CHIPS)
     forms = [(opcode.name, operands) for opcode in OPCODES for operands in opcode.operands]
     assert len(set(forms)) == len(forms)
-    assert all(opcode.dtypes[chip.instruction_set] for opcode in OPCODES for chip in CHIPS.values())
+    instruction_sets = {chip.instruction_set for chip in CHIPS.values()}
+    assert all(set(opcode.dtypes) == instruction_sets and any(opcode.dtypes.values()) for opcode in OPCODES)
 
 
 def test_text_is_read_and_written_alike():

@@ -24,6 +24,8 @@ MAX_TRANSPOSED_SIDE = 2016
 """Under 256 blocks of the widest element, in whole blocks of the narrowest."""
 MAX_MERGED_RECORDS = 4095
 _RECORD_BYTES = 8
+_SORTED_AT_ONCE = 32
+_LONGS_IN_A_REGISTER = REPEAT_BYTES // 8
 _EXACT_IN_FP16 = 2048
 
 
@@ -94,11 +96,38 @@ def _scratch_holds(instruction: Instruction, shape: tuple[int, int]) -> str:
     return f"needs a scratch tile of {rows} by {cols}" if is_short else ""
 
 
+def can_transpose(chip: Chip, target: TileRef, source: TileRef) -> bool:
+    """A5 scatters the elements of a wide source and gathers those of a tall one. Narrow ones have 16-bit numbers."""
+    if _is_a2a3(chip):
+        return max(facts(n).high for n in source.valid) <= MAX_TRANSPOSED_SIDE
+    indexed = target if source.rows < source.cols else source
+    return source.dtype.get_byte() == 4 or indexed.rows * indexed.cols <= 1 << 16
+
+
 def _transposed(instruction: Instruction, chip: Chip) -> str:
-    source = instruction.tiles[1]
-    if _is_a2a3(chip) and max(facts(n).high for n in source.valid) > MAX_TRANSPOSED_SIDE:
-        return f"has a side above {MAX_TRANSPOSED_SIDE}"
+    target, source, _ = instruction.tiles
+    if not can_transpose(chip, target, source):
+        return "has more elements than it can count"
     return _scratch_holds(instruction, transpose_scratch(source))
+
+
+def _strip_of_longs(instruction: Instruction, chip: Chip) -> int | None:
+    """On 64-bit elements, A5's stop after the first registers of a row, or else run over its end."""
+    target = instruction.tiles[0]
+    is_wide = target.dtype.bits == 64 and min(facts(target.valid[1]).high, target.cols) > _LONGS_IN_A_REGISTER
+    return _LONGS_IN_A_REGISTER if is_wide and not _is_a2a3(chip) else None
+
+
+def _columns_of_longs(instruction: Instruction, chip: Chip) -> str:
+    return f"has more than {width} columns of 64 bits" if (width := _strip_of_longs(instruction, chip)) else ""
+
+
+def _sorted_blocks(instruction: Instruction, chip: Chip) -> str:
+    """It sorts 255 blocks at a time and then the rest, which it takes to be empty if that is 255 too."""
+    cols = instruction.tiles[1].valid[1]
+    if isinstance(cols, int) and cols > MAX_REPEATS * _SORTED_AT_ONCE and cols % (MAX_REPEATS * _SORTED_AT_ONCE) == 0:
+        return f"{chip.name} leaves the end of a row of exactly {cols} values unsorted"
+    return ""
 
 
 def _padded_rows(instruction: Instruction, chip: Chip) -> str:
@@ -158,7 +187,9 @@ def _list_lengths(instruction: Instruction, chip: Chip) -> str:
 ELEMENTWISE_ROWS = _in_bands(_rows_of_elementwise)
 ROWS_WITH_A_ROW = _in_bands(_rows_with_a_row)
 FILLED_ROWS = _in_bands(_rows_of_fill)
+COLUMNS_OF_LONGS = Limit(_columns_of_longs, strip=_strip_of_longs)
 TRANSPOSED = Limit(_transposed)
+SORTED_BLOCKS = Limit(_sorted_blocks, fix="sort it in two halves")
 PADDED_ROWS = Limit(_padded_rows)
 ROUNDING = Limit(_rounding, fix='round in mode "rint"')
 PITCH_WITH_A_COLUMN = Limit(_pitch_with_a_column)

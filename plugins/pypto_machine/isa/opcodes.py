@@ -24,6 +24,8 @@ class Limit(NamedTuple):
     """What the user can do, if a program can break the limit. Without one, the lowering has to keep it."""
     band: Callable[[Instruction, Chip], int | None] | None = None
     """If cutting the instruction into bands of rows mends it: their height, or None if it is within the limit."""
+    strip: Callable[[Instruction, Chip], int | None] | None = None
+    """The same for strips of columns: their width."""
 
 
 @attrs.frozen(eq=False)

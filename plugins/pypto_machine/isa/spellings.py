@@ -99,7 +99,9 @@ def count_up(cpp: Speller, instruction: Instruction) -> str:
 
 
 def convert(cpp: Speller, instruction: Instruction) -> str:
-    name = "convert_with_scratch" if instruction.scratch else "TCVT"
+    target, source = (tile.dtype for tile in instruction.tiles[:2])
+    may_overflow = target.is_float == source.is_float and target.bits <= source.bits
+    name = "convert_with_scratch" if instruction.scratch else "convert_unsaturated" if may_overflow else "TCVT"
     return _call(name, [*_operands(cpp, instruction), f"RoundMode::CAST_{instruction.mode.upper()}"])
 
 
@@ -129,8 +131,7 @@ def merge_lists(cpp: Speller, instruction: Instruction) -> str:
 
 def _ends_within_block(tile: TileRef) -> bool:
     cols = tile.valid[1]
-    is_paddable = tile.buffer.space == "Vec" and tile.dtype.get_byte() <= 4
-    return is_paddable and not (isinstance(cols, int) and cols % per_block(tile.dtype) == 0)
+    return tile.buffer.space == "Vec" and not (isinstance(cols, int) and cols % per_block(tile.dtype) == 0)
 
 
 def load(cpp: Speller, instruction: Instruction) -> str:

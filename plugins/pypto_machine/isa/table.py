@@ -38,9 +38,8 @@ _STORED = f"{_WORDS} {_BYTES} {_LONGS}"
 
 _ADDED = _takes(_NUMBERS, a5=_STORED)
 _SCALED = _takes(_NUMBERS, a5=_WORDS)
-# A2/A3 takes integers in TDIVS and TREM too, but rounds them to floats on the way.
 _DIVIDED = _takes(_FLOATS, a5=f"{_INTEGERS} {_LONGS}")
-# Both chips take floats too, but round the quotient and the product on the way.
+# Both chips take floats too, but round the quotient and the product. A2/A3 rounds integers to floats.
 _REMAINDERS = _takes("", a5=_INTEGERS)
 _BITS = _takes(f"{_INTEGERS} {_BYTES}")
 _SHIFTED = _takes(_INTEGERS, a5=_BYTES)
@@ -73,7 +72,8 @@ def _elementwise(
     modes = ("", HIGH_PRECISION) if algorithm else ("",)
     spelling = spellings.plain if "scratch" in operands else spellings.elementwise(algorithm)
     meaning = meanings.elementwise(fn)
-    return _row(name, operands, "V", takes, meaning, spelling=spelling, modes=modes, in_place=in_place, limits=(limit,))
+    more = {"spelling": spelling, "modes": modes, "in_place": in_place, "limits": (limit, headers.COLUMNS_OF_LONGS)}
+    return _row(name, operands, "V", takes, meaning, **more)
 
 
 def _elementwise_rows() -> Iterator[Opcode]:
@@ -84,7 +84,8 @@ def _elementwise_rows() -> Iterator[Opcode]:
     yield _elementwise("TMULS", "mul", _WITH_SCALAR, _SCALED, in_place=True)
     yield _elementwise("TDIV", "div", _BINARY, _DIVIDED, in_place=True, algorithm="DivAlgorithm")
     # On A2/A3, TDIVS may put its scalar into the result before it reads the tile.
-    yield _elementwise("TDIVS", "div", "Vec = Vec n | Vec = n Vec", _DIVIDED, in_place=False, algorithm="DivAlgorithm")
+    # On A5 it leaves integers to the scalar unit, for which nothing waits.
+    yield _elementwise("TDIVS", "div", "Vec = Vec n | Vec = n Vec", _REALS, in_place=False, algorithm="DivAlgorithm")
     lines = ("ROW", "Vec = Vec Column", headers.PITCH_WITH_A_COLUMN), ("COL", _BINARY, headers.ROWS_WITH_A_ROW)
     for line, operands, limit in lines:
         for fn in ("add", "sub", "mul", "max", "min"):
@@ -133,7 +134,7 @@ _OTHER_VECTOR_ROWS = (
         _FILLED,
         meanings.fill,
         spelling=spellings.elementwise(),
-        limits=(headers.FILLED_ROWS,),
+        limits=(headers.FILLED_ROWS, headers.COLUMNS_OF_LONGS),
     ),
     _row("TMOV", _UNARY, "V", _MOVED, meanings.move, limits=(limits.ONE_SHAPE,)),
     _row("TCVT", _UNARY, "V", _MOVED, meanings.convert, in_place=True, **_CONVERSION),
@@ -148,7 +149,8 @@ _OTHER_VECTOR_ROWS = (
         limits=(headers.COMPARED_PITCH,),
         modes=tuple(name.upper() for name in COMPARISONS),
     ),
-    _row("TSEL", "Vec = Vec Vec Vec scratch", "V", _takes(_WORDS, a5=_BYTES), meanings.select, typed_operand=1),
+    # A5 takes bytes too, but past 256 columns it reads the wrong bits of the mask.
+    _row("TSEL", "Vec = Vec Vec Vec scratch", "V", _takes(_WORDS), meanings.select, typed_operand=1),
     _row(
         "TFILLPAD_INPLACE",
         _UNARY,
@@ -170,7 +172,7 @@ _OTHER_VECTOR_ROWS = (
         limits=(headers.DENSE_TARGET,),
         modes=tuple(GATHER_PATTERNS.values()),
     ),
-    _row("TSORT32", _BINARY, "V", _REALS, meanings.sort, spelling=spellings.sort),
+    _row("TSORT32", _BINARY, "V", _REALS, meanings.sort, spelling=spellings.sort, limits=(headers.SORTED_BLOCKS,)),
     _row("TMRGSORT", _WITH_SCALAR, "V", _REALS, meanings.merge_runs),
     _row(
         "TMRGSORT",

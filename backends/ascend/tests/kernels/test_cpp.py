@@ -29,7 +29,7 @@ def uses(opcode, chip):
     """Each form in each mode, and one of them in each dtype."""
     dtypes = sorted(opcode.dtypes[chip] & LOADED, key=str)
     modes = opcode.modes or ('"quoted" \\',)
-    cases = [(form, mode, dtypes[0]) for form in opcode.operands for mode in modes]
+    cases = [(form, mode, dtype) for form in opcode.operands for mode in modes for dtype in dtypes[:1]]
     for form, mode, dtype in cases + [(opcode.operands[0], modes[0], dtype) for dtype in dtypes[1:]]:
         target, _, *kinds = form.split()
         sources = tuple(operand(kind, dtype) for kind in kinds if kind != "scratch")

@@ -19,6 +19,7 @@ from pypto_machine.scalars import Var
 
 CORE = pl.Level.CORE_GROUP
 on_a2a3 = pytest.mark.parametrize("chip", ["a2a3"])
+on_a5 = pytest.mark.parametrize("chip", ["a5"])
 
 
 def tile(rows, cols, pitch=None, dtype=DataType.FP32):
@@ -45,6 +46,16 @@ def verify(chip, *code):
 def places(rows):
     source = tile(rows, 16, dtype=DataType.FP16)
     return use("TCOLARGMAX", tile(1, 16, dtype=DataType.INT32), source, scratch=tile(1, 768))
+
+
+def transposed_bytes(rows):
+    target, source = tile(256, rows, dtype=DataType.INT8), tile(rows, 256, dtype=DataType.INT8)
+    return use("TTRANS", target, source, scratch=target)
+
+
+def chosen(dtype):
+    choice = tile(4, 512, dtype=DataType[dtype])
+    return use("TSEL", choice, tile(4, 64, dtype=DataType.UINT8), choice, choice, scratch=tile(1, 16))
 
 
 # The chip, an instruction as a function of what matters, the last sound value, and a faulty one.
@@ -74,6 +85,12 @@ TWINS = {
     ),
     "every nth": ("a2a3", lambda n: use("TGATHER", tile(4, 8, n), tile(4, 16), mode="P0101"), 8, 16),
     "pitch with a column": ("a5", lambda n: use("TROWEXPANDDIV", tile(8, 32), tile(8, 32, n), column(8)), 32, 64),
+    "columns of 64 bits": ("a5", lambda n: use("TADDS", *[tile(4, n, dtype=DataType.INT64)] * 2, 1), 32, 36),
+    "fill of 64 bits": ("a5", lambda n: use("TEXPANDS", tile(1, n, dtype=DataType.INT64), 1), 32, 68),
+    "divided by a scalar": ("a5", lambda to: use("TDIVS", *[tile(4, 8, dtype=DataType[to])] * 2, 3), "FP32", "INT32"),
+    "transposed bytes": ("a5", transposed_bytes, 256, 288),
+    "chosen bytes": ("a5", chosen, "INT16", "INT8"),
+    "sorted blocks": ("a5", lambda n: use("TSORT32", tile(1, 2 * n), tile(1, n), tile(1, n)), 16288, 16320),
     "compared pitch": ("a5", lambda n: use("TCMP", tile(8, 8), tile(8, 64), tile(8, 64, n), mode="EQ"), 64, 128),
 }
 
@@ -174,6 +191,62 @@ def test_transposes(on_chip, whole, shape):
     x, y = whole(*shape, dtype=np.float16), np.zeros(shape[::-1], np.float16)
     on_chip(entry, x, y)
     assert_array_equal(y, -x.T)
+
+
+@on_a5
+def test_many_bytes_are_transposed_in_pieces(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.transpose(pl.add(x[:, :], 1), 0, 1)
+        return y
+
+    x, y = whole(300, 256, dtype=np.int8, top=100), np.zeros((256, 300), np.int8)
+    assert on_chip(entry, x, y).count("TTRANS") > 1
+    assert_array_equal(y, x.T + 1)
+
+
+@on_a5
+def test_long_rows_of_64_bits_go_in_strips(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            t = pl.add(x[:, :], 1 << 40)
+            y[:, :] = pl.div(pl.add(t, t), 3)
+        return y
+
+    x, y = whole(3, 100, dtype=np.int64, top=1000), np.zeros((3, 100), np.int64)
+    on_chip(entry, x, y)
+    assert_array_equal(y, 2 * (x + (1 << 40)) // 3)
+
+
+def test_the_end_of_a_row_of_64_bits_is_loaded_as_zeros(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.fillpad(pl.load(x, [0, 0], [2, 8], valid_shape=[2, 5]))
+        return y
+
+    x, y = whole(2, 8, dtype=np.int64) + 9, np.ones((2, 8), np.int64)
+    assert "PadValue::Zero" in on_chip(entry, x, y)
+    assert_array_equal(y, np.where(np.arange(8) < 5, x, 0))
+
+
+@on_a5
+@pytest.mark.parametrize(
+    ("given", "dtype", "expected"),
+    [(np.int32([300, -1]), np.uint8, [44, 255]), (np.float32([7e4, -7e4]), np.float16, [np.inf, -np.inf])],
+)
+def test_a_narrowing_cast_asks_not_to_saturate(on_chip, given, dtype, expected):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.cast(x[:, :], y.dtype, mode="rint")
+        return y
+
+    y = np.zeros((1, 2), dtype)
+    assert "convert_unsaturated(" in on_chip(entry, given[None], y)
+    assert_array_equal(y[0], expected)
 
 
 @on_a2a3

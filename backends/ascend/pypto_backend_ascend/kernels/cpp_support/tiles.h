@@ -85,6 +85,15 @@ PYPTO_INLINE void convert_with_scratch(To &to, From &from, [[maybe_unused]] Scra
 #endif
 }
 
+// Unasked, A5 saturates most narrowing conversions, where a float has to become infinite and an integer to wrap.
+template <typename To, typename From> PYPTO_INLINE void convert_unsaturated(To &to, From &from, RoundMode mode) {
+#if defined(PTO_NPU_ARCH_A5) && !defined(__CPU_SIM)
+  TCVT(to, from, mode, SaturationMode::OFF);
+#else
+  TCVT(to, from, mode);
+#endif
+}
+
 // The simulator's TSORT32 gives a 16-bit record two elements and not four, so there each block is sorted alone.
 template <typename To, typename From, typename Indices>
 PYPTO_INLINE void sort_halves(To &to, From &from, Indices &indices) {

@@ -66,6 +66,7 @@ enum class AtomicType { AtomicNone, AtomicAdd };
 enum class CmpMode { EQ, NE, LT, LE, GT, GE };
 enum class MaskPattern { P0101, P1010, P0001, P0010, P0100, P1000 };
 enum class RoundMode { CAST_NONE, CAST_RINT, CAST_ROUND, CAST_FLOOR, CAST_CEIL, CAST_TRUNC, CAST_ODD };
+enum class SaturationMode { ON, OFF };
 enum class DivAlgorithm { DEFAULT, HIGH_PRECISION };
 enum class ExpAlgorithm { DEFAULT, HIGH_PRECISION };
 enum class LogAlgorithm { DEFAULT, HIGH_PRECISION };
@@ -142,6 +143,7 @@ UNARY_WITH_SCRATCH(TCOLARGMAX) UNARY_WITH_SCRATCH(TCOLARGMIN)
 UNARY_WITH_SCRATCH(TTRANS)
 
 template <InVec D, InVec A> void TCVT(D &, A &, RoundMode);
+template <InVec D, InVec A> void TCVT(D &, A &, RoundMode, SaturationMode);
 template <InVec D, InVec A, InVec S> void TCVT(D &, A &, S &, RoundMode);
 template <InVec M, InVec A, Like<A> B> void TCMP(M &, A &, B &, CmpMode);
 template <InVec D, InVec M, Like<D> A, Like<D> B, InVec S> void TSEL(D &, M &, A &, B &, S &);
