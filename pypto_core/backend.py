@@ -66,6 +66,8 @@ class Backend(abc.ABC):
     """Whether it computes on this CPU, whatever the platform."""
     can_check = False
     """Whether, under `target.check`, its runs look for faults and raise them as a `CheckError`."""
+    shares_windows = False
+    """Whether kernels in several processes may address one window: its signals and adds are the CPU's own atomics."""
 
     def needs(self, target: Target) -> tuple[str, ...]:
         """`requires`, for a backend whose needs depend on the target."""

@@ -130,7 +130,8 @@ class Fabric(abc.ABC):
 class Link(Protocol):
     """The way from a kernel to the copies of a window that this process cannot address. Any thread may call it.
 
-    What one thread sends to one device arrives in order, and a notify arrives after all that was put before it.
+    What one thread sends to one device arrives in order, and a notify arrives after all that was put before it. A call
+    may block, needs a whole thread's stack, and raises if the run has been given up: `advance` hands that on.
     """
 
     def get(self, source: Placement, device: int, into: Array) -> None:
@@ -150,7 +151,8 @@ class Windows:
     copies: Mapping[Memory, Sequence[Array | None]]
     """For each domain, the bytes of each of its ranks, or None where only the `link` reaches them."""
     link: Link | None = None
-    """None if all ranks live in this process, so that nothing else can change a signal."""
+    """None if all ranks live in this process. Otherwise a signal can change at any time: through `Engine.notify`, or,
+    if the backend `shares_windows`, by a kernel of another process, which tells nobody."""
 
 
 class Waiter(NamedTuple):
@@ -172,10 +174,17 @@ class Stall(NamedTuple):
     waiters: Sequence[Waiter]
     can_overtake: bool
     """Whether the chip's edges would let something start that program order holds back."""
+    progress: int = 0
+    """A count that has risen if any kernel or orchestration has run since the last stall, and has not otherwise. Ranks
+    in several processes are stuck when it stands still in all of them."""
 
 
 class Engine(Protocol):
-    """Runs the dispatches of one call that belong to this process, at most one on each device at a time."""
+    """Runs the dispatches of one call that belong to this process, at most one on each device at a time.
+
+    Where ranks live in several processes, it is made with this process's dispatches alone, without their arguments.
+    Only then are `accumulate`, `notify` and `interrupt` called: from any thread, also during `advance`, until `close`.
+    """
 
     def start(self, number: int, args: Sequence[Array | int | float]) -> None:
         """Begin the dispatch at this place in the call's list. Its arrays are dense."""
@@ -183,7 +192,8 @@ class Engine(Protocol):
     def advance(self) -> Mapping[int, Report]:
         """Run until some dispatches have ended, and return their reports by place. None means a stall.
 
-        It raises a rank's error, and names the rank in it.
+        It raises a rank's error, and names the rank in it. Each call looks anew at every cell that is waited for, and
+        after a stall nothing runs until the next. With a `link` it may poll first, for a fraction of a millisecond.
         """
 
     def stall(self) -> Stall:
@@ -191,6 +201,15 @@ class Engine(Protocol):
 
     def overtake(self) -> None:
         """Let something start ahead of program order. This is asked only when no rank anywhere can go on."""
+
+    def accumulate(self, target: Array, data: Array) -> None:
+        """Add another process's dense array to a view of a window, atomically against the kernels' own adds."""
+
+    def notify(self, cell: Array, value: int, *, add: bool) -> None:
+        """Apply another process's notify to a view of one INT32, atomically, after all that this thread has written."""
+
+    def interrupt(self) -> None:
+        """Another process has failed: let a running or a later `advance` return or raise soon. `close` follows."""
 
     def finish(self, report: Report) -> Report:
         """All dispatches have ended. The checker adds its warnings to the call's report here, or raises."""

@@ -84,7 +84,7 @@ def _is_tensor(arg: object) -> bool:
 def plain_meaning(op: Op) -> Meaning:
     """A primitive's rule on `sim` is its own NumPy form."""
     own = op.definition.meaning if isinstance(op.definition, Primitive) else None
-    meaning = own or rank_ops.MEANINGS.get(op.definition)
+    meaning = rank_ops.MEANINGS.get(op.definition, own)
     if meaning is None:
         cause = f"the sim backend cannot run pl.{op.name}: it has no NumPy meaning"
         raise UnsupportedError(cause, op.span, fix="define one with its `means`", code="no-rule")

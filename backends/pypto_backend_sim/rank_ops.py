@@ -11,7 +11,7 @@ import numpy as np
 from pypto.ops import primitives as prim
 from pypto.ops.meanings import check_place, clip, corner, padded
 from pypto_core import Array, Op, OpDef
-from pypto_tasks.windows import Wait, no_window
+from pypto_tasks.windows import Wait, accumulate, no_window
 
 if TYPE_CHECKING:
     from .ranks import Rank
@@ -60,6 +60,12 @@ def _peer_store(op: Op, tile: Array, window: Array, peer: int, offsets: Numbers,
         rank_of(op).windows.write(own, peer, name, tile[corner(own.shape)], add=op.definition is prim.peer_accumulate)
 
 
+def _accumulate(op: Op, tile: Array, tensor: Array, offsets: Numbers, extent: Numbers) -> None:
+    """The tensor may be a window, to which another process adds too."""
+    if box := clip(op["tensor"].name, tensor.shape, offsets, extent, op.span):
+        accumulate(place := tensor[box], tile[corner(place.shape)])
+
+
 def _notify(op: Op, signal: Array, peer: int, place: Numbers, value: int) -> None:
     adds = op.definition is prim.signal_add
     rank_of(op).windows.notify(_cell(op, signal, place), peer, op["signal"].name, value, add=adds)
@@ -71,6 +77,7 @@ MEANINGS: dict[OpDef[..., Any], Callable[..., Any]] = {
     prim.peer_load: _peer_load,
     prim.peer_store: _peer_store,
     prim.peer_accumulate: _peer_store,
+    prim.accumulate: _accumulate,
     prim.signal_set: _notify,
     prim.signal_add: _notify,
     prim.enter_collective: lambda op, *args: None,

@@ -16,7 +16,7 @@ import greenlet
 
 from pypto_core import Array, Dispatch, Error, Report, RunOptions, Session, Span, Stall, Target, Task, Windows
 from pypto_tasks.regions import overlap, region_of
-from pypto_tasks.windows import RankWindows, Wait, on_rank
+from pypto_tasks.windows import RankWindows, Wait, accumulate, notify, on_rank
 
 from .machine import Host, Simulation
 from .rank_ops import RANK
@@ -124,10 +124,10 @@ class Rank:
         fiber.waits = waits
         fiber.pause(lambda: any(wait.passes() for wait in waits))
 
-    def advance(self) -> bool:
+    def advance(self, is_interrupted: Callable[[], bool]) -> bool:
         """Go on in program order as far as that leads. Returns whether anything ran."""
         moved = False
-        while self.report is None and (fiber := self._next_in_order()):
+        while self.report is None and not is_interrupted() and (fiber := self._next_in_order()):
             self._resume(fiber)
             moved = True
         return moved
@@ -181,6 +181,8 @@ class SimEngine:
         self._target, self._dispatches, self._windows = target, dispatches, windows
         self._options = attrs.evolve(options, report=True)  # which gives tasks their edges
         self._ranks: dict[int, Rank] = {}
+        self._progress = 0
+        self._is_interrupted = False
 
     def start(self, number: int, args: Sequence[Array | int | float]) -> None:
         dispatch = self._dispatches[number]
@@ -195,7 +197,8 @@ class SimEngine:
 
     def advance(self) -> Mapping[int, Report]:
         while True:
-            moved = [rank.advance() for rank in self._ranks.values()]
+            moved = [rank.advance(lambda: self._is_interrupted) for rank in self._ranks.values()]
+            self._progress += sum(moved)
             ended = {number: rank.report for number, rank in self._ranks.items() if rank.report is not None}
             if ended or not any(moved):
                 self._ranks = {number: rank for number, rank in self._ranks.items() if number not in ended}
@@ -203,12 +206,22 @@ class SimEngine:
 
     def stall(self) -> Stall:
         waiters = [wait.waiter(rank.device) for rank in self._ranks.values() for wait in rank.waits()]
-        return Stall(waiters, any(rank.can_overtake() for rank in self._ranks.values()))
+        return Stall(waiters, any(rank.can_overtake() for rank in self._ranks.values()), self._progress)
 
     def overtake(self) -> None:
+        self._progress += 1
         for rank in self._ranks.values():
             if rank.can_overtake():
                 rank.overtake()
+
+    def accumulate(self, target: Array, data: Array) -> None:
+        accumulate(target, data)
+
+    def notify(self, cell: Array, value: int, *, add: bool) -> None:
+        notify(cell, value, add=add)
+
+    def interrupt(self) -> None:
+        self._is_interrupted = True
 
     def finish(self, report: Report) -> Report:
         return report

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 from typing import NamedTuple
 
 from pypto_core import Array, Error, Memory, Placement, RunError, Span, Waiter, Windows
 
 from .regions import address_of, view_at
+
+_ATOMIC = threading.Lock()
+"""Held for each add to a window and each notify, since a fabric's thread applies those of other processes."""
 
 
 def no_window(name: str, span: Span | None) -> RunError:
@@ -39,6 +43,18 @@ def on_rank(error: Error, device: int) -> Error:
 def low_word(number: int, *, signed: bool = True) -> int:
     """The low 32 bits of an integer, which are all that a signal's cell holds."""
     return (number + (1 << 31)) % (1 << 32) - (1 << 31) if signed else number % (1 << 32)
+
+
+def accumulate(target: Array, data: Array) -> None:
+    """Add to a view of a window, atomically within this process."""
+    with _ATOMIC:
+        target += data
+
+
+def notify(cell: Array, value: int, *, add: bool) -> None:
+    """Set a signal's cell or add to it, atomically within this process."""
+    with _ATOMIC:
+        cell[...] = low_word(cell.item() + value if add else value)
 
 
 class Wait(NamedTuple):
@@ -123,7 +139,7 @@ class RankWindows:
             assert self._windows.link
             self._windows.link.put(theirs, theirs.memory.devices[peer], data, add=add)
         elif add:
-            theirs += data
+            accumulate(theirs, data)
         else:
             theirs[...] = data
 
@@ -133,4 +149,4 @@ class RankWindows:
             assert self._windows.link
             self._windows.link.notify(theirs, theirs.memory.devices[peer], low_word(value), add=add)
         else:
-            theirs[...] = low_word(theirs.item() + value if add else value)
+            notify(theirs, value, add=add)
