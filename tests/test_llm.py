@@ -94,3 +94,11 @@ def test_it_is_clean_under_the_checker_and_replays_its_layer(weights, runtime):
     report = model.program.compile(*args, config=model.config).run(*args)
     expected = (1, LAYERS - 1) if runtime == "host-build-graph" else (0, 0)
     assert (report.graphs_recorded, report.graphs_replayed) == expected
+
+
+@pytest.mark.parametrize("platform", ["a2a3sim", "a5sim"])
+def test_it_ports_back(weights, platform):
+    """Any finding would raise, and so would a warning."""
+    config = RunConfig(runtime="tensormap", platform=platform, portable=True)
+    logits, chosen = decoder.Decoder(SHAPE, weights, capacity=128, config=config).step([5, 9], [0, 0], [0, 1])
+    np.testing.assert_array_equal(chosen, logits.argmax(-1))
