@@ -33,6 +33,7 @@ def _findings(program: Program, target: Target) -> Iterator[Finding]:
         for use in uses_in(function, body, chip):
             yield from ops.findings_of_use(use)
         yield from ops.orchestration.lost_copies(function, is_entry=function is program.entry)
+        yield from ops.orchestration.graph_calls(function, program)
         for kernel in kernels_of(function, program, chip):
             yield from ops.findings_of_kernel(kernel)
 

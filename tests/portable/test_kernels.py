@@ -2,6 +2,8 @@
 
 import pytest
 
+import pypto
+
 AT = "with pl.at(level=pl.Level.CORE_GROUP):\n    "
 
 
@@ -14,6 +16,13 @@ def test_tiles_and_numbers_go_to_one_tensor(twins):
 def test_upstream_makes_a_tile_of_a_loop_that_writes_one_constant(twins):
     around = "y[0:8, :] = pl.exp(x[0:8, :])\nfor i in pl.range(32):\n    pl.write(y, [9, i], $)"
     twins.in_kernel("both tiles", "pl.read(x, [0, i])", "1.0", around)
+
+
+@pytest.mark.parametrize("loop", ["32):\n    pl.write(y, [i, i], 1.0)", "30):\n    pl.write(y, [9, i], 1.0)"])
+def test_that_loop_must_fill_whole_blocks_of_a_row(twins, loop):
+    around = "y[0:8, :] = pl.exp(x[0:8, :])\n$"
+    sound = "for i in pl.range(24):\n    pl.write(y, [9, i + 8], 1.0)"
+    twins.in_kernel("both tiles", f"for i in pl.range({loop}", sound, around)
 
 
 def test_upstream_stages_numbers_in_a_full_of_the_whole_tensor(twins):
@@ -40,6 +49,11 @@ def test_a_hard_barrier_needs_every_core(twins, words, faulty, sound):
     twins.in_orchestration(
         words, faulty, sound, "for block in pl.spmd($):\n    pl.system.syncall(core_type='aiv_only')"
     )
+
+
+def test_a_hard_barrier_in_a_kernel_of_one_block(twins):
+    faulty, sound = "with pl.at(level=pl.Level.CORE_GROUP)", "for block in pl.spmd(48, sync_start=True)"
+    twins.in_orchestration("hangs", faulty, sound, "$:\n    pl.system.syncall(core_type='aiv_only')")
 
 
 def test_a_mixed_kernel_fills_the_cube_cores(twins):
@@ -77,6 +91,8 @@ def test_a_split_kernel(twins, mode, words, faulty, sound):
         ("a matmul in", "    c = pl.matmul(x, x)", "c = pl.matmul(x, x)"),
         ("its region is split on", "    c = pl.col_sum(half)", "    c = pl.row_sum(half)"),
         ("outside the pl.split_aiv", "c = pl.exp(x)", "    c = pl.exp(half)"),
+        ("a transpose in a region", "    c = pl.transpose(half, 0, 1)", "    c = pl.neg(half)"),
+        ("pl.aiv_shard(product)", "    c = pl.exp(a)", "    c = pl.exp(half)"),
     ],
 )
 def test_a_kernel_with_a_region(twins, words, faulty, sound):
@@ -84,6 +100,31 @@ def test_a_kernel_with_a_region(twins, words, faulty, sound):
         "a = pl.matmul(x, x)\nfor lane in pl.split_aiv(2, mode=pl.SplitMode.UP_DOWN):\n    half = pl.aiv_shard(a)\n$"
     )
     twins.in_kernel(words, faulty, sound, around)
+
+
+def test_a_tile_goes_from_a_region_to_the_cube(twins):
+    around = "for lane in pl.split_aiv(2, mode=pl.SplitMode.NONE):\n    t = pl.exp(x)\n    sent = pl.aic_gather(t)\n$"
+    twins.in_kernel("pl.aic_gather(tile)", "y[:] = pl.matmul(t, x)", "y[:] = pl.matmul(sent, x)", around)
+
+
+def test_the_half_of_a_row_must_be_aligned_too(twins):
+    around = "for lane in pl.split_aiv(2, mode=pl.SplitMode.LEFT_RIGHT):\n    $"
+    twins.in_kernel("[32, 4]", "y[:, 0:8] = pl.exp(x[:, 0:8])", "y[:, 0:16] = pl.exp(x[:, 0:16])", around)
+
+
+def test_a_return_that_upstream_goes_past(twins):
+    around = f"if pl.read(n, [0, 0]) > 1:\n    $\n{AT}y[:] = pl.exp(x)"
+    twins.in_orchestration("past this `return`", "return y", "pass", around)
+
+
+def test_a_graph_function_needs_the_later_dialect(twins):
+    text = f"@pl.jit.$\ndef layer(y: pl.InOut[pl.Tensor]):\n    {AT}    y[:] = pl.exp(y)\n    return y\n"
+    text += (
+        "@pl.jit\ndef entry(x: pl.Tensor, n: pl.Tensor, y: pl.InOut[pl.Tensor], m: pl.Tensor):\n    return layer(y)\n"
+    )
+    with pytest.warns(pypto.PyptoWarning, match="a call of a Graph function; its later dialect accepts it"):
+        assert twins.findings(text.replace("$", "graph")) == []
+    assert twins.findings(text.replace("$", "inline")) == []
 
 
 @pytest.mark.filterwarnings("ignore:this is copied by a task")

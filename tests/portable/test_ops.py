@@ -20,7 +20,11 @@ SPELLINGS = [
     ("tile= on pl.exp", "pl.exp(tile=t)", "pl.exp(input=t)"),
     ("later dialect", "pl.cast(t, pl.INT32, saturation_mode='on')", "pl.cast(t, pl.INT32)"),
     ("later dialect", "pl.tile.select(pl.tile.cmp(t, t), t, t)", "pl.tile.sel(pl.tile.cmp(t, t), t, t, tmp)"),
-    ("later dialect", "pl.system.syncall(core_type=pl.KernelType.AIV)", "pl.system.syncall(core_type='aiv_only')"),
+    (
+        "later dialect",
+        "pl.system.syncall(core_type=pl.KernelType.AIV)",
+        "pl.system.syncall(mode='soft', core_type='aiv_only')",
+    ),
     ("3 positional", "pl.add(t, t, tmp)", "pl.add(t, t)"),
     ("without `tmp`", "pl.rem(t, t)", "pl.rem(t, t, tmp)"),
     ("a string", "pl.cast(t, pl.FP16, 'rint')", "pl.cast(t, pl.FP16, mode='rint')"),
@@ -126,3 +130,40 @@ def test_a_level_is_followed_through_a_helper_and_a_loop(twins):
     $
     """
     twins.in_kernel("pl.store", "y[:] = last", "pl.store(last, [0, 0], y)", around, helpers=helpers)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y[:, 0:$] = x[:, 0:$]",
+        "y[:, 0:$] = pl.full([32, $], dtype=pl.FP32, value=0.0)",
+        "y[:, 0:1] = pl.row_sum(x[:, 0:$])",
+        "y[0:1, 0:$] = pl.col_sum(x[:, 0:$])",
+        "t = pl.transpose(pl.load(x, [0, 0], [$, 8]), 0, 1)",
+        "t = pl.reshape(pl.load(x, [0, 0], [$, 8]), [8, $])",
+    ],
+)
+def test_every_way_to_make_a_narrow_tile(twins, line):
+    twins.in_kernel("32 bytes", line.replace("$", "12"), line.replace("$", "16"))
+
+
+@pytest.mark.parametrize(
+    ("words", "faulty", "sound"),
+    [
+        ("pl.addc does not broadcast", "pl.addc(t, t, row)", "pl.addc(t, t, t)"),
+        ("a single element", "pl.col_expand_mul(t, row[:, 0:1])", "pl.col_expand_mul(t, row)"),
+        ("changes the whole tile", "pl.write(part, [0, 0], 2.0)", "pl.write(t, [0, 0], 2.0)"),
+    ],
+)
+def test_what_reaches_other_elements_upstream(twins, words, faulty, sound):
+    around = "t = pl.load(x, [0, 0], [32, 32])\nrow = pl.load(x, [0, 0], [1, 32])\npart = t[0:8, :]\n$\npl.exp(t)"
+    twins.in_kernel(words, faulty, sound, around)
+
+
+def test_an_accumulator_cannot_be_loaded(twins):
+    twins.in_kernel("loaded from a tensor", "pl.matmul_acc(y[:, :], x, x)", "pl.add(y, pl.matmul(x, x))")
+
+
+def test_a_subscript_of_a_run_time_extent(twins):
+    faulty, sound = "t = x[0:rows, :]", "t = pl.slice(x, [32, 32], [0, 0], valid_shape=[rows, 32])"
+    twins.in_kernel("only at run time", faulty, sound, "rows = pl.read(n, [0, 0])\n$")

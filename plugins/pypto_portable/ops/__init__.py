@@ -23,4 +23,5 @@ def findings_of_kernel(kernel: Kernel) -> Iterator[Finding]:
     yield from barriers.unfilled(kernel)
     yield from splits.unsplittable(kernel)
     yield from splits.misplaced(kernel)
+    yield from splits.narrow_halves(kernel)
     yield from stores.mixed(kernel)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pypto.findings import Finding
+from pypto.ops import control
 from pypto_core import Op, Value
 
 from ..problems import Problem, refused
@@ -21,6 +22,9 @@ def unfilled(kernel: Kernel) -> Iterator[Finding]:
 
 def _problem(kernel: Kernel, barrier: Op) -> Problem | None:
     blocks = kernel.launch.args.get("core_num")
+    if kernel.launch.definition is control.at:
+        message = "upstream accepts this, and the chip hangs: a hard barrier waits for all cores, and one comes"
+        return Problem(message, 'launch it with pl.spmd on every core, or use mode="soft"')
     query = blocks.producer.name if isinstance(blocks, Value) and blocks.producer else ""
     if type(blocks) is not int and query not in _COUNTS.values():
         return None

@@ -1,14 +1,16 @@
-"""What upstream's orchestration cannot do: copy, change a view's dtype, or wait for very many tasks."""
+"""What upstream's orchestration cannot do: copy, call a Graph function, change a view's dtype, or wait for many."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+import attrs
+
 from pypto.findings import Finding
 from pypto.ops import control
 from pypto_core import DYNAMIC, Aliases, Function, FunctionType, Op, Program, Report, Target, Value
 
-from ..problems import Problem, miscomputed, refused
+from ..problems import LATER, Problem, miscomputed, refused
 from .uses import Use, rule
 
 _COPY_FIX = "copy in a kernel: put this line under `with pl.at(level=pl.Level.CORE_GROUP):`"
@@ -29,6 +31,14 @@ def lost_copies(function: Function, *, is_entry: bool) -> Iterator[Finding]:
         elif maker == "op.new_tensor" and first_copies.setdefault(source, op).span != op.span:
             problem = miscomputed("its orchestration cannot put one tensor in two places", _COPY_FIX)
             yield problem.at(op.span, (first_copies[source].span, "it is assembled here too"))
+
+
+def graph_calls(function: Function, program: Program) -> Iterator[Finding]:
+    """A warning, since no other spelling is replayed, and a user who wants that has a later compiler."""
+    problem = refused(f"a call of a Graph function{LATER}", "for the pinned commit, make it an inline helper")
+    for op in function.body.walk():
+        if op.definition is control.call and program.functions[op["callee"]].func_type is FunctionType.Graph:
+            yield attrs.evolve(problem.at(op.span), severity="warning")
 
 
 @rule("reinterpret_view")

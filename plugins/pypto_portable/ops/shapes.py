@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
+
 from pypto.language import MemorySpace
 from pypto.ops.chips import BLOCK_BYTES, FRACTAL
-from pypto_core import DYNAMIC, Value
+from pypto_core import DYNAMIC, DataType, Value
 
 from ..problems import LATER, Problem, miscomputed, refused
 from ..source.signatures import Level
-from .uses import BINARY, EXPANSIONS, MATMULS, ROW_REDUCTIONS, UNARY, Use, rule
+from .uses import BINARY, COLUMN_REDUCTIONS, EXPANSIONS, MATMULS, ROW_REDUCTIONS, UNARY, Use, rule
 
 _EXPANDING = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "maximum": "max", "minimum": "min"}
 """The ending of the `row_expand_` and `col_expand_` op that does the work of each."""
+_VECTOR_WORK = f"{BINARY} {UNARY} {EXPANSIONS} {ROW_REDUCTIONS} {COLUMN_REDUCTIONS}"
+_MAKE_TILES = "full tile.full arange transpose reshape concat"
 
 
 def _squeezed(value: Value) -> tuple[int, ...]:
@@ -46,25 +50,65 @@ def _broadcast(use: Use) -> Problem | None:
     return miscomputed(f"{use.name} does not broadcast {shapes} as NumPy does", fix)
 
 
-def _misaligned(tile: Value) -> Problem | None:
-    """A tile of one column is laid out by columns, and any other by rows."""
-    is_column = len(tile.shape) == 2 and tile.shape[1] == 1
-    count, unit = (tile.shape[0], "column") if is_column else (tile.shape[-1], "row")
-    if not tile.is_tile or count * tile.dtype.bits % (8 * BLOCK_BYTES) == 0 or (count == 1 and not is_column):
+@rule("sel addc subc addsc subsc")
+def _other_broadcast(use: Use) -> Problem | None:
+    operands = use.arrays("lhs", "rhs", "rhs2")
+    shapes = dict.fromkeys(value.shape for value in operands)
+    if len(set(map(_squeezed, operands))) < 2 or any(DYNAMIC in shape for shape in shapes):
         return None
-    step = 8 * BLOCK_BYTES // tile.dtype.bits
-    what = f"a tile of {list(tile.shape)} {tile.dtype.name}: a {unit} must be a multiple of {BLOCK_BYTES} bytes"
+    what = f"{use.name} does not broadcast {' and '.join(str(list(shape)) for shape in shapes)}"
+    return miscomputed(what, "repeat the smaller one with pl.col_expand or pl.row_expand")
+
+
+@rule(EXPANSIONS)
+def _short_vector(use: Use) -> Problem | None:
+    arrays = use.arrays("lhs", "rhs")
+    if len(arrays) < 2 or math.prod(arrays[1].shape) != 1:
+        return None
+    axis, other = (-2, "col") if use.op.name.startswith("row") else (-1, "row")
+    if len(arrays[0].shape) < 2 or arrays[0].shape[axis] in (1, DYNAMIC):
+        return None
+    fix = f"take the number with pl.read and use it as a scalar, or repeat it with pl.{other}_expand"
+    return miscomputed(f"{use.name} does not repeat a single element", fix)
+
+
+def misaligned(shape: tuple[int, ...], dtype: DataType) -> Problem | None:
+    """For a tile in Vec. One of a single column is laid out by columns, and any other by rows."""
+    if not shape or DYNAMIC in shape:
+        return None
+    is_column = len(shape) == 2 and shape[1] == 1
+    count, unit = (shape[0], "column") if is_column else (shape[-1], "row")
+    if count * dtype.bits % (8 * BLOCK_BYTES) == 0 or (count == 1 and not is_column):
+        return None
+    step = 8 * BLOCK_BYTES // dtype.bits
+    what = f"a tile of {list(shape)} {dtype.name}: a {unit} must be a multiple of {BLOCK_BYTES} bytes"
     return refused(what, f"round {count} up to a multiple of {step}, and give the true extent as valid_shape=")
 
 
-@rule(f"load {BINARY} {UNARY} {EXPANSIONS} {ROW_REDUCTIONS}")
+def _is_loaded(value: Value) -> bool:
+    """Whether upstream makes a tile of this operand where an op takes it: a tensor, or a slice of one."""
+    maker = value.producer
+    return value.is_tensor or bool(value.is_tile and maker and maker.name == "slice" and maker["input"].is_tensor)
+
+
+@rule(f"load {_MAKE_TILES} {_VECTOR_WORK}")
 def _alignment(use: Use) -> Problem | None:
-    if use.op.name in ("cmp", "tile.cmp") or use.op.args.get("target_memory") not in (None, MemorySpace.Vec):
+    if use.op.args.get("target_memory") not in (None, MemorySpace.Vec):
         return None
-    operands = [value for value in use.op.operands if value.producer and value.producer.name != "slice"]
-    if any(value.is_tile and _misaligned(value) for value in operands):  # the fault is reported where it begins
+    made = [value for value in use.op.operands if value.is_tile and value.producer and value.producer.name != "slice"]
+    if any(misaligned(tile.shape, tile.dtype) for tile in made):  # the fault is reported where it begins
         return None
-    return next((_misaligned(tile) for tile in use.op.results if tile.is_tile and tile not in use.retyped), None)
+    tiles = [] if use.op.name in ("cmp", "tile.cmp") else [value for value in use.op.results if value.is_tile]
+    if use.op.name in _VECTOR_WORK.split():
+        tiles += filter(_is_loaded, use.op.operands)
+    return next(filter(None, (misaligned(tile.shape, tile.dtype) for tile in tiles if tile not in use.retyped)), None)
+
+
+@rule("assemble op.assign")
+def _alignment_of_a_copy(use: Use) -> Problem | None:
+    source = use["source"]
+    is_copy = use.in_kernel and use["target"].is_tensor and isinstance(source, Value) and _is_loaded(source)
+    return misaligned(source.shape, source.dtype) if is_copy else None
 
 
 @rule(MATMULS)

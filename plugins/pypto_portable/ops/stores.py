@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from pypto.findings import Finding
 from pypto.ops import control, primitives
+from pypto.ops.chips import BLOCK_BYTES
 from pypto_core import Aliases, Block, Op, Operand, Program, Value
 
 from ..problems import refused
@@ -33,11 +34,24 @@ def mixed(kernel: Kernel) -> Iterator[Finding]:
 
 
 def _is_constant_fill(op: Op) -> bool:
-    """Upstream may turn a loop that only writes constants into the store of a tile."""
-    if op.definition is not control.for_ or (op["start"], op["step"]) != (0, 1):
+    """Upstream turns a loop that only writes constants, each along whole blocks of a row, into stores of tiles."""
+    if op.definition is not control.for_ or (op["start"], op["step"]) != (0, 1) or type(op["stop"]) is not int:
         return False
-    others = [inner for inner in op.regions[0].ops if inner.definition is not primitives.scalar]
-    return all(inner.name == "write" and not isinstance(inner["value"], Value) for inner in others)
+    moving = set(op.index_params)
+    for inner in op.regions[0].ops:
+        if inner.definition is primitives.scalar:
+            moving.update(inner.results if moving.intersection(inner.operands) else ())
+        elif inner.name != "write" or isinstance(inner["value"], Value) or not _fills_a_row(inner, moving, op["stop"]):
+            return False
+    return True
+
+
+def _fills_a_row(write: Op, moving: set[Value], count: int) -> bool:
+    """`moving` holds the scalars that change from one iteration to the next."""
+    tensor = write["dst"]
+    axes = [axis for axis, index in enumerate(write["offset"]) if index in moving]
+    is_contiguous = bool(axes) and all(extent == 1 for extent in tensor.shape[axes[0] + 1 :])
+    return is_contiguous and count * tensor.dtype.bits % (8 * BLOCK_BYTES) == 0
 
 
 def _is_staged(tensor: Value, stores: list[Op]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from pypto_core import DataType
+from pypto_core import DataType, values_in
 
 from ..problems import Problem, miscomputed, refused
 from .facts import Fact
@@ -131,4 +131,14 @@ def _of_a_tile(node: ast.Subscript, visit: Visit) -> Problem | None:
     starts = [key.lower for key in keys if isinstance(key, ast.Slice) and key.lower]
     if visit.body[node.value].level is Level.TILE and any(visit.body[start].is_variable for start in starts):
         return refused("a subscript of a tile that starts at a variable", "write pl.slice(tile, shape, offset)")
+    return None
+
+
+@rule(ast.Subscript)
+def _of_a_tensor(node: ast.Subscript, visit: Visit) -> Problem | None:
+    """Upstream makes a tile of just this extent, where ours has a fixed shape and a valid box."""
+    slices = (op for op in visit.body.ops_at(node) if op.name == "slice" and op["input"].is_tensor)
+    if any(values_in(op["valid_shape"] or ()) for op in slices):
+        fix = "write pl.slice(x, shape, offset, valid_shape=...), with a constant shape"
+        return refused("in a kernel a subscript whose extent is known only at run time", fix)
     return None

@@ -6,7 +6,7 @@ import ast
 
 from pypto_core import FunctionType
 
-from ..problems import LATER, Problem, refused
+from ..problems import LATER, Problem, miscomputed, refused
 from .body import annotation_name
 from .positions import Visit
 from .rules import rule
@@ -45,6 +45,22 @@ def _inline_without_result(node: ast.FunctionDef, visit: Visit) -> Problem | Non
     if _is_spliced_by_the_parser(visit) and not any(returns):
         return refused("a @pl.inline helper that returns nothing", "return the tensor that it writes")
     return None
+
+
+@rule(ast.Return)
+def _ignored_return(node: ast.Return, visit: Visit) -> Problem | None:
+    """Upstream generates no code for a `return`."""
+    if visit.body.function.func_type is FunctionType.Inline or _is_last(node, visit.body.source.tree.body):
+        return None
+    return miscomputed("it goes on past this `return`", "put the rest of the function under an `else`")
+
+
+def _is_last(node: ast.stmt, block: list[ast.stmt]) -> bool:
+    """Whether nothing of a block can run after this statement of it."""
+    last = block[-1] if block else None
+    if isinstance(last, ast.If):
+        return _is_last(node, last.body) or _is_last(node, last.orelse)
+    return _is_last(node, last.body) if isinstance(last, ast.With) else last is node
 
 
 @rule(ast.Return)

@@ -26,7 +26,7 @@ def _block(node: ast.With, visit: Visit) -> Problem | None:
     if len(node.items) > 1:
         return refused("a `with` of several items", "nest one `with` in the other")
     if word_of(call) == "graph":
-        return refused(f"`with pl.graph`{LATER}", "move the block to a @pl.jit.graph function")
+        return refused(f"`with pl.graph`{LATER}", "leave the `with` out, and keep its block")
     if word_of(call) == "at" and "predicate" in keywords_of(call):
         return refused(f"predicate= on pl.at{LATER}", "launch it with pl.spmd(1, predicate=...)")
     if word_of(call) == "spmd" and "deps" in keywords_of(call) and node.items[0].optional_vars is None:
