@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
+from pypto.ops.chips import CHIPS
 from pypto.ops.enums import ScopeMode
 from pypto.ops.launch_options import options_of
 from pypto.ops.meanings import element
@@ -126,13 +127,18 @@ def _launch(out: Writer, op: Op, callee: Function, tensors: Sequence[Value]) -> 
         out.line(f"{task}.args.add_scalar({bits});")
     if op["allow_early_resolve"]:
         out.line(f"{task}.args.set_allow_early_resolve();")
-    if op["sync_start"] or placement.has_barrier:
+    starts_at_once = op["sync_start"] or placement.has_barrier
+    if starts_at_once:
         out.line(f"{task}.args.launch_spec.set_require_sync_start(true);")
     arguments = f"pypto::cores{placement.ids}"
     if op["core_num"] is not None:
         limit = _MAX_SUBTASKS // sum(n >= 0 for n in placement.ids)
+        if starts_at_once:
+            cores = CHIPS[out.unit.target.chip].cores
+            limit = cores.cube if placement.cube >= 0 else cores.vector
+        which = ", whose blocks must all start at once," if starts_at_once else ""
         failure = RunError(
-            f"on Ascend a task of `{callee.name}` has at most {limit:,} blocks",
+            f"on Ascend a task of `{callee.name}`{which} has at most {limit:,} blocks",
             fix="let each block do more, or launch it several times",
             code="argument-limit",
         )

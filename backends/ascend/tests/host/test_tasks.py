@@ -34,6 +34,20 @@ def test_block_counts_and_scalars_reach_the_kernel(build, runtime):
         run(x, 65537, 1.0, y)
 
 
+def test_blocks_that_start_at_once_must_fit_the_cores(stand_in):
+    @pl.jit
+    def entry(blocks: pl.Scalar[pl.INDEX], y: pl.Out[pl.Tensor]):
+        for block in pl.spmd(blocks, sync_start=True):
+            y[block : block + 1, :] = pl.full([1, 32], pl.FP32, 1.0)
+
+    y = np.zeros((49, 32), np.float32)
+    run = stand_in(entry, 1, y)
+    run(48, y)
+    assert y.sum() == 48 * 32
+    with pytest.raises(pypto.Error, match=r"(?s)start at once, has at most 48 blocks: 49 blocks.*pl.spmd\(blocks"):
+        run(49, y)
+
+
 @pl.jit
 def starts_filled(y: pl.Out[pl.Tensor], z: pl.Out[pl.Tensor]):
     wide = pl.create_tensor([40, 32], pl.FP32, init_value=-1.5)

@@ -24,6 +24,9 @@ extern "C" __aicore__ __attribute__((always_inline)) void kernel_entry(__gm__ in
   const uint64_t pattern = args[1];
   const int64_t bytes = args[2];
 
+#ifndef __CPU_SIM
+  set_atomic_none();  // the kernel before may have left it on
+#endif
   Bytes whole(kChunk);
   TASSIGN(whole, 0);
   for (int n = 0; n < kChunk && n < bytes; n++) whole.SetValue(n, int8_t(pattern >> n % 8 * 8));
