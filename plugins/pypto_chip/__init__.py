@@ -42,7 +42,7 @@ def pypto_passes() -> list[Pass | Property]:
             "SelectSorts",
             sorting.run,
             Stage.TILE,
-            "Keep sorts and merges as the chip's own instructions",
+            "Keep sorts, merges and lookups of rows as the chip's own instructions",
             provides=(_SORTS_SELECTED,),
             before=(p.PRIMITIVE,),
         ),

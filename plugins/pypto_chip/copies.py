@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import attrs
 
+from pypto.ops import meanings
 from pypto_core import DataType, Shape
 from pypto_machine.code import TileRef
 from pypto_machine.isa.headers import MAX_TRANSPOSED_SIDE, can_transpose, transpose_scratch
@@ -21,6 +22,8 @@ from .strided import Strided
 from .writer import Writer
 
 WORDS = {2: DataType.INT16, 4: DataType.INT32}
+SIGNED = {1: DataType.INT8, **WORDS, 8: DataType.INT64}
+"""By their size in bytes."""
 
 
 class _Axis(NamedTuple):
@@ -30,6 +33,15 @@ class _Axis(NamedTuple):
     used: Expr
     to: int
     of: int
+
+
+def moved_as(dtype: DataType) -> DataType:
+    """What only moves an 8-bit float takes it for a byte, since not every chip and unit knows those."""
+    return DataType.UINT8 if dtype.is_float and dtype.bits == 8 else dtype
+
+
+def for_moving(view: Strided) -> Strided:
+    return attrs.evolve(view, dtype=moved_as(view.dtype))
 
 
 def everything(view: Strided) -> TileRef:
@@ -61,7 +73,15 @@ def fill(out: Writer, view: Strided, value: Expr) -> None:
     if is_zero_bits(value) and view.dtype.get_byte() not in WORDS:
         words = view.buffer.size // 2
         whole, value = TileRef(view.buffer, DataType.INT16, 1, words, (1, words)), 0
-    out.emit("TEXPANDS", whole, calc(whole.dtype.name, value))
+    elif moved_as(view.dtype) is not view.dtype and isinstance(value, int | float):
+        whole, value = everything(for_moving(view)), int(meanings.element(value, view.dtype).view("u1"))
+    number = calc(whole.dtype.name, value)
+
+    def one_by_one() -> None:
+        with out.loop("n", whole.cols) as n:
+            out.emit("set", whole, n, number)
+
+    out.first_legal(lambda: out.emit("TEXPANDS", whole, number), one_by_one)
 
 
 def compact(out: Writer, view: Strided) -> Strided:
@@ -97,6 +117,7 @@ def copied(out: Writer, source: Strided, blank: Strided) -> Strided:
 
 def copy(out: Writer, target: Strided, source: Strided, extent: Sequence[Expr], *, pads: bool = False) -> None:
     """Copy the first `extent` of a view. With `pads`, the rest of each row's last block may be written too."""
+    target, source = for_moving(target), for_moving(source)
     axes: list[_Axis] = []
     for axis in map(_Axis, source.shape, extent, target.strides, source.strides):
         if axis.size == 1:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import attrs
 
+from pypto.ops import primitives as prim
 from pypto.ops.chips import Chip
+from pypto.ops.function_attributes import MEMBERS
 from pypto_core import Function, ProgramError, UnsupportedError
 
-from . import addresses, bands, expansions, staging
+from . import addresses, bands, expansions, members, products, staging, streaming
 from .lowering import Lowered, Lowering, Strategy
 from .parameters import Knowledge
 from .sharing import NoCopy, Sharing, Usage
@@ -47,13 +49,14 @@ def fullness(attempt: Attempt) -> float:
     return max(map(_fullness, attempt.usage), default=0)
 
 
-def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip) -> Iterator[Attempt]:
+def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip, substitutes: bool) -> Iterator[Attempt]:
     """At least one."""
     failure = None
+    shares_lines = substitutes and any(op.definition is prim.block_idx for op in function.body.walk())
     for strategy in _STRATEGIES:
         try:
-            kernel, workspace_bytes = Lowering(function, known, chip, strategy).run()
-            sharing = Sharing(staging.staged(kernel, chip))
+            kernel, workspace_bytes = Lowering(function, known, chip, strategy._replace(substitutes=substitutes)).run()
+            sharing = Sharing(staging.staged(kernel, chip, shares_lines=shares_lines))
             code, usage = sharing.code(), sharing.usage(chip)
         except NoCopy:
             continue
@@ -66,13 +69,27 @@ def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip) -> Ite
         yield Attempt(Lowered(attrs.evolve(kernel, body=code), workspace_bytes), usage, fits)
 
 
-def best_attempt(function: Function, known: Sequence[Knowledge], chip: Chip) -> Attempt:
-    """The first that fits, or else the one that comes nearest."""
+def _forms(function: Function, known: Sequence[Knowledge], chip: Chip, substitutes: bool) -> Iterator[Function]:
+    """The kernel in ops that have rules, and then with its large products in ever smaller bands."""
+    function = expansions.expanded(function)
+    if substitutes:
+        function = products.in_dtypes_of(chip, members.merged(function))
+    elif function.attributes.get(MEMBERS, 1) > 1:
+        raise UnsupportedError("merging the members of a Group puts the tiles of both lanes on one", function.span)
+    yield function
+    for height in streaming.HEIGHTS:
+        if in_bands := streaming.streamed(function, known, height, any_op=substitutes):
+            yield in_bands
+
+
+def best_attempt(function: Function, known: Sequence[Knowledge], chip: Chip, *, substitutes: bool = True) -> Attempt:
+    """The first that fits, or else the one that comes nearest. See `Writer.substitutes`."""
     failed = []
-    for attempt in _attempts(expansions.expanded(function), known, chip):
-        if attempt.fits:
-            return attempt
-        failed.append(attempt)
+    for form in _forms(function, known, chip, substitutes):
+        for attempt in _attempts(form, known, chip, substitutes):
+            if attempt.fits:
+                return attempt
+            failed.append(attempt)
     return min(failed, key=fullness)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from pypto.ops.chips import Chip
-from pypto_core import Aliases, Error, Function, Liveness, Op, UnsupportedError, Value
+from pypto_core import Aliases, Error, Function, Liveness, Op, Value
 from pypto_machine import code
 from pypto_machine.scalars import Facts, Var
 
@@ -31,6 +31,8 @@ class Strategy(NamedTuple):
     """Whether what can be loaded or filled again is not kept, and only the windows in use are loaded."""
     spaces: frozenset[str] = frozenset({"Acc", "Mat"})
     """The memory spaces that may hold a tile that is updated. Any other is updated in Vec."""
+    substitutes: bool = True
+    """See `Writer.substitutes`."""
 
 
 class Lowered(NamedTuple):
@@ -47,16 +49,15 @@ class Lowering:
     def __init__(
         self, function: Function, known: Sequence[parameters.Knowledge], chip: Chip, strategy: Strategy
     ) -> None:
-        if function.attributes.get("members", 1) > 1:
-            cause = "a Group whose kernels talk through pipes cannot be compiled for the chip"
-            raise UnsupportedError(cause, function.span, fix="write one kernel: it is split into cube and vector parts")
         self._function = function
-        self.out = Writer(chip)
+        self.out = Writer(chip, substitutes=strategy.substitutes)
         self.liveness = Liveness(function.body, reads=lambda op: rule_of(op).reads(op))
         block = Var("block", facts=Facts(0))
         self._channel = transfers.Channel(self.out, len(known), block)
         spaces = Spaces(function.body, chip, strategy.spaces)
         self.tiles = Tiles(self.out, spaces, self._channel, strategy.rematerializes)
+        self.events: dict[int, Var] = {}
+        """How many are raised and not yet awaited, by their queue."""
         self.header = self._header(known, block)
         """The kernel without its code."""
         views, (_, written) = self.tiles.views, Aliases(function.body).accesses(function.body.walk())
@@ -79,7 +80,7 @@ class Lowering:
 
     def run(self) -> Lowered:
         self.lower(self._function.body.ops)
-        body = finished([self._channel.set_up(), self.out.fragment])
+        body = finished([self._channel.set_up(), [code.Assign(n, 0) for n in self.events.values()], self.out.fragment])
         return Lowered(attrs.evolve(self.header, body=body), self._channel.bytes_per_block)
 
     def lower(self, ops: Sequence[Op]) -> None:

@@ -12,7 +12,7 @@ import attrs
 
 from pypto_core import DataType, Value
 
-from . import vector
+from . import substitutes, vector
 from .selection import rule_of
 from .strided import Strided
 from .tiles import Tiles
@@ -36,8 +36,8 @@ def chosen(tiles: Tiles, mask: Value, choices: Sequence[Any], shape: tuple[int, 
     fn, compared = comparison or ("ne", (mask, 0))
     operands = [_widened(tiles, arg) for arg in compared]
     if dtype.bits > 8 or dtype.is_float:
-        return vector.select(tiles.out, fn, operands, [tiles.input(arg) for arg in choices], shape, dtype)
-    wide = vector.select(tiles.out, fn, operands, [_widened(tiles, arg) for arg in choices], shape, _WIDE)
+        return substitutes.select(tiles.out, fn, operands, [tiles.input(arg) for arg in choices], shape, dtype)
+    wide = substitutes.select(tiles.out, fn, operands, [_widened(tiles, arg) for arg in choices], shape, _WIDE)
     narrow = DataType.UINT8 if dtype is DataType.BOOL else dtype
     return attrs.evolve(vector.convert(tiles.out, wide, narrow, "none"), dtype=dtype)
 

@@ -21,21 +21,25 @@ from . import fitting, parameters
 from .sharing import Usage
 
 ATTRIBUTE = "memory"
-_PIPES = (prim.pipe_push, prim.pipe_pop)
-"""A CPU runs these in place of events, which the chip does have."""
+
+
+def _stands_in(op: Op) -> bool:
+    """Whether it is the heart of what a CPU runs for a sort or an `mgather`, for which the chip has instructions."""
+    is_lookup = op.definition is prim.take and op["source"].is_tensor and op["indices"].dtype.bits == 64
+    return is_lookup or op.definition is prim.argsort
 
 
 class _ForTheChip(Rewriter):
-    """Drops what only a CPU runs: the checker's marks, and the many ops that stand in for one sort."""
+    """Drops what only a CPU runs: the checker's marks, and the many ops that stand in for one instruction."""
 
     def __init__(self, kernel: Function) -> None:
         super().__init__()
-        self._sorts = {op.span for op in kernel.body.walk() if op.definition is prim.argsort}
+        self._stand_ins = {op.span for op in kernel.body.walk() if _stands_in(op)}
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
         if op.definition in MARKS:
             return ()
-        if op.span in self._sorts and not op.regions and len(op.results) == 1 and op.result.is_tile:
+        if op.span in self._stand_ins and not op.regions and len(op.results) == 1 and op.result.is_tile:
             return [prim.empty(op.result.shape, op.result.dtype)]
         return self.keep(op)
 
@@ -51,7 +55,7 @@ def _plain(usage: Usage) -> tuple[Any, ...]:
 
 def _with_refusals(kernel: Function, errors: Sequence[Error]) -> Function:
     lacking = [error for error in errors if error.code == "no-instruction"]
-    if not lacking or any(op.definition in _PIPES for op in kernel.body.walk()):
+    if not lacking:
         return kernel
     refusals = tuple(dict.fromkeys((error.cause, error.fix, tuple(error.span or ())) for error in lacking))
     return attrs.evolve(kernel, attributes={**kernel.attributes, REFUSALS: refusals})
@@ -61,7 +65,7 @@ def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chi
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PyptoWarning)  # about the chip, where this run is not
-            best = fitting.best_attempt(_ForTheChip(kernel).function(kernel), known, chip)
+            best = fitting.best_attempt(_ForTheChip(kernel).function(kernel), known, chip, substitutes=False)
     except Error as error:
         return _with_refusals(kernel, [error])
     except Exception as failure:  # the checker's other findings do not depend on this lowering

@@ -13,7 +13,7 @@ from pypto_core import DataType, Shape
 from pypto_machine import code
 from pypto_machine.scalars import Var, calc
 
-from . import copies, strided, vector
+from . import casts, copies, strided, vector
 from .strided import Strided
 from .writer import Writer
 
@@ -41,7 +41,7 @@ def remainder(out: Writer, fn: str, args: list[vector.Input], shape: Shape, dtyp
         parts = [arg.window(place, piece) if isinstance(arg, Strided) else arg for arg in operands]
         a, b = (_in_fp32(out, part, piece, dtype) for part in parts)
         rest = _signed(out, fn, _long_division(out, _apply(out, "abs", a), _apply(out, "abs", b)), a, b)
-        narrowed = rest if dtype is DataType.FP32 else vector.convert(out, rest, dtype, "rint")
+        narrowed = casts.convert(out, rest, dtype)
         copies.copy(out, target.window(place, piece), narrowed, piece)
     return result
 
@@ -55,7 +55,7 @@ def _one_row(view: Strided) -> Strided:
 def _in_fp32(out: Writer, item: vector.Input, shape: Shape, dtype: DataType) -> Strided:
     if not isinstance(item, Strided):
         return copies.filled(out, calc(dtype.name, item), shape, DataType.FP32)
-    return item if dtype is DataType.FP32 else vector.convert(out, item, DataType.FP32, "none")
+    return casts.convert(out, item, DataType.FP32)
 
 
 def _apply(out: Writer, fn: str, a: Strided, *others: vector.Input) -> Strided:

@@ -1,4 +1,7 @@
-"""SelectSorts: the chip sorts with instructions of its own, which the standard expansion would take apart."""
+"""SelectSorts: the chip sorts with instructions of its own, which the standard expansion would take apart.
+
+The same pass selects the `lookups`.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from pypto.ops.enums import PadValue
 from pypto.ops.externals import external_of
 from pypto.ops.kinds import Data, Index, Indices, Tile
 from pypto.ops.standard import sorting
+from pypto.ops.standard.lookups import mgather
 from pypto.ops.standard.reductions import spread
 from pypto.ops.standard.shapes import fillpad
 from pypto_core import (
@@ -30,6 +34,8 @@ from pypto_core import (
     composite,
     primitive,
 )
+
+from . import lookups
 
 
 def per_record(dtype: DataType) -> int:
@@ -77,17 +83,20 @@ def chip_mrgsort(parts: tuple[Data, ...], block_len: Index | None) -> Value:
     return boxed(merge_lists(lists, lengths), (*valid(lists[0])[:-1], total))
 
 
-OPS: list[OpDef[..., Any]] = [sort_blocks, merge_runs, merge_lists, chip_sort32, chip_mrgsort]
+OPS: list[OpDef[..., Any]] = [sort_blocks, merge_runs, merge_lists, chip_sort32, chip_mrgsort, lookups.chip_mgather]
 
 
-def _is_standard_sort(op: Op) -> bool:
-    return op.definition in (sorting.sort32, sorting.mrgsort)
+def _has_own_form(op: Op) -> bool:
+    is_lookup = op.definition is mgather and lookups.takes_rows_of_a_matrix(op)
+    return is_lookup or op.definition in (sorting.sort32, sorting.mrgsort)
 
 
 class _Selector(Rewriter):
-    """Puts the chip's own composites in place of the standard sorts."""
+    """Puts the chip's own composites in place of the standard ops."""
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
+        if op.definition is mgather and _has_own_form(op):
+            return [lookups.selected(op)]
         if op.definition is sorting.sort32:
             return [chip_sort32(op["src"], op["idx"])]
         if op.definition is sorting.mrgsort:
@@ -96,17 +105,17 @@ class _Selector(Rewriter):
         return self.keep(op)
 
 
-def _standard_sorts(function: Function) -> list[Op]:
+def _to_select(function: Function) -> list[Op]:
     """Those of a stand-in stay as they are: it never runs on the chip."""
-    return [] if external_of(function) else list(filter(_is_standard_sort, function.body.walk()))
+    return [] if external_of(function) else list(filter(_has_own_form, function.body.walk()))
 
 
 def run(program: Program, target: Target) -> Program:
     functions = program.functions.values()
-    return program.with_functions([_Selector().function(f) if _standard_sorts(f) else f for f in functions])
+    return program.with_functions([_Selector().function(f) if _to_select(f) else f for f in functions])
 
 
 def verify(program: Program, target: Target) -> None:
     for function in program.functions.values():
-        for op in _standard_sorts(function):
+        for op in _to_select(function):
             raise ProgramError(f"pl.{op.name} in `{function.name}` is not selected", op.span)

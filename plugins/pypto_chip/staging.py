@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pypto.ops.chips import Chip
-from pypto_machine.code import Code, GlobalRef, Instruction, Kernel, Statement, TileRef, with_bodies
+from pypto_machine.code import Code, GlobalRef, Instruction, Kernel, Statement, TileRef, instructions, with_bodies
 from pypto_machine.scalars import Expr
 from pypto_machine.verifier import writes_beside_tiles
 
@@ -31,9 +31,15 @@ def _through_vec(write: Instruction, chip: Chip) -> Code:
     return finished(out.fragment)
 
 
-def staged(kernel: Kernel, chip: Chip) -> Code:
-    """The kernel's body, without a scalar write into memory that it also stores tiles in."""
-    unsafe: dict[Statement, Code] = {write: _through_vec(write, chip) for write in writes_beside_tiles(kernel)}
+def staged(kernel: Kernel, chip: Chip, *, shares_lines: bool) -> Code:
+    """The kernel's body, without a scalar write into memory that it also stores tiles in.
+
+    If it `shares_lines` of the cache with other blocks, no scalar write is left at all.
+    """
+    writes = [each for each in instructions(kernel.body) if each.name == "write"]
+    unsafe: dict[Statement, Code] = {
+        write: _through_vec(write, chip) for write in (writes if shares_lines else writes_beside_tiles(kernel))
+    }
 
     def replaced(code: Code) -> Iterator[Statement]:
         for statement in code:

@@ -11,6 +11,7 @@ import attrs
 
 from pypto_core import DataType, Shape
 from pypto_machine.code import SLOTS, Assign, Core, GlobalRef, Signal, TileRef
+from pypto_machine.isa.limits import MAX_TRANSFER_ROWS
 from pypto_machine.scalars import Expr, Facts, Var, add, calc, mul
 from pypto_machine.units import round_up
 
@@ -47,8 +48,14 @@ def _planes(out: Writer, box: Box, local: Strided, move: Callable[[TileRef, Glob
         plane = local.window((*place, 0, 0), local.shape)
         tile = attrs.evolve(plane, shape=local.shape[-2:], strides=local.strides[-2:]).as_tile()
         assert tile is not None
-        region = attrs.evolve(box.view.element((*place, 0, 0)), pitch=box.view.strides[-2])
-        move(tile.cut(out.let("rows", rows), out.let("cols", cols)), region)
+        dtype = copies.moved_as(tile.dtype)
+        for top in range(0, tile.rows, MAX_TRANSFER_ROWS):
+            height = min(MAX_TRANSFER_ROWS, tile.rows - top)
+            count = rows if height == tile.rows else calc("min", calc("sub", rows, top), height)
+            offset = add(tile.offset, top * tile.cols * dtype.get_byte())
+            band = attrs.evolve(tile, dtype=dtype, rows=height, offset=offset)
+            region = attrs.evolve(box.view.element((*place, top, 0)), dtype=dtype, pitch=box.view.strides[-2])
+            move(band.cut(out.let("rows", count), out.let("cols", cols)), region)
 
 
 def _has_dense_rows(view: Strided) -> bool:
@@ -94,6 +101,9 @@ def load(out: Writer, box: Box) -> Strided:
 
 def store(out: Writer, source: Strided, box: Box, mode: str = "") -> None:
     def move(tile: TileRef, region: GlobalRef) -> None:
+        if mode and source.dtype.kind == "uint":  # an addition is blind to signs
+            signed = copies.SIGNED[tile.dtype.get_byte()]
+            region, tile = attrs.evolve(region, dtype=signed), attrs.evolve(tile, dtype=signed)
         out.emit("TSTORE", region, tile, mode=mode)
 
     core, axes = _squeezed(box)

@@ -6,7 +6,7 @@ import math
 
 from pypto_core import DataType
 
-from . import vector
+from . import casts, vector
 from .strided import Strided
 from .writer import Writer
 
@@ -31,7 +31,7 @@ def wave(out: Writer, fn: str, angle: Strided) -> Strided:
         shift = 1.5 * 2**23 * unit  # at this size, FP32 holds only multiples of the unit
         return apply("sub", apply("add", x, shift), shift)
 
-    x = angle if angle.dtype is DataType.FP32 else vector.convert(out, angle, DataType.FP32, "none")
+    x = casts.convert(out, angle, DataType.FP32)
     turns = apply("mul", x, 1 / math.pi)
     whole = nearest(apply("add", turns, 0.5) if fn == "cos" else turns, 1)
     count = apply("sub", whole, 0.5) if fn == "cos" else whole
@@ -49,4 +49,4 @@ def wave(out: Writer, fn: str, angle: Strided) -> Strided:
     for coefficient in _TAYLOR[1:]:
         series = apply("mul", apply("add", series, coefficient), square)
     result = apply("add", apply("mul", series, rest), rest)
-    return result if angle.dtype is DataType.FP32 else vector.convert(out, result, angle.dtype, "rint")
+    return casts.convert(out, result, angle.dtype)

@@ -16,7 +16,6 @@ from pypto_machine.scalars import Expr, add, calc, every, mul, positive
 from pypto_machine.units import per_block, round_up
 
 from . import copies, strided
-from .sorting import per_record
 from .strided import Strided
 from .writer import Writer, no_instruction
 
@@ -33,6 +32,7 @@ _NEEDS_SCRATCH_TO_WRAP = {
     (DataType.FP16, DataType.INT16),
     (DataType.FP16, DataType.INT8),
 }
+_SHORT_ROWS = 128
 _INFINITE_PADDING: dict[Expr, str] = {math.inf: "Max", -math.inf: "Min"}
 
 
@@ -79,7 +79,7 @@ def _binary(out: Writer, fn: str, a: Strided, b: Input, mode: str) -> Strided:
             line = strided.column(copies.operand(out, plane.window((0, 0), (rows, 1))))
             tile = copies.operand(out, a)
             if headers.needs_one_pitch(out.chip, attrs.evolve(tile, cols=round_up(cols, per_block(dtype)))):
-                tile = _same_pitch(out, a)
+                tile = same_pitch(out, a)
             return _apply(out, f"TROWEXPAND{fn.upper()}", shape, dtype, tile, line, mode=mode)
         else:
             line = copies.operand(out, plane.window((0, 0), (1, cols)))
@@ -87,13 +87,13 @@ def _binary(out: Writer, fn: str, a: Strided, b: Input, mode: str) -> Strided:
     if not isinstance(b, Strided) and fn in _WITH_SCALAR:
         return _apply(out, f"{_BINARY[fn]}S", shape, dtype, copies.operand(out, a), calc(dtype.name, b), mode=mode)
     # The vendor's simulator has TADD only for three tiles of one type.
-    tiles = [_same_pitch(out, x) if fn == "add" else copies.operand(out, x) for x in (a, _spread(out, b, shape, dtype))]
+    tiles = [same_pitch(out, x) if fn == "add" else copies.operand(out, x) for x in (a, _spread(out, b, shape, dtype))]
     room = {"xor": (rows, cols), "rem": (2, cols)}.get(fn)
     scratch = strided.scratch(out, *room, dtype) if room else None
     return _apply(out, _BINARY[fn], shape, dtype, *tiles, mode=mode, scratch=scratch)
 
 
-def _same_pitch(out: Writer, view: Strided) -> TileRef:
+def same_pitch(out: Writer, view: Strided) -> TileRef:
     tile = view.operand()
     is_tight = tile and tile.cols == round_up(strided.plane_of(view.shape)[1], per_block(view.dtype))
     return tile if tile and is_tight else copies.compact(out, view).tile
@@ -125,11 +125,11 @@ def select(
             b = elementwise(out, "min" if fn in ("le", "gt") else "max", [a, b], shape, kind)
         fn, choices = "eq", choices if fn in ("le", "ge") else choices[::-1]
     rows, cols = strided.plane_of(shape)
-    operands = [_same_pitch(out, x) for x in (a, b)]
+    operands = [same_pitch(out, x) for x in (a, b)]
     # A comparison writes the bits of whole repeats.
     mask = strided.scratch(out, rows, round_up(cols, REPEAT_BYTES) // 8, DataType.UINT8).cut(rows, -(-cols // 8))
     out.emit("TCMP", mask, *operands, mode=fn.upper())
-    tiles = [_same_pitch(out, _spread(out, choice, shape, dtype)) for choice in choices]
+    tiles = [same_pitch(out, _spread(out, choice, shape, dtype)) for choice in choices]
     return _apply(out, "TSEL", shape, dtype, mask, *tiles, scratch=strided.scratch(out, 1, 16, DataType.UINT32))
 
 
@@ -242,11 +242,28 @@ def reduce(out: Writer, fn: str, x: Strided, axis: int, count: Expr, dtype: Data
             copies.fill(out, result, 0)
         with some:
             if after == 1:
-                room = strided.scratch(out, before, max(size, REPEAT_BYTES // x.dtype.get_byte()), x.dtype)
-                out.emit(f"TROW{fn.upper()}", strided.column(result.tile), tile.cut(before, count), scratch=room)
+                _reduce_rows(out, fn, result, tile.cut(before, count), size)
             else:
                 _reduce_columns(out, fn, result, attrs.evolve(tile, rows=size, valid=(count, after)))
     return reshape(out, result, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+
+
+def _reduce_rows(out: Writer, fn: str, result: Strided, source: TileRef, size: int) -> None:
+    """Each row takes a whole repeat of scratch, so many short rows go in bands that share theirs."""
+    rows, width = result.shape[1], source.dtype.get_byte()
+    height = min(rows, _SHORT_ROWS) if size * width < REPEAT_BYTES else rows
+    room = strided.scratch(out, height, max(size, REPEAT_BYTES // width), source.dtype)
+
+    def reduce_band(top: Expr, count: int) -> None:
+        offset = add(source.offset, mul(top, source.cols * width))
+        band = attrs.evolve(source, rows=count, valid=(count, source.valid[1]), offset=offset)
+        target = strided.column(result.window((0, top), (1, count)).tile)
+        out.emit(f"TROW{fn.upper()}", target, band, scratch=attrs.evolve(room, rows=count).cut(count, room.valid[1]))
+
+    with out.loop("band", rows - rows % height, height) as top:
+        reduce_band(top, height)
+    if rows % height:
+        reduce_band(rows - rows % height, rows % height)
 
 
 def _reduce_columns(out: Writer, fn: str, result: Strided, first: TileRef) -> None:
@@ -264,9 +281,7 @@ def iota(out: Writer, shape: Shape, axis: int) -> Strided:
 
 
 def take(out: Writer, source: Strided, indices: Strided, extent: Sequence[Expr]) -> Strided:
-    """Gather by row-major element numbers."""
-    if indices.dtype is not DataType.INT32:
-        indices = convert(out, indices, DataType.INT32, "none")
+    """Gather by row-major element numbers, which are INT32."""
     is_full = every(calc("eq", n, size) for n, size in zip(extent, indices.shape, strict=True))
     if is_full != 1:
         # What is outside the extent may be any number, and the instruction would follow it.
@@ -302,35 +317,4 @@ def pad(out: Writer, x: Strided, extent: Sequence[Expr], value: Expr) -> Strided
             out.emit("TFILLPAD_INPLACE", result.tile, result.tile.cut(*extent[-2:]), mode=mode)
         with none:
             copies.fill(out, result, value)
-    return result
-
-
-def sort_blocks(out: Writer, values: Strided, indices: Strided) -> Strided:
-    shape = (*values.shape[:-1], values.shape[-1] * per_record(values.dtype))
-    return _apply(out, "TSORT32", shape, values.dtype, _same_pitch(out, values), _same_pitch(out, indices))
-
-
-def _row(tile: TileRef, n: Expr, count: Expr, cols: int) -> TileRef:
-    offset = calc("add", tile.offset, mul(n, tile.cols * tile.dtype.get_byte()))
-    return TileRef(tile.buffer, tile.dtype, 1, round_up(cols, per_block(tile.dtype)), (1, count), "ND", offset)
-
-
-def merge_runs(out: Writer, records: Strided, length: Expr) -> Strided:
-    source, cols = copies.operand(out, records), records.shape[-1]
-    fits = [positive(length), calc("eq", calc("mod", length, 64), 0), calc("eq", calc("mod", cols, mul(length, 4)), 0)]
-    out.require(every(fits), "the list is no whole number of four runs of block_len")
-    result = strided.new(out, records.shape, records.dtype)
-    with out.loop("row", source.rows) as n:
-        out.emit("TMRGSORT", _row(result.tile, n, cols, cols), _row(source, n, cols, cols), length)
-    return result
-
-
-def merge_lists(out: Writer, lists: Sequence[Strided], lengths: Sequence[Expr], shape: Shape) -> Strided:
-    tiles, dtype = [copies.operand(out, part) for part in lists], lists[0].dtype
-    is_full = list(lengths) == [part.shape[-1] for part in lists]
-    result = strided.new(out, shape, dtype) if is_full else copies.filled(out, -math.inf, shape, dtype)
-    room = strided.scratch(out, 1, shape[-1], dtype)
-    with out.loop("row", tiles[0].rows) as n:
-        parts = [_row(tile, n, count, part.shape[-1]) for tile, count, part in zip(tiles, lengths, lists, strict=True)]
-        out.emit("TMRGSORT", _row(result.tile, n, add(*lengths), shape[-1]), *parts, scratch=room)
     return result

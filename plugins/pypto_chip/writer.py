@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from pypto.ops.chips import BLOCK_BYTES, Chip
 from pypto_core import Span, UnsupportedError
@@ -13,7 +13,9 @@ from pypto_machine.code import Buffer, Code, GlobalRef, TileRef
 from pypto_machine.isa import table
 from pypto_machine.scalars import Calc, Expr, Facts, Var, calc, every, facts, is_float, positive
 from pypto_machine.units import round_up
+from pypto_machine.verifier import refusals
 
+_Result = TypeVar("_Result")
 Fragment = list[Any]
 """Statements, and nested fragments that keep a place for statements yet to come."""
 
@@ -38,8 +40,10 @@ def index_facts(start: Expr, stop: Expr, step: Expr) -> Facts:
 class Writer:
     """Appends statements to the open fragment. Control flow whose condition is known folds away."""
 
-    def __init__(self, chip: Chip) -> None:
+    def __init__(self, chip: Chip, *, substitutes: bool = True) -> None:
         self.chip = chip
+        self.substitutes = substitutes
+        """Whether what the chip has no instruction for is done in another way. The checker wants to see the lack."""
         self.fragment: Fragment = []
         self.span: Span | None = None
         self.name = ""
@@ -54,6 +58,22 @@ class Writer:
         scratch: TileRef | None = None,
     ) -> None:
         self.fragment.append(table.instruction(name, target, sources, self.span, mode, scratch))
+
+    def first_legal(self, direct: Callable[[], _Result], *substitutes: Callable[[], _Result]) -> _Result:
+        """Emit the first of these ways for which the chip has all instructions.
+
+        If there is none, emit the direct one, so that the refusal names what the program asked for.
+        """
+        for way in (direct, *substitutes) if self.substitutes else ():
+            with self.into([]) as trial:
+                try:
+                    result = way()
+                except UnsupportedError:
+                    continue
+            if not any(any(refusals(each, self.chip)) for each in code.instructions(finished(trial))):
+                self.fragment += trial
+                return result
+        return direct()
 
     def buffer(self, space: str, size: int, *, role: str = "", copy_of: Buffer | None = None) -> Buffer:
         made = Buffer(" ".join(filter(None, [self.name, role])), space, round_up(size, BLOCK_BYTES), self.span)

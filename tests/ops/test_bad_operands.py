@@ -62,7 +62,7 @@ def test_refused_while_parsing(code, words):
         "pl.gather(x, -1, i + 57)",
         "pl.scatter(x, -1, i - 1, x[0:1, 0:8])",
         "pl.scatter_update(x, -2, i + 1, x)",
-        pytest.param("pl.mgather(X, i + 1)", marks=pytest.mark.ascend_refuses("TMULS does not take INT64")),
+        "pl.mgather(X, i + 1)",
         "pl.gatherb(x, i + 2010)",
         "pl.paged_gather(X, I, I, 1, 64, 8, col_off=64)",
     ],

@@ -34,7 +34,6 @@ def test_mx_scales_have_no_views(compute, rejected):
         compute(sliced, np.zeros((32, 2), np.uint8))
 
 
-@pytest.mark.ascend_refuses("converting FP8E4M3FN to FP32")
 def test_mx_scales_may_be_extreme_where_their_product_is_not(compute):
     @pl.jit
     def product(a: pl.Tensor, large: pl.Tensor, small: pl.Tensor, out: pl.Out[pl.Tensor]):

@@ -6,7 +6,6 @@ import pytest
 import pypto.language as pl
 
 AIC, AIV, GROUP = pl.FunctionType.AIC, pl.FunctionType.AIV, pl.FunctionType.Group
-has_pipes = pytest.mark.ascend_refuses("a Group whose kernels talk through pipes")
 
 Square = pl.Tensor[[16, 16], pl.FP32]
 Whole = pl.Tile[[16, 16], pl.FP32]
@@ -14,7 +13,6 @@ A = np.arange(256, dtype=np.float32).reshape(16, 16) % 3 - 1
 
 
 @pytest.mark.parametrize(("split", "half"), [(1, [8, 16]), (2, [16, 8])])
-@has_pipes
 def test_tiles_go_to_both_lanes_and_back_in_more_blocks_than_cores(compute_and_reparse, split, half):
     Stack = pl.Tensor[[40, 16, 16], pl.FP32]
 
@@ -60,7 +58,6 @@ def test_tiles_go_to_both_lanes_and_back_in_more_blocks_than_cores(compute_and_r
     assert [(task.name, task.blocks) for task in report.tasks] == [("both", 40)]
 
 
-@has_pipes
 def test_a_cluster_starts_its_kernels_together(compute_and_reparse):
     @pl.jit
     def consumer_first(a: pl.Tensor, out: pl.Out[pl.Tensor]):
@@ -81,7 +78,6 @@ def test_a_cluster_starts_its_kernels_together(compute_and_reparse):
     assert [task.name for task in report.tasks] == ["pair"]
 
 
-@has_pipes
 def test_events_and_barriers_order_the_members(compute_and_reparse):
     Cells = pl.Tensor[[4, 6], pl.INT32]
 
@@ -120,7 +116,6 @@ def test_events_and_barriers_order_the_members(compute_and_reparse):
     np.testing.assert_array_equal(cells, [np.roll(sums, -1), np.roll(sums, -2), sums, np.roll(sums, -1)])
 
 
-@has_pipes
 def test_a_slot_that_is_never_freed_is_a_deadlock(compute, rejected):
     @pl.jit
     def hoarder(a: pl.Tensor, out: pl.Out[pl.Tensor]):

@@ -114,7 +114,6 @@ def test_a_kernel_that_is_marked_for_both_lanes_runs_on_both(compute):
     assert out.tolist() == [7, 7]
 
 
-@pytest.mark.ascend_refuses("pl.pipe_push")
 def test_events_pass_from_the_lanes_to_the_cube(compute_and_reparse):
     @pl.jit
     def hand_over(event: pl.Tensor, scratch: pl.InOut[pl.Tensor], out: pl.Out[pl.Tensor]):

@@ -60,7 +60,6 @@ def test_data_and_packed_scales(compute_and_reparse, axis, dtype, top_exponent, 
     assert scales[0].tolist() == in_blocks(codes)
 
 
-@pytest.mark.ascend_refuses("FP8E8M0")
 def test_scales_reach_a_product_on_chip_or_through_a_tensor(compute_and_reparse):
     @pl.jit
     def multiply(a: pl.Tensor, b: pl.Tensor, out: pl.Out[pl.Tensor]):

@@ -345,32 +345,11 @@ SECTIONS = {
     ],
 }
 
-ASCEND_REFUSES = {
-    "pl.div(i, j)": "TDIV does not take INT32",
-    "pl.rem(i, j, i)": "TREM does not take INT32",
-    "pl.not_(i)": "TNOT does not take INT32",
-    "pl.abs(i)": "TABS does not take INT32",
-    "pl.row_argmax(small,": "TROWARGMAX does not take INT32",
-    "pl.row_argmin(small,": "TROWARGMIN does not take INT32",
-    "pl.col_argmax(small,": "TCOLARGMAX does not take INT32",
-    "pl.col_argmin(small,": "TCOLARGMIN does not take INT32",
-    "pl.matmul_mx": "converting FP8E4M3FN to FP32",
-    "pl.tile.gather_compare(": "pl.argsort",
-    "pl.mgather(X, picks)": "TMULS does not take INT64",
-    "pl.mgather(X, wild,": "converting UINT32 to INT64",
-    "pl.random(": "converting INT32 to UINT64",
-    "pl.tile.random(": "converting INT32 to UINT64",
-}
-"""A part of a row's code, and the words with which `ascend` refuses that row."""
-
-
-def case_of(section, n):
-    case = SECTIONS[section][n]
-    marks = [pytest.mark.ascend_refuses(words) for code, words in ASCEND_REFUSES.items() if code in case.code]
-    return pytest.param(section, n, id=f"{section}-{n}-{case.op}", marks=marks)
-
-
-CASES = [case_of(section, n) for section, rows in SECTIONS.items() for n in range(len(rows))]
+CASES = [
+    pytest.param(section, n, id=f"{section}-{n}-{case.op}")
+    for section, rows in SECTIONS.items()
+    for n, case in enumerate(rows)
+]
 
 
 def tensor_type(array):

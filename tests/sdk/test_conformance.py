@@ -61,12 +61,9 @@ def test_sim_conforms_and_the_cases_reach_the_primitives(monkeypatch):
 
 
 ASCEND_LACKS = {
-    "integers_wrap_and_truncate [ascend, tensormap]": "TDIVS does not take INT32",
-    "every_narrow_result_is_rounded [ascend, tensormap]": "TADDS does not take BF16",
     "a_tile_keeps_its_value_when_its_source_is_written [ascend, tensormap]": "[aliased-arguments]",
     "overlapping_arguments_order_tasks [ascend, tensormap]": "[aliased-arguments]",
     "a_kernel_prints [ascend, tensormap]": "pl.print has no effect on the chip",
-    "the_members_of_a_group_share_a_pipe [ascend, tensormap]": "a Group whose kernels talk through pipes",
 }
 """The cases that `ascend` does not pass, with the words that say why."""
 

@@ -34,7 +34,7 @@ def _overflows(kernel: Function, target: Target) -> Iterator[Finding]:
 
 def _missing_instructions(kernel: Function) -> Iterator[Finding]:
     for cause, fix, span in kernel.attributes.get(REFUSALS, ()):
-        notes = ((Span(*span) if span else kernel.span, "compiling for `ascend` refuses this"),)
+        notes = ((Span(*span) if span else kernel.span, "`ascend` computes this in a slower way, or refuses it"),)
         yield Finding("no-instruction", cause, notes, fix, severity="warning")
 
 

@@ -10,12 +10,11 @@ from pypto.ops.standard.elementwise import precise_map
 from pypto_core import DataType, Op, Value, warn
 from pypto_machine.isa.table import HIGH_PRECISION
 
-from .. import cube, masks, remainders, trigonometry, vector
+from .. import casts, cube, masks, remainders, scalar_loops, substitutes, trigonometry, vector
 from ..lowering import Lowering
 from ..selection import Comparison, Direct, Origin, Selection
 from ..strided import Strided
 from ..tiles import Tiles
-from .control import refuse
 
 
 def _inputs(tiles: Tiles, args: tuple[Any, ...]) -> list[vector.Input]:
@@ -34,7 +33,7 @@ def _arithmetic(tiles: Tiles, op: Op, mode: str = "") -> Strided:
     if fn in remainders.FUNCTIONS and result.dtype.is_float:
         return remainders.remainder(tiles.out, fn, _inputs(tiles, op["args"]), result.shape, result.dtype)
     if fn not in trigonometry.FUNCTIONS:
-        return vector.elementwise(tiles.out, fn, _inputs(tiles, op["args"]), result.shape, result.dtype, mode)
+        return substitutes.elementwise(tiles.out, fn, _inputs(tiles, op["args"]), result.shape, result.dtype, mode)
     if mode:
         warn(f"high_precision has no effect on pl.{fn} on the chip", op.span)
     return trigonometry.wave(tiles.out, fn, tiles.vector(op["args"][0]))
@@ -69,7 +68,7 @@ class _Convert(Selection):
             return masks.kept(tiles, result)
         if tiles.product(result):
             return None
-        return vector.convert(tiles.out, tiles.vector(x), result.dtype, op["mode"])
+        return casts.convert(tiles.out, tiles.vector(x), result.dtype, op["mode"])
 
     def same_product(self, op: Op) -> Value | None:
         is_narrowing = op["x"].dtype is DataType.FP32 and op["dtype"] in cube.NARROW_FLOATS
@@ -81,7 +80,12 @@ class _Convert(Selection):
 
 def _reduce(kernel: Lowering, op: Op) -> Strided:
     x = kernel.tiles.vector(op["x"])
-    return vector.reduce(kernel.out, op["fn"], x, op["axis"], kernel.scalar(op["count"]), op.result.dtype)
+    return substitutes.reduce(kernel.out, op["fn"], x, op["axis"], kernel.scalar(op["count"]), op.result.dtype)
+
+
+def _argsort(kernel: Lowering, op: Op) -> Strided:
+    out, x = kernel.out, kernel.tiles.vector(op["x"])
+    return scalar_loops.argsort(out, casts.convert(out, x, DataType.FP32) if x.dtype.is_float else x)
 
 
 class _Contract(Selection):
@@ -126,5 +130,5 @@ RULES = [
     Direct(prim.reduce, _reduce),
     _Contract(prim.contract),
     Direct(prim.iota, lambda kernel, op: vector.iota(kernel.out, op["shape"], op["axis"])),
-    Direct(prim.argsort, refuse),
+    Direct(prim.argsort, _argsort),
 ]

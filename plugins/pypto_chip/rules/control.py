@@ -72,6 +72,24 @@ def _barrier(kernel: Lowering, op: Op) -> None:
     kernel.tiles.stores += 1
 
 
+def _count_event(kernel: Lowering, op: Op, change: int) -> Var:
+    """`members` leaves only the events within one kernel. Its cores already keep program order, so these only count."""
+    count = kernel.events.setdefault(op["pipe"], Var("events"))
+    kernel.out.fragment.append(code.Assign(count, calc("add", count, change)))
+    return count
+
+
+def _raise_event(kernel: Lowering, op: Op) -> None:
+    count = _count_event(kernel, op, 1)
+    kernel.out.require(calc("le", count, op["depth"]), "deadlock: this event is raised more often than it can count")
+
+
+def _await_event(kernel: Lowering, op: Op) -> None:
+    if kernel.liveness.is_needed(op.result):
+        refuse(kernel, op)
+    kernel.out.require(calc("ge", _count_event(kernel, op, -1), 0), "deadlock: nothing before this raises its event")
+
+
 def refuse(kernel: Lowering, op: Op) -> None:
     """The rule of a standard primitive that the chip cannot run."""
     raise no_instruction(f"pl.{op.name.removeprefix('op.')}", "write it with the standard ops")
@@ -85,5 +103,8 @@ RULES = [
     Direct(prim.block_idx, lambda kernel, op: kernel.header.block),
     Direct(prim.block_num, lambda kernel, op: kernel.header.blocks),
     Direct(prim.barrier, _barrier),
-    *(Direct(op, refuse) for op in (prim.member_idx, prim.pipe_push, prim.pipe_pop, prim.pipe_free)),
+    Direct(prim.pipe_push, _raise_event),
+    Direct(prim.pipe_pop, _await_event),
+    Selection(prim.pipe_free),
+    Direct(prim.member_idx, refuse),  # `members` leaves none
 ]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import attrs
+
 from pypto.ops import primitives as prim
-from pypto_core import Op, Value
+from pypto_core import DataType, Op, Value
 from pypto_machine.scalars import Expr, Var, calc, dot, mul
 
-from .. import copies, staging, strided, vector
+from .. import casts, copies, staging, strided, vector
 from ..lowering import Lowering
 from ..selection import Direct, Selection
 from ..tiles import Tiles
@@ -47,34 +49,36 @@ class _Take(Selection):
     def lower(self, kernel: Lowering, op: Op) -> strided.Strided:
         out, tiles, source, indices = kernel.out, kernel.tiles, op["source"], _checked_indices(op)
         if source.is_tile and source.dtype.get_byte() in copies.WORDS:
-            table, places = tiles.vector(source), tiles.vector(indices)
+            table, places = tiles.vector(source), casts.convert(out, tiles.vector(indices), DataType.INT32)
             return vector.take(out, table, places.broadcast(op.result.shape), tiles.scalar(op["extent"]))
-        origin = tiles.views[source] if source.is_tensor else tiles.vector(source)
-        result = copies.filled(out, 0, op.result.shape, source.dtype)
+        dtype = copies.moved_as(source.dtype)
+        origin = attrs.evolve(tiles.views[source] if source.is_tensor else tiles.vector(source), dtype=dtype)
+        result = copies.filled(out, 0, op.result.shape, dtype)
 
         def fetch(at: Sequence[Expr], number: Expr) -> None:
             if isinstance(origin, strided.Strided):
                 value = copies.element(out, origin, _unravelled(tiles, source, number))
             else:
-                value = Var("element", source.dtype.is_float)
+                value = Var("element", dtype.is_float)
                 out.emit("read", value, origin.element(_unravelled(tiles, source, number)))
             out.emit("set", copies.everything(result), dot(at, result.strides), value)
 
         _each_index(tiles, op, indices, fetch)
-        return result
+        return attrs.evolve(result, dtype=source.dtype)
 
 
 def _scatter(kernel: Lowering, op: Op) -> strided.Strided | None:
     tiles = kernel.tiles
-    out, target, source = tiles.out, op["target"], tiles.vector(op["source"])
+    out, target, source = tiles.out, op["target"], copies.for_moving(tiles.vector(op["source"]))
     result = copies.duplicate(out, tiles.vector(target)) if target.is_tile else None
 
     def place(at: Sequence[Expr], number: Expr) -> None:
         value = copies.element(out, source, at)
+        position = _unravelled(tiles, target, number)
         if result:
-            out.emit("set", copies.everything(result), dot(_unravelled(tiles, target, number), result.strides), value)
+            out.emit("set", copies.everything(copies.for_moving(result)), dot(position, result.strides), value)
         else:
-            staging.store_element(out, tiles.views[target].element(_unravelled(tiles, target, number)), value)
+            staging.store_element(out, attrs.evolve(tiles.views[target].element(position), dtype=source.dtype), value)
 
     _each_index(tiles, op, _checked_indices(op), place)
     tiles.stores += 1

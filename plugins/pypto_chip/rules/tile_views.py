@@ -7,7 +7,7 @@ import math
 from pypto.ops import primitives as prim
 from pypto.ops.enums import MemorySpace
 from pypto_core import Op, Value
-from pypto_machine.scalars import Expr, calc, clamp, facts
+from pypto_machine.scalars import Expr, calc, clamp, facts, is_multiple
 
 from .. import copies, cube, transfers, vector
 from ..cube import Matrix, pair
@@ -148,13 +148,33 @@ class _Window(Selection):
         return tiles.matrix(x).shifted(corner) if cube.is_window(x.shape, corner, shape, x.dtype) else None
 
     def box(self, tiles: Tiles, op: Op, for_later: bool) -> Box | None:
-        source = tiles.box(op["x"], for_later=for_later)
-        return source.window(tiles.scalar(op["offsets"]), op["shape"]) if source else None
+        source, offsets = tiles.box(op["x"], for_later=for_later), tiles.scalar(op["offsets"])
+        return source.window(offsets, op["shape"]) if source else _matrix_of_stack(tiles, op, for_later)
 
     def same_product(self, op: Op) -> Value | None:
         x = op["x"]
         is_corner = not any(op["offsets"]) and all(n <= size for n, size in zip(op["shape"], x.shape, strict=True))
         return x if is_corner and pair(x.shape) else None
+
+
+def _matrix_of_stack(tiles: Tiles, window: Op, for_later: bool) -> Box | None:
+    """A batched product takes each matrix as a window of all of them below one another."""
+    *_, stack = tiles.reshapings(window["x"])
+    shape, (top, *left) = window["shape"], tiles.scalar(window["offsets"])
+    is_one_matrix = left == [0] and stack.shape[-2:] == shape and window["x"].shape[1] == shape[1]
+    if not is_one_matrix or not is_multiple(top, shape[0]):
+        return None
+    producer = stack.producer
+    source = producer["x"] if producer and producer.definition is prim.broadcast else stack
+    box = tiles.box(source, for_later=for_later)
+    if box is None or source.shape[-2:] != shape:
+        return None
+    number = calc("floordiv", top, shape[0])
+    corner = [
+        calc("mod", calc("floordiv", number, math.prod(stack.shape[axis + 1 : -2])), size) if size > 1 else 0
+        for axis, size in enumerate(source.shape[:-2])
+    ]
+    return box.window((*corner, 0, 0), (*[1] * len(corner), *shape)).reshaped(shape)
 
 
 RULES = [

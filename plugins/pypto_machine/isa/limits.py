@@ -80,7 +80,7 @@ def _out_of_acc(instruction: Instruction, chip: Chip) -> str:
 
 
 ATOMIC_DTYPE = Limit(_atomic_dtype, fix=cast_advice(_ATOMIC))
-TRANSFER_ROWS = Limit(_transfer_rows, fix="loop over smaller tiles")
+TRANSFER_ROWS = Limit(_transfer_rows)
 ONE_HOP = Limit(_one_hop)
 ONE_SHAPE = Limit(_one_shape)
 PRODUCT_SHAPES = Limit(_product_shapes)

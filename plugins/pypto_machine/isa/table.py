@@ -47,7 +47,7 @@ _REALS = _takes(_FLOATS)
 _SPREAD = _takes(f"{_WORDS} {_BYTES}")
 _FILLED = _takes(f"{_WORDS} {_BYTES}", a5=_LONGS)
 _MOVED = _takes(_STORED, a5=_FP8)
-_MULTIPLIED = _takes(f"{_FLOATS} BF16 INT8", a5=_FP8)
+MULTIPLIED = _takes(f"{_FLOATS} BF16 INT8", a5=_FP8)
 _SCALARS = _takes(_STORED)
 
 _UNARY = "Vec = Vec"
@@ -217,16 +217,16 @@ _CUBE_ROWS = (
         "TEXTRACT",
         "Left = Mat n n | Left = MatT n n | Right = Mat n n | Right = MatT n n",
         "MTE1",
-        _MULTIPLIED,
+        MULTIPLIED,
         meanings.extract,
         limits=(limits.WHOLE_FRACTALS,),
     ),
-    _row("TMATMUL", "Acc = Left Right", "M", _MULTIPLIED, meanings.product, limits=(limits.PRODUCT_SHAPES,)),
+    _row("TMATMUL", "Acc = Left Right", "M", MULTIPLIED, meanings.product, limits=(limits.PRODUCT_SHAPES,)),
     _row(
         "TMATMUL_ACC",
         "Acc = Acc Left Right",
         "M",
-        _MULTIPLIED,
+        MULTIPLIED,
         meanings.product,
         limits=(limits.PRODUCT_SHAPES,),
         typed_operand=1,

@@ -36,13 +36,17 @@ def _bit_values(count: int) -> Value:
 def _packed(truths: Value) -> Value:
     *rows, columns = truths.shape
     *valid_rows, valid_columns = valid(truths)
-    width = -(-columns // (8 * _ROW_BYTES)) * _ROW_BYTES
+    width = -(-columns // 8)
     count = math.prod(rows) * width
     bits = prim.fill(0, (*rows, 8 * width), DataType.INT32)
     bits = prim.insert(bits, converted(truths, DataType.INT32), origin(bits), valid(truths))
     sums = prim.reduce("sum", prim.map_("mul", (prim.reshape(bits, (count, 8)), _bit_values(count))), 1, 8)
     used = scalars.apply("floordiv", scalars.apply("add", valid_columns, 7), 8)
-    return boxed(prim.convert(prim.reshape(sums, (*rows, width)), DataType.UINT8, "none"), (*valid_rows, used))
+    packed = prim.convert(prim.reshape(sums, (*rows, width)), DataType.UINT8, "none")
+    if width % _ROW_BYTES:
+        zeros = prim.fill(0, (*rows, width + -width % _ROW_BYTES), DataType.UINT8)
+        packed = prim.insert(zeros, packed, origin(packed), packed.shape)
+    return boxed(packed, (*valid_rows, used))
 
 
 def _unpacked(mask: Value, like: Value) -> Value:

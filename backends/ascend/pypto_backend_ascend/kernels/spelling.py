@@ -24,8 +24,9 @@ _TYPES = {
 }
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "/", "mod": "%"}
 """C++'s own, which read better than a call, and stand for it wherever they mean the same."""
-_WITHOUT_LIBM = {"floordiv": "whole_part({} / {})", "abs": "magnitude({})"}
+_WITHOUT_LIBM = {"floordiv": "whole_part({} / {})", "mod": "float_rest({}, {})", "abs": "magnitude({})"}
 """What scalars.h has in place of the C library, for functions of floats."""
+_FRACTION_BITS = {DataType.FP8E4M3FN: 3, DataType.FP8E5M2: 2}
 _INT64_LIMIT = 1 << 63
 
 
@@ -141,6 +142,8 @@ class Names:
             return f"({self.term(expr)} != 0)"
         if dtype is DataType.FP32:
             return self.term(expr) if is_float(expr) else f"float({self.expression(expr)})"
+        if dtype in _FRACTION_BITS:
+            return f"nearest_float8<{_FRACTION_BITS[dtype]}>({self._converted(expr, DataType.FP32)})"
         if is_float(expr) and not dtype.is_float:
             return f"truncated<{c_type(dtype)}>({self.expression(expr)})"
         return self.term(expr) if dtype.bits == 64 else f"widen(narrow<{c_type(dtype)}>({self.expression(expr)}))"

@@ -28,6 +28,8 @@ def operand(kind, dtype):
 def uses(opcode, chip):
     """Each form in each mode, and one of them in each dtype."""
     dtypes = sorted(opcode.dtypes[chip] & LOADED, key=str)
+    if not dtypes:
+        return
     modes = opcode.modes or ('"quoted" \\',)
     cases = [(form, mode, dtype) for form in opcode.operands for mode in modes for dtype in dtypes[:1]]
     for form, mode, dtype in cases + [(opcode.operands[0], modes[0], dtype) for dtype in dtypes[1:]]:

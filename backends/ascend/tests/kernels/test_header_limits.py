@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import pypto
 import pypto.language as pl
 from pypto.ops.chips import CHIPS
 from pypto_core import DataType
@@ -269,6 +268,11 @@ def test_a_tall_tile_is_padded(on_chip, whole):
         ("a2a3", np.float16([0.5, 1.5, 2, -2.5]), np.int8, "odd", [1, 1, 2, -3]),
         ("a2a3", np.float32([256.5, 258.5, 260, -260.5]), ml_dtypes.bfloat16, "odd", [258, 258, 260, -262]),
         ("a2a3", np.int32([2049, 2051, -2049, 7]), np.float16, "floor", [2048, 2050, -2050, 7]),
+        ("a2a3", np.float32([0.5, 2.25, -2.5, 4, 2**40, -1e30]), np.int64, "odd", [1, 3, -3, 4, 2**40, -(2**63)]),
+        ("a5", np.float32([9, -13, 1e-9, 1e9]), ml_dtypes.float8_e5m2, "floor", [8, -14, 0, 57344]),
+        ("a5", np.float32([17, -17, 1e-9, -1e9]), ml_dtypes.float8_e4m3fn, "ceil", [18, -16, 2**-9, -448]),
+        ("a5", np.float32([19, -19, 1e-9, 1e9]), ml_dtypes.float8_e4m3fn, "trunc", [18, -18, 0, 448]),
+        ("a5", np.float32([16, 17, -21, 1e-9]), ml_dtypes.float8_e4m3fn, "odd", [16, 18, -22, 2**-9]),
         ("a5", np.float32([9, -13, 8.5, np.inf]), ml_dtypes.float8_e5m2, "round", [10, -14, 8, np.inf]),
     ],
 )
@@ -282,18 +286,6 @@ def test_roundings_that_one_instruction_lacks(on_chip, given, dtype, mode, expec
     y = np.zeros((1, len(given)), dtype)
     on_chip(entry, given[None], y)
     assert_array_equal(y[0].astype(np.float64), expected)
-
-
-@on_a2a3
-def test_a_rounding_that_nothing_gives_is_refused(on_chip):
-    @pl.jit
-    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
-        with pl.at(level=CORE):
-            y[:, :] = pl.cast(x[:, :], pl.INT64, mode="odd")
-        return y
-
-    with pytest.raises(pypto.Error, match="cannot round FP32 to INT64"):
-        on_chip(entry, np.zeros((1, 8), np.float32), np.zeros((1, 8), np.int64))
 
 
 def test_scatters_and_writes_beside_tiles_avoid_the_scalar_cache(on_chip, whole):
@@ -310,6 +302,17 @@ def test_scatters_and_writes_beside_tiles_avoid_the_scalar_cache(on_chip, whole)
     assert " write(" not in text
     assert_array_equal(y, np.where(np.arange(8) == 3, 50, x))
     assert_array_equal(z, x[:, ::-1])
+
+
+def test_blocks_write_single_elements_without_the_scalar_cache(on_chip):
+    @pl.jit
+    def entry(y: pl.Out[pl.Tensor]):
+        for block in pl.spmd(16):
+            pl.write(y, [block], block * 3)
+
+    y = np.zeros(16, np.int32)
+    assert " write(" not in on_chip(entry, y)
+    assert_array_equal(y, np.arange(16) * 3)
 
 
 def test_a_scalar_write_beside_a_product(on_chip, whole):

@@ -146,14 +146,3 @@ def test_a_division_is_guarded_and_arithmetic_wraps(on_chip):
     assert "int_mul(n_0, n_0)" in cpp
     with pytest.raises(pypto.Error, match=r"integer division by zero \[division\]\n.*7 // n"):
         on_chip(dividing, np.zeros(3, np.int64))
-
-
-def test_a_standard_primitive_that_the_chip_lacks_is_named(machine_code, whole):
-    @pl.jit
-    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
-        with pl.at(level=CORE):
-            y[:, :] = pl.op.argsort(x[:, :])
-        return y
-
-    with pytest.raises(UnsupportedError, match=r"rules.py:\d+: the chip has no instruction for pl.argsort"):
-        machine_code(entry, whole(8, 16), whole(8, 16, dtype=np.int32))

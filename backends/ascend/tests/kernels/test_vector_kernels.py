@@ -232,14 +232,13 @@ def test_blocks_meet_at_a_barrier(on_chip, whole):
 
 def test_an_op_with_no_instruction_is_an_error_at_its_line(machine_code):
     @pl.jit
-    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+    def entry(x: pl.Tensor, y: pl.InOut[pl.Tensor]):
         with pl.at(level=CORE):
-            t = x[:, :]
-            y[:, :] = pl.exp(t)
+            pl.store(x[:, :], [0, 0], y, atomic=pl.AtomicType.Add)
         return y
 
-    with pytest.raises(pypto.Error, match=r"(?s)TEXP does not take BF16.*y\[:, :\] = pl.exp\(t\).*FP16, FP32"):
-        machine_code(entry, *[zeros(8, 16, dtype=ml_dtypes.bfloat16)] * 2)
+    with pytest.raises(pypto.Error, match=r"(?s)atomic TSTORE does not take INT64.*pl.store\(x.*INT16, INT32"):
+        machine_code(entry, *np.zeros((2, 8, 16), np.int64))
 
 
 def test_sine_and_cosine_hold_to_their_limit_and_are_nan_past_it(on_chip):

@@ -14,6 +14,33 @@ template <typename To, typename From> PYPTO_INLINE To from_bits(From bits) {
 
 PYPTO_INLINE float magnitude(float x) { return from_bits<float>(from_bits<uint32_t>(x) & 0x7FFFFFFF); }
 
+// fmod, by long division. Each subtraction is exact.
+PYPTO_INLINE float float_rest(float a, float b) {
+  float rest = magnitude(a);
+  const float divisor = magnitude(b);
+  if (!(rest < __builtin_inff() && divisor > 0)) return __builtin_nanf("");
+  while (rest >= divisor) {
+    float multiple = divisor;
+    while (multiple * 2 <= rest) multiple *= 2;
+    rest -= multiple;
+  }
+  return from_bits<float>(from_bits<uint32_t>(rest) | (from_bits<uint32_t>(a) & 0x80000000));
+}
+
+// The nearest 8-bit float, which the scalar unit has no type for. Adding a large number rounds away the low bits.
+template <int FractionBits> PYPTO_INLINE float nearest_float8(float x) {
+  constexpr bool has_infinity = FractionBits == 2;
+  constexpr float least_normal = has_infinity ? 0x1p-14f : 0x1p-6f, largest = has_infinity ? 57344 : 448;
+  float size = magnitude(x);
+  if (size < 2 * largest) {
+    const uint32_t exponent = from_bits<uint32_t>(size < least_normal ? least_normal : size) & 0x7F800000;
+    const float large = from_bits<float>(exponent + ((23 - FractionBits) << 23));
+    size = (size + large) - large;
+  }
+  if (size > largest) size = has_infinity ? __builtin_inff() : __builtin_nanf("");
+  return from_bits<float>(from_bits<uint32_t>(size) | (from_bits<uint32_t>(x) & 0x80000000));
+}
+
 // NaN gives 0. The value saturates at 32 or 64 bits, and a narrower type keeps the low bits.
 // The device's compiler converts floats only to and from signed integers.
 template <typename T> PYPTO_INLINE int64_t truncated(float x) {
