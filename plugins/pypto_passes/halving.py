@@ -155,6 +155,8 @@ class _Halver(Rewriter):
             del data["input"]
         if not data or not (tiles or any(map(_is_tile, data.values()))):
             return self._unhalved(op)
+        if any(op.tensors[n] in data.values() for n in op.effects.writes):
+            raise _NotHalvedError
         leading = [arg for arg in data.values() if arg in self._halves] or list(data.values())
         axis = next((axis for axis in map(self._axis_of, leading) if axis is not None), None)
         if axis is None:

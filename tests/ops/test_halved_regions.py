@@ -128,3 +128,14 @@ def test_a_region_that_cannot_be_halved_runs_whole(compute):
     with pytest.warns(pypto.PyptoWarning, match="from being halved"):
         compute(by_lane, x, y)
     assert_array_equal(y, x.sum(axis=0) + lanes(y.shape, 0))
+
+
+def test_a_tensor_that_is_filled_in_place_is_filled_whole(compute):
+    @pl.jit
+    def repeated(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        for _ in pl.split_aiv(2, mode=LEFT_RIGHT):
+            pl.expand_clone(x[:], y)
+
+    x, y = counting(1, 16), np.zeros((4, 16), np.float32)
+    compute(repeated, x, y)
+    assert_array_equal(y, np.tile(x, (4, 1)))
