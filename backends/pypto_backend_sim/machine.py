@@ -13,6 +13,7 @@ import numpy as np
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.enums import ScopeMode
+from pypto.ops.function_attributes import TASK_RUNNER
 from pypto.ops.meanings import check_place, element
 from pypto_core import (
     NO_TASK,
@@ -175,7 +176,7 @@ class OrchestrationSemantics:
         return self._launch(op, callee) if callee.func_type.is_kernel else self._graph_call(op, callee)
 
     def _launch(self, op: Op, callee: Function) -> Meaning:
-        kernel = self._simulation.kernel(callee)
+        run = callee.attributes.get(TASK_RUNNER) or self._simulation.kernel(callee).run
         tensors = [n for n, arg in enumerate(op["args"]) if _is_tensor(arg)]
         scalars = [n for n, arg in enumerate(op["args"]) if not _is_tensor(arg)]
         launch = control.launch_of(op, self._function)
@@ -186,7 +187,7 @@ class OrchestrationSemantics:
             args, core_num, deps = pick(arguments)
             blocks = 1 if core_num is None else max(core_num, 0)
             views, numbers = [args[n] for n in tensors], [args[n] for n in scalars]
-            return host.submit(Task(launch, kernel.run, views, numbers, blocks, _task_ids(deps)))
+            return host.submit(Task(launch, run, views, numbers, blocks, _task_ids(deps)))
 
         return submit
 

@@ -2,31 +2,22 @@
 
 from __future__ import annotations
 
-import contextvars
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pypto.ops import primitives as prim
 from pypto.ops.meanings import check_place, clip, corner, padded
 from pypto_core import Array, Op, OpDef
-from pypto_tasks.windows import Wait, accumulate, no_window
-
-if TYPE_CHECKING:
-    from .ranks import Rank
+from pypto_tasks.windows import RunningRank, Wait, accumulate, running_rank
 
 Numbers = tuple[int, ...]
 
-RANK: contextvars.ContextVar[Rank] = contextvars.ContextVar("pypto_rank")
-"""The dispatch that the running task belongs to. A program for one chip has none."""
 
-
-def rank_of(op: Op) -> Rank:
+def rank_of(op: Op) -> RunningRank:
     """The rank that runs this op."""
-    if (rank := RANK.get(None)) is None:
-        raise no_window(op.tensors[0].name, op.span)
-    return rank
+    return running_rank(op.tensors[0].name, op.span)
 
 
 def _cell(op: Op, signal: Array, place: Numbers) -> Array:

@@ -16,10 +16,9 @@ import greenlet
 
 from pypto_core import Array, Dispatch, Error, Report, RunOptions, Session, Span, Stall, Target, Task, Windows
 from pypto_tasks.regions import overlap, region_of
-from pypto_tasks.windows import RankWindows, Wait, accumulate, notify, on_rank
+from pypto_tasks.windows import RANK, RankWindows, Wait, accumulate, notify, on_rank
 
 from .machine import Host, Simulation
-from .rank_ops import RANK
 from .translate import failing_span
 
 

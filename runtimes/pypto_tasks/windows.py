@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextvars
 import threading
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 from pypto_core import Array, Error, Memory, Placement, RunError, Span, Waiter, Windows
 
@@ -113,6 +115,15 @@ class RankWindows:
         """The device of each rank of the view's domain."""
         return self._domain_of(view, name).memory.devices
 
+    def start_of(self, view: Array, name: str) -> int:
+        """The address of this rank's copy of the view's domain."""
+        return self._domain_of(view, name).start
+
+    def copies_at(self, start: int) -> tuple[int, Sequence[Array | None]]:
+        """This rank's number in the domain whose own copy starts there, and the copies of all its ranks."""
+        (domain,) = (domain for domain in self._domains if domain.start == start)
+        return domain.rank, self._windows.copies[domain.memory]
+
     def at_peer(self, view: Array, peer: int, name: str) -> Array | Placement:
         """The same elements of a peer's copy, or where they lie if this process cannot address them."""
         memory, _, start = self._domain_of(view, name)
@@ -150,3 +161,23 @@ class RankWindows:
             self._windows.link.notify(theirs, theirs.memory.devices[peer], low_word(value), add=add)
         else:
             notify(theirs, value, add=add)
+
+
+class RunningRank(Protocol):
+    """One dispatch, to the Python that runs its orchestration or one of its tasks."""
+
+    windows: RankWindows
+
+    def wait(self, waits: Sequence[Wait]) -> None:
+        """Pause the running task until one of these passes."""
+
+
+RANK: contextvars.ContextVar[RunningRank] = contextvars.ContextVar("pypto_rank")
+"""The dispatch that the running code belongs to. A program for one chip has none."""
+
+
+def running_rank(name: str, span: Span | None) -> RunningRank:
+    """The rank whose code is about to use a tensor of this name as a window."""
+    if (rank := RANK.get(None)) is None:
+        raise no_window(name, span)
+    return rank
