@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import importlib.util
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import attrs
@@ -29,6 +27,7 @@ from pypto_core import (
 from pypto_core.passes import run_pipeline
 from pypto_core.plugins import Plugin, installed
 
+from ..digests import files_digest, package_digest
 from ..language.parser.assembly import Assembly
 from ..language.parser.externals import with_stand_ins
 from ..ops import control
@@ -37,7 +36,6 @@ from .artifact import places_of
 from .config import Settings
 
 _SDK_PACKAGES = ("pypto", "pypto_core", "pypto_machine", "pypto_tasks")
-_SOURCE_SUFFIXES = (".py", ".c", ".h", ".cpp", ".hpp", ".so", ".json")
 
 
 def runnable(program: Program) -> Program:
@@ -98,35 +96,9 @@ def dumper(directory: Path, program: Program) -> Callable[[Pass, Program], None]
     return dump
 
 
-def _digest(files: Iterable[str | Path]) -> str:
-    """Every start hashes some hundreds of files, which takes half as long on plain strings as on `Path`s."""
-    digest = hashlib.sha256()
-    for name in sorted(name for name in map(str, files) if name.endswith(_SOURCE_SUFFIXES)):
-        if os.path.isfile(name):
-            with open(name, "rb", buffering=0) as file:
-                digest.update(os.path.basename(name).encode(errors="replace") + hashlib.sha256(file.read()).digest())
-    return digest.hexdigest()
-
-
-@functools.cache
-def _package_digest(name: str) -> str:
-    """A version number does not change with an edit, so the sources themselves are hashed."""
-    spec = importlib.util.find_spec(name)
-    if spec is None:
-        return ""
-    if not spec.submodule_search_locations:
-        return _digest([spec.origin or ""])
-    files = []
-    for root in spec.submodule_search_locations:
-        for folder, inner_folders, names in os.walk(root):
-            inner_folders[:] = [inner for inner in inner_folders if inner != "__pycache__"]
-            files += [os.path.join(folder, file) for file in names]
-    return _digest(files)
-
-
 @functools.cache
 def _plugin_digest(plugin: Plugin) -> str:
-    return _package_digest(plugin.module.partition(".")[0]) + _digest(plugin.other_files())
+    return package_digest(plugin.module.partition(".")[0]) + files_digest(plugin.other_files())
 
 
 def cache_key(program: Program, settings: Settings, lowered: Callable[[], Program] | None = None) -> str:
@@ -153,7 +125,7 @@ def cache_key(program: Program, settings: Settings, lowered: Callable[[], Progra
         (settings.backend, settings.runtime, settings.platform, settings.values),
         [(step.name, step.chosen) for step in steps],
         target.backend.fingerprint(target),
-        sorted({*map(_package_digest, _SDK_PACKAGES), *map(_plugin_digest, plugins)}),
+        sorted({*map(package_digest, _SDK_PACKAGES), *map(_plugin_digest, plugins)}),
         (outcome.as_python(), places_of(outcome)) if outcome else "",
     )
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]

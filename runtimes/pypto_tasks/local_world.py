@@ -16,35 +16,43 @@ def domains_of(dispatches: Sequence[Dispatch]) -> list[Memory]:
 
 
 class LocalWorld:
-    """Each copy of a memory is a NumPy array, which every rank can address."""
+    """A `World` in which each copy of a memory is a NumPy array. A subclass may leave copies to other processes."""
 
     def __init__(self, target: Target) -> None:
-        self._target = target
-        self._copies: dict[Memory, list[Array]] = {}
+        self.target: Target = target
+        self.copies: dict[Memory, Sequence[Array | None]] = {}
+        """The bytes of each device of a memory, or None where this process cannot address them."""
+
+    def copy_of(self, memory: Memory, device: int) -> Array:
+        """The bytes of a device that this process can address."""
+        copy = self.copies[memory][memory.devices.index(device)]
+        assert copy is not None
+        return copy
+
+    def windows(self, domains: Sequence[Memory]) -> Windows:
+        """How the kernels of one call reach these domains."""
+        return Windows({memory: self.copies[memory] for memory in domains})
 
     def allocate(self, memory: Memory) -> None:
-        self._copies[memory] = [zeroed_pages(memory.size) for _ in memory.devices]
+        self.copies[memory] = [zeroed_pages(memory.size) for _ in memory.devices]
 
     def clear(self, memory: Memory) -> None:
-        for copy in self._copies[memory]:
-            copy.fill(0)
+        for copy in self.copies[memory]:
+            if copy is not None:
+                copy.fill(0)
 
     def free(self, memory: Memory) -> None:
-        del self._copies[memory]
+        del self.copies[memory]
 
     def write(self, memory: Memory, offset: int, data: Array) -> None:
-        self._copies[memory][0][offset : offset + data.size] = data
+        self.copy_of(memory, memory.devices[0])[offset : offset + data.size] = data
 
     def read(self, memory: Memory, offset: int, into: Array) -> None:
-        into[...] = self._copies[memory][0][offset : offset + into.size]
+        into[...] = self.copy_of(memory, memory.devices[0])[offset : offset + into.size]
 
     def run(self, dispatches: Sequence[Dispatch], options: RunOptions) -> Report:
-        windows = Windows({memory: self._copies[memory] for memory in domains_of(dispatches)})
-        engine = self._target.backend.engine(self._target, dispatches, windows, options)
-        return Dispatcher(dispatches, engine, self._copy_of).run()
-
-    def _copy_of(self, memory: Memory, device: int) -> Array:
-        return self._copies[memory][memory.devices.index(device)]
+        engine = self.target.backend.engine(self.target, dispatches, self.windows(domains_of(dispatches)), options)
+        return Dispatcher(dispatches, engine, self.copy_of).run()
 
     def close(self) -> None:
-        self._copies.clear()
+        self.copies.clear()

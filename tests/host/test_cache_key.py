@@ -184,7 +184,7 @@ def test_the_disk_key_holds_our_sources(package, monkeypatch):
     def entry(y):
         put(y, 1.0)
 
-    compiled, digest = entry.compile(np.zeros((8, 8), np.float32), config=SIM), lowering._package_digest
+    compiled, digest = entry.compile(np.zeros((8, 8), np.float32), config=SIM), lowering.package_digest
     before = lowering.cache_key(compiled.program, compiled.settings)
-    monkeypatch.setattr(lowering, "_package_digest", lambda name: "edited" if name == package else digest(name))
+    monkeypatch.setattr(lowering, "package_digest", lambda name: "edited" if name == package else digest(name))
     assert lowering.cache_key(compiled.program, compiled.settings) != before

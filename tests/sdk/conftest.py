@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
-from pypto import cli
-from pypto.host import config, lowering
+from pypto import cli, digests
+from pypto.host import config
 from pypto_core import installed
 
 HEADER = """\
@@ -41,7 +41,7 @@ if __name__ == "__main__":
 def start_afresh():
     """Forget what a new process would not know."""
     importlib.invalidate_caches()
-    for cached in (installed, config._resolved, config._run_options, lowering._package_digest):
+    for cached in (installed, config._resolved, config._run_options, digests.package_digest):
         cached.cache_clear()
 
 
