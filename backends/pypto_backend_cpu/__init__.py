@@ -6,7 +6,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pypto.ops import properties
-from pypto_core import Backend, Executable, Option, Program, Rule, Target, hookimpl
+from pypto_core import (
+    Backend,
+    Dispatch,
+    Engine,
+    Executable,
+    Option,
+    Program,
+    Rule,
+    RunOptions,
+    Target,
+    Windows,
+    hookimpl,
+)
 from pypto_tasks.options import THREADS
 
 PYPTO_API_VERSION = 1
@@ -16,6 +28,7 @@ class CpuBackend(Backend):
     """It imports its compiler only when a program is not in the cache, so that a cached start is fast."""
 
     name = "cpu"
+    shares_windows = True
     requires = (
         properties.INLINED,
         properties.SCOPES_CHECKED,
@@ -44,6 +57,11 @@ class CpuBackend(Backend):
         from .executable import load
 
         return load(directory, target.runtime, lowered)
+
+    def engine(self, target: Target, dispatches: Sequence[Dispatch], windows: Windows, options: RunOptions) -> Engine:
+        from .engine import engine_for
+
+        return engine_for(target, dispatches, windows, options)
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""The C declarations that Python needs, from `kernel.h`, `tasks.h`, `run.h` and `c/host.c`."""
+"""The C declarations that Python needs, from `kernel.h`, `tasks.h`, `run.h`, `strands.h` and `c/host.c`."""
 
 from __future__ import annotations
 
@@ -6,24 +6,40 @@ import ctypes
 import enum
 from ctypes import CFUNCTYPE, POINTER, c_char, c_float, c_int, c_int64, c_void_p, py_object
 
-from pypto_core import MAX_RANK
+from pypto_core import MAX_RANK, Array, DataType
+from pypto_tasks.regions import address_of
 
 Event = enum.IntEnum(
     "Event",
-    "CLIPPED OUTSIDE DIVISION_BY_ZERO ZERO_STEP NOT_A_VIEW REQUIRE_FAILED BAD_ALLOCATION RING_FULL TOO_EARLY "
-    "GRAPH_LIMIT UNRECORDABLE DEADLOCK PIPE_MISUSED TOO_MANY_STRANDS OUT_OF_MEMORY LAUNCHED JOINED FINISHED",
+    "CLIPPED OUTSIDE DIVISION_BY_ZERO ZERO_STEP NOT_A_VIEW REQUIRE_FAILED NO_WINDOW NO_PEER BAD_ALLOCATION RING_FULL "
+    "TOO_EARLY GRAPH_LIMIT UNRECORDABLE DEADLOCK PIPE_MISUSED TOO_MANY_STRANDS OUT_OF_MEMORY LAUNCHED JOINED FINISHED",
 )
+Comparison = enum.IntEnum("Comparison", "EQUAL AT_LEAST AT_LEAST_UNSIGNED", start=0)
+TransferKind = enum.IntEnum("TransferKind", "GET PUT PUT_ADDING NOTIFY NOTIFY_ADDING", start=0)
 INTEGER, REAL = -1, -2
 MANUAL_DEP = 1
 
 Deliver = CFUNCTYPE(None, py_object, POINTER(c_int64), c_int64)
 Show = CFUNCTYPE(c_int, py_object, c_int, c_void_p, POINTER(c_int64))
+CallLink = CFUNCTYPE(c_int, py_object, c_void_p)
+
+_FLOAT_FORMATS = ("FP32", "BF16", "FP16", "FP8E4M3FN", "FP8E5M2", "FP4", "FP8E8M0")
+_WRAPPING, _WRAPPING_NIBBLE, _LOGICAL_OR = -1, -2, -3
+
+
+def addition_of(dtype: DataType) -> int:
+    """How `pt_add_atomically` is to add elements of this dtype."""
+    if dtype.is_float:
+        return _FLOAT_FORMATS.index(dtype.name)
+    if dtype is DataType.BOOL:
+        return _LOGICAL_OR
+    return _WRAPPING_NIBBLE if dtype.bits == 4 else _WRAPPING
 
 
 class Host(ctypes.Structure):
-    """The callbacks through which C hands events and printed values to Python."""
+    """The callbacks through which C hands events, printed values and accesses to distant ranks to Python."""
 
-    _fields_ = (("deliver", Deliver), ("show", Show))
+    _fields_ = (("deliver", Deliver), ("show", Show), ("transfer", CallLink))
 
 
 class PreparedCall(ctypes.Structure):
@@ -57,6 +73,48 @@ class Tensor(ctypes.Structure):
         ("itemsize", c_int),
         ("buffer", c_void_p),
     )
+
+
+def tensor_of(view: Array) -> Tensor:
+    """The array must outlive it."""
+    strides = (*view.strides[:-1], view.strides[-1] if view.shape[-1] > 1 else view.itemsize)
+    return Tensor(address_of(view), view.shape, strides, view.ndim, view.itemsize)
+
+
+class Domain(ctypes.Structure):
+    """`pt_domain`: the windows of one domain, as one of its ranks sees them."""
+
+    _fields_ = (
+        ("own", c_void_p),
+        ("size", c_int64),
+        ("rank", c_int64),
+        ("ranks", c_int64),
+        ("copies", POINTER(c_void_p)),
+    )
+
+
+class Wait(ctypes.Structure):
+    """`pt_wait`: one wait for a signal."""
+
+    _fields_ = (
+        ("site", c_int),
+        ("comparison", c_int),
+        ("expected", c_int),
+        ("cell", c_void_p),
+        ("place", c_int64 * MAX_RANK),
+    )
+
+
+class Waiter(ctypes.Structure):
+    """`pt_waiter`: a wait that has not passed, and what its cell holds."""
+
+    _fields_ = (("dispatch", c_int64), ("value", c_int), ("wait", Wait))
+
+
+class Transfer(ctypes.Structure):
+    """`pt_transfer`: an access to a copy of a window that only the link reaches."""
+
+    _fields_ = (("site", c_int), ("kind", c_int), ("peer", c_int64), ("own", Tensor), ("data", Tensor))
 
 
 class Scalar(ctypes.Union):

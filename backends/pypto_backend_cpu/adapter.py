@@ -41,11 +41,6 @@ class AdaptedProgram:
         return bridge.report
 
 
-def _native_tensor(view: Array) -> abi.Tensor:
-    strides = (*view.strides[:-1], view.strides[-1] if view.shape[-1] > 1 else view.itemsize)
-    return abi.Tensor(address_of(view), view.shape, strides, view.ndim, view.itemsize)
-
-
 class _Bridge:
     """One run. Its methods are those of `pt_runtime`."""
 
@@ -124,7 +119,7 @@ class _Bridge:
 
     def _run_task(self, launch: abi.Launch, site: Site, task: Task) -> None:
         """A native run of its own, so the runtime may call it at any time and from any thread."""
-        tensors = (abi.Tensor * len(task.tensors))(*map(_native_tensor, task.tensors))
+        tensors = (abi.Tensor * len(task.tensors))(*map(abi.tensor_of, task.tensors))
         typed = zip(task.scalars, site.dtypes[len(task.tensors) :], strict=True)
         scalars = [
             abi.Scalar(f=number) if DataType[dtype].is_float else abi.Scalar(i=number) for number, dtype in typed

@@ -20,6 +20,7 @@ from pypto_tasks import messages
 from pypto_tasks.edges import TaskLog
 from pypto_tasks.regions import view_at
 from pypto_tasks.rings import DEFAULT_LIMITS
+from pypto_tasks.windows import RankWindows, no_peer, no_window
 
 from . import abi
 from .abi import Event
@@ -33,6 +34,10 @@ class Outcome:
 
     words: Numbers = ()
     exception: BaseException | None = None
+    link_failure: BaseException | None = None
+    """The `exception`, if the link has raised it."""
+    windows: RankWindows
+    """Only on a rank with a link."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -85,7 +90,25 @@ def _show(outcome: Outcome, number: int, address: int, extent: Any) -> int:
     return 0
 
 
-HOST = abi.Host(abi.Deliver(_deliver), abi.Show(_show))
+def _transfer(outcome: Outcome, address: int) -> int:
+    try:
+        request = abi.Transfer.from_address(address)
+        site, kind = outcome.manifest.site(request.site), abi.TransferKind(request.kind)
+        own, data = (_view(tensor, DataType[site.dtypes[0]]) for tensor in (request.own, request.data))
+        if kind is abi.TransferKind.GET:
+            data[...] = outcome.windows.read(own, request.peer, site.name)
+        elif kind in (abi.TransferKind.PUT, abi.TransferKind.PUT_ADDING):
+            outcome.windows.write(own, request.peer, site.name, data, add=kind is abi.TransferKind.PUT_ADDING)
+        else:
+            adds = kind is abi.TransferKind.NOTIFY_ADDING
+            outcome.windows.notify(own, request.peer, site.name, data.item(), add=adds)
+    except BaseException as exception:
+        outcome.exception = outcome.link_failure = exception
+        return 1
+    return 0
+
+
+HOST = abi.Host(abi.Deliver(_deliver), abi.Show(_show), abi.CallLink(_transfer))
 
 
 def scalar_value(scalar: abi.Scalar, dtype: DataType) -> int | float:
@@ -140,6 +163,10 @@ def _error(event: Event, site: Site, numbers: Numbers, manifest: Manifest) -> Ru
             return not_a_view(site.name, numbers[: len(site.shape)], numbers[len(site.shape) :])
         case Event.REQUIRE_FAILED:
             return RunError(site.name)
+        case Event.NO_WINDOW:
+            return no_window(site.name, site.span)
+        case Event.NO_PEER:
+            return no_peer(site.name, numbers[0], numbers[1], site.span)
         case Event.BAD_ALLOCATION:
             return messages.bad_allocation(site.name, -1 if min(numbers) < 0 else math.prod(numbers), site.span)
         case Event.TOO_EARLY:
@@ -158,6 +185,10 @@ def _error(event: Event, site: Site, numbers: Numbers, manifest: Manifest) -> Ru
         case Event.TOO_MANY_STRANDS:
             cause = f"`{site.name}` has {numbers[0]:,} blocks that meet at a barrier, and the limit is {numbers[1]:,}"
             return RunError(cause, fix="use fewer blocks, and loop in each")
+    return out_of_memory()
+
+
+def out_of_memory() -> RunError:
     return RunError(
         "there is no memory left for this run's tasks and tiles",
         fix="check that every loop in orchestration ends, or use smaller tiles",

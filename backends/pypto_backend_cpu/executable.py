@@ -63,8 +63,10 @@ def _open(directory: Path, found: manifest.Manifest, runtime: Runtime) -> Execut
         _runtime_libraries[found.runtime_library] = open_runtime(
             manifest.open_library(directory, found.runtime_library)
         )
-    address = _address(manifest.open_library(directory, found.library), manifest.PROGRAM_SYMBOL)
+    own_library = manifest.open_library(directory, found.library)
+    address = _address(own_library, manifest.PROGRAM_SYMBOL)
     program = NativeProgram(found, runtime, address, _runtime_libraries[found.runtime_library])
+    program.own_library = own_library
     if runtime.c_sources:
         return program
     from .adapter import AdaptedProgram
@@ -93,25 +95,28 @@ class NativeProgram:
 
     always_share = False
     """Order and share out even the lightest tasks, which tests and measurements of the scheduler need."""
+    own_library: ctypes.CDLL
+    """The one with its kernels and their support code."""
 
     def __init__(self, found: manifest.Manifest, runtime: Runtime, program: int, library: ctypes.CDLL) -> None:
         self.manifest = found
         self.library = library
+        """The runtime's."""
         self._runtime = runtime
         self._program = program
-        self._vtable = _address(library, "pt_this_runtime") if runtime.c_sources else 0
+        self.vtable = _address(library, "pt_this_runtime") if runtime.c_sources else 0
         self._call = library.pt_call
         kinds = [_kind(DataType[dtype], is_tensor) for dtype, is_tensor in found.parameters]
         self._kinds = (ctypes.c_int64 * len(kinds))(*kinds)
         self._pack = struct.Struct("".join("d" if kind == abi.REAL else "q" for kind in kinds)).pack
         self._scalar_places = [place for place, kind in enumerate(kinds) if kind < 0]
-        self._last: tuple[RunOptions | None, bool, abi.PreparedCall | None, int] = None, False, None, 0
+        self._last: tuple[RunOptions | None, bool, abi.PreparedCall] = None, False, abi.PreparedCall()
 
     def prepare(self, options: RunOptions, interruptible: bool) -> abi.PreparedCall:
         chosen = (options.ring_heap, options.ring_task_window)
         return abi.PreparedCall(
             program=self._program,
-            runtime=self._vtable,
+            runtime=self.vtable,
             host=ctypes.pointer(events.HOST),
             kinds=self._kinds,
             object_header_bytes=object.__basicsize__,
@@ -132,16 +137,21 @@ class NativeProgram:
             words[place] = args[place]
         return self._pack(*words)
 
-    def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
-        interruptible = can_be_interrupted()
-        last = self._last  # it also keeps the prepared call alive, whatever other threads do
+    def prepared(self, options: RunOptions, interruptible: bool) -> abi.PreparedCall:
+        """As `prepare`, and the same object while the settings stay the same."""
+        last = self._last
         if last[1] is not interruptible or (last[0] is not options and last[0] != options):
-            prepared = self.prepare(options, interruptible)
-            last = self._last = options, interruptible, prepared, ctypes.addressof(prepared)
-        outcome = events.Outcome(self.manifest)
-        self._call(last[3], self.packed(args), outcome)
+            last = self._last = options, interruptible, self.prepare(options, interruptible)
+        return last[2]
+
+    def conclude(self, outcome: events.Outcome) -> Report:
+        """Warn, then raise or report, once a run has ended."""
         if outcome.words or outcome.exception:
-            return events.conclude(
-                outcome, reclaims=bool(self._vtable and abi.Runtime.from_address(self._vtable).streams)
-            )
+            reclaims = bool(self.vtable and abi.Runtime.from_address(self.vtable).streams)
+            return events.conclude(outcome, reclaims=reclaims)
         return _NO_REPORT
+
+    def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
+        prepared, outcome = self.prepared(options, can_be_interrupted()), events.Outcome(self.manifest)
+        self._call(ctypes.addressof(prepared), self.packed(args), outcome)
+        return self.conclude(outcome)

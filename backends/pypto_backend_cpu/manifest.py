@@ -13,7 +13,7 @@ from pypto_core import Span
 
 from .toolchain import digest
 
-FORMAT = 1
+FORMAT = 2
 """It covers this file and all of `abi.py`. A directory of another format is built again from its IR."""
 FILE = "cpu.json"
 PROGRAM_SYMBOL = "pt_this_program"

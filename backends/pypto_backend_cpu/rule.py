@@ -33,6 +33,8 @@ class OpRule(CpuRule):
     """Whether the strands of a block must run at the same time."""
     waits_for_blocks: ClassVar[bool] = False
     """Whether all blocks of the task must."""
+    notifies: ClassVar[bool] = False
+    awaits_signals: ClassVar[bool] = False
 
     @property
     def plugin_source(self) -> str:

@@ -77,7 +77,7 @@ static int call_graph(pt_run *run, const pt_graph *graph, const pt_tensor *tenso
       exceeds(run, PT_GRAPH_SCALARS, graph->scalar_count, site) || pt_take_slot(run, site))
     return 1;
 
-  if (run->settings.report) pt_report_graph_entry(run, graph, tensors);
+  if (pt_needs_edges(run)) pt_report_graph_entry(run, graph, tensors);
   pt_recording *recording = own->recordings;
   while (recording && !pt_recording_fits(run, recording, graph, tensors)) recording = recording->next;
   if (recording && recording->replayable) {
@@ -96,7 +96,7 @@ static int call_graph(pt_run *run, const pt_graph *graph, const pt_tensor *tenso
     own->in_graph = 0;
     own->recording = NULL;
   }
-  if (run->settings.report) pt_report_graph_exit(run, graph, tensors);
+  if (pt_needs_edges(run)) pt_report_graph_exit(run, graph, tensors);
   return *run->stop;
 }
 

@@ -147,6 +147,6 @@ void pt_replay(pt_run *run, const pt_recording *recording, const pt_tensor *tens
   for (int n = 0; n < graph->tensor_count; n++) call->addresses[n] = (address){tensors[n].data, tensors[n].buffer};
   run->task_count += recording->count;
   pt_queue_item(run, &call->item, tensors, graph->writes, graph->tensor_count);
-  for (pt_int number = 0; run->settings.report && number < recording->count; number++)
+  for (pt_int number = 0; pt_needs_edges(run) && number < recording->count; number++)
     pt_report_task(run, patched(&call->item, number), recording->steps[number].infer);
 }

@@ -20,6 +20,7 @@ from pypto_core import DataType, OpDef, PluginError, UnsupportedError, Value, in
 from ..sdk.conftest import install, start_afresh  # noqa: F401
 
 LOWERED_BY_PASSES = {control.at, control.spmd, control.cluster, control.split_aiv}
+ONLY_ON_THE_HOST = {primitives.world_size, primitives.window_buffer, primitives.window_view}
 X = np.random.default_rng(0).standard_normal((8, 40)).astype(np.float32)
 
 IMPORTS = "from pypto.ops.boxes import boxed, valid\nfrom pypto.rules.cpu import *\nFP32 = DataType.FP32\n"
@@ -70,7 +71,7 @@ def result_of(expression, x=X, dtype="FP32"):
 
 def test_every_op_that_reaches_a_backend_has_a_rule():
     defined = {op for module in (primitives, control) for op in vars(module).values() if isinstance(op, OpDef)}
-    assert defined - set(installed().rules(CpuRule)) == LOWERED_BY_PASSES
+    assert defined - set(installed().rules(CpuRule)) == LOWERED_BY_PASSES | ONLY_ON_THE_HOST
 
 
 def test_a_cached_start_imports_no_rule():

@@ -1,5 +1,5 @@
 /* What Python calls. */
-#include "run.h"
+#include "world.h"
 
 /* The fields of a NumPy array that follow its object header. They are part of NumPy's stable ABI, and reading them
    here is many times cheaper than asking for them in Python. */
@@ -27,10 +27,8 @@ typedef struct {
   pt_settings settings;
 } prepared_call;
 
-PT_EXPORT void pt_call(const prepared_call *call, const argument *arguments, void *context) {
-  pt_program *program = call->program;
-  pt_tensor tensors[program->tensor_count + 1], *tensor = tensors;
-  pt_scalar scalars[program->scalar_count + 1], *scalar = scalars;
+static void unpack(const prepared_call *call, const argument *arguments, pt_tensor *tensor, pt_scalar *scalar) {
+  const pt_program *program = call->program;
   for (int n = 0; n < program->tensor_count + program->scalar_count; n++) {
     if (call->kinds[n] == INTEGER) {
       *scalar++ = (pt_scalar){.i = arguments[n].integer};
@@ -48,7 +46,26 @@ PT_EXPORT void pt_call(const prepared_call *call, const argument *arguments, voi
       tensor++;
     }
   }
-  pt_run_program(program, call->runtime, &call->settings, tensors, scalars, call->host, context);
+}
+
+PT_EXPORT void pt_call(const prepared_call *call, const argument *arguments, void *context) {
+  pt_tensor tensors[call->program->tensor_count + 1];
+  pt_scalar scalars[call->program->scalar_count + 1];
+  unpack(call, arguments, tensors, scalars);
+  pt_run_program(call->program, call->runtime, &call->settings, tensors, scalars, call->host, context);
+}
+
+/* As `pt_call`, but the run becomes a rank of a world, and goes on when that advances. Gives 0 if there is no memory. */
+PT_EXPORT int pt_world_start(pt_world *world, pt_int number, const pt_runtime *runtime, const prepared_call *call,
+                             const argument *arguments, const pt_domain *domains, void *context) {
+  pt_tensor tensors[call->program->tensor_count + 1];
+  pt_scalar scalars[call->program->scalar_count + 1];
+  unpack(call, arguments, tensors, scalars);
+  pt_rank *rank = pt_world_add_rank(world);
+  if (!rank) return 0;
+  rank->number = number;
+  pt_run_begin(rank->run, call->program, runtime, &call->settings, call->host, context);
+  return pt_rank_begin(rank, domains, tensors, scalars);
 }
 
 /* The rest serves runtimes that have only a Python form. */

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pypto.ops.function_attributes import MEMBERS
 from pypto_core import Function
 
 from ..code import SiteOf
-from ..rule import RuleBook
+from ..rule import OpRule, RuleBook
 from ..spelling import braced, scalar_definitions
 from .builder import KernelBuilder
 from .footprint import Footprint
@@ -14,7 +16,7 @@ from .prefetch import choose_prefetches
 from .scratch import lay_out
 from .writer import write_run_function
 
-PRELUDE = '#include "kernel.h"\n#include "pt_ranges.h"\n#include "pt_tiles.h"\n' + scalar_definitions()
+PRELUDE = '#include "kernel.h"\n#include "pt_peers.h"\n#include "pt_ranges.h"\n' + scalar_definitions()
 """What each translation unit starts with."""
 
 _OPTIMISED_LINES = 250
@@ -36,6 +38,7 @@ def emit_kernel(function: Function, symbol: str, rules: RuleBook, site_of: SiteO
         f"{layout.size} + PT_PRODUCT_WORK_BYTES" if multiplies else layout.size,
         int(function.attributes.get(MEMBERS, 1)),
         int(any(rule.waits_for_strands for rule in used)),
+        _signals(used),
     ]
     pieces = [
         *(rule.plugin_source for rule in used if rule.plugin_source),
@@ -45,6 +48,13 @@ def emit_kernel(function: Function, symbol: str, rules: RuleBook, site_of: SiteO
         f"const pt_kernel {symbol} = {braced(fields)};",
     ]
     return "\n".join(pieces) + "\n"
+
+
+def _signals(used: Sequence[OpRule]) -> str:
+    """The field of `pt_kernel`."""
+    if any(rule.awaits_signals for rule in used):
+        return "PT_AWAITS"
+    return "PT_ONLY_NOTIFIES" if any(rule.notifies for rule in used) else "PT_NO_SIGNALS"
 
 
 def _most_optimised_lines(function: Function, rules: RuleBook) -> int:

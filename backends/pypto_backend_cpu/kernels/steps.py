@@ -66,6 +66,7 @@ class AccessFlag(enum.Enum):
     UNPADDED = "PT_UNPADDED"
     OVERHANGS = "PT_OVERHANGS"
     MAY_BYPASS = "PT_MAY_BYPASS"
+    ADDS = "PT_ADDS"
 
 
 @attrs.frozen

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pypto_core import Box, Op, Value
 
-from ..spelling import numbers, width
+from ..spelling import listed, numbers, width
 from .builder import KernelBuilder
 from .steps import AccessFlag, TileStatement
 from .tiles import Number, Stored
@@ -23,7 +23,10 @@ def open_view(
     flags: Sequence[AccessFlag] = (),
     inside: Stored | None = None,
 ) -> Stored:
-    """A view with the type of `like`, of the box at the op's offsets in `whole`: a tensor, or a tile at `inside`."""
+    """A view with the type of `like`, of the box at the op's offsets in `whole`: a tensor, or a tile at `inside`.
+
+    If the op has a `peer`, it is that rank's copy of the tensor.
+    """
     shape = like.shape
     buffer = kernel.placement.new_view(like, may_bypass=AccessFlag.MAY_BYPASS in flags)
     strides: list[Number] = [f"{buffer.view}->stride[{axis}]" if size > 1 else 0 for axis, size in enumerate(shape)]
@@ -33,13 +36,17 @@ def open_view(
     tensor = inside.as_tensor(whole.shape) if inside else f"&{kernel.code.names[whole]}"
     box = numbers([*kernel.code.operands(op["offsets"]), *kernel.counts(extent, shape)])
     access = kernel.access(op, shape, like.dtype, flags)
-    kernel.attempt(f"pt_open_{purpose}({buffer.view}, strand, {access}, {tensor}, {box})", view)
+    arguments = f"{buffer.view}, strand, {access}, {tensor}, {box}"
+    if "peer" in op.args:
+        kernel.attempt(f"pt_open_peer_{purpose}({arguments}, {kernel.code.operand(op['peer'])})", view)
+    else:
+        kernel.attempt(f"pt_open_{purpose}({arguments})", view)
     return view
 
 
-def call_on_view(kernel: KernelBuilder, function: str, view: Stored) -> None:
-    """Call a function of pt_tiles.h that takes just an open view."""
-    kernel.code.add(TileStatement(f"{function}({view.buffer.view});", uses=view.buffers))
+def call_on_view(kernel: KernelBuilder, function: str, view: Stored, *arguments: object) -> None:
+    """Call a function of the support library whose first parameter is an open view."""
+    kernel.code.add(TileStatement(f"{function}({listed([view.buffer.view, *arguments])});", uses=view.buffers))
 
 
 def deliver(kernel: KernelBuilder, source: Value, extent: Box, view: Stored) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pypto.ops import primitives
 from pypto_core import Box, DataType, Op, Shape, Value
 
+from ..abi import addition_of
 from ..kernels import lanes
 from ..kernels.builder import KernelBuilder
 from ..kernels.footprint import Footprint, Interval
@@ -13,7 +14,7 @@ from ..kernels.tiles import Stored, byte_size, with_axes
 from ..kernels.views import call_on_view, deliver, open_view
 from ..orchestration import OrchestrationBuilder
 from ..rule import Needed, OpRule
-from ..spelling import numbers, width
+from ..spelling import bits_of, literal, numbers, width
 from .tensors import has_any_last_stride
 
 _LEAST_BYPASS_BYTES = 8 << 10
@@ -21,9 +22,9 @@ _LEAST_BYPASS_BYTES = 8 << 10
 _LEAST_BYPASS_ROW_BYTES = 256
 
 
-def _touch_box(op: Op, shape: Shape, footprint: Footprint) -> None:
+def touch_box(op: Op, tensor: Value, shape: Shape, footprint: Footprint) -> None:
     in_tile = [Interval(0, size - 1) for size in shape]
-    footprint.touch(op["tensor"], footprint.shifted(in_tile, op["offsets"], op["extent"]))
+    footprint.touch(tensor, footprint.shifted(in_tile, op["offsets"], op["extent"]))
 
 
 class Load(OpRule):
@@ -32,17 +33,17 @@ class Load(OpRule):
     subject = "tensor"
 
     def in_kernel(self, op: Op, kernel: KernelBuilder) -> None:
-        flags = []
-        if has_any_last_stride(op["tensor"]):
+        tensor, flags = op[self.subject], []
+        if has_any_last_stride(tensor):
             flags.append(AccessFlag.ANY_LAST_STRIDE)
         if kernel.plan.covers(op["extent"], op.result):
             flags.append(AccessFlag.UNPADDED)
-        view = open_view(kernel, op, "load", op.result, op["tensor"], op["extent"], flags)
+        view = open_view(kernel, op, "load", op.result, tensor, op["extent"], flags)
         kernel.loaded_shapes[view] = op.result.shape
         kernel.bind(op, view)
 
     def footprint(self, op: Op, footprint: Footprint) -> None:
-        _touch_box(op, op["shape"], footprint)
+        touch_box(op, op[self.subject], op["shape"], footprint)
 
 
 class Store(OpRule):
@@ -71,21 +72,24 @@ class Store(OpRule):
         return tile
 
     def footprint(self, op: Op, footprint: Footprint) -> None:
-        _touch_box(op, op["tile"].shape, footprint)
+        touch_box(op, op["tensor"], op["tile"].shape, footprint)
 
 
 class Accumulate(Store):
-    """A store whose loop adds what the tensor holds, under the run's lock."""
+    """A store whose loop adds what the tensor holds, under the run's lock. Other ranks add to a window too, so
+    that takes atomics.
+    """
 
     def in_kernel(self, op: Op, kernel: KernelBuilder) -> None:
         view = self.open_target(op, kernel)
         addend = kernel.for_loops(op["tile"])
-        kernel.code.line("strand->services->lock(strand);")
-        call_on_view(kernel, "pt_preload", view)
+        has_signed_zero = view.dtype.is_float and view.dtype is not DataType.FP8E8M0
+        neutral = bits_of(-0.0, view.dtype) if has_signed_zero else 0
+        call_on_view(kernel, "pt_begin_adding", view, "strand", literal(neutral))
         total = lanes.mapping("or" if view.dtype is DataType.BOOL else "add", (view, addend))
         kernel.loop(total, op["tile"].shape, op["extent"], view)
-        call_on_view(kernel, "pt_close_store", view)
-        kernel.code.line("strand->services->unlock(strand);")
+        tensor = f"&{kernel.code.names[op['tensor']]}"
+        call_on_view(kernel, "pt_end_adding", view, "strand", tensor, addition_of(view.dtype))
 
 
 class Window(OpRule):

@@ -32,6 +32,12 @@ static inline void *pt_take(pt_arena *arena, size_t bytes) {
 
 static inline void *pt_take_zeroed(pt_arena *arena, size_t bytes) { return memset(pt_take(arena, bytes), 0, bytes); }
 
+/* Aligned to a cache line. */
+static inline void *pt_take_lines(pt_arena *arena, size_t bytes) {
+  char *unaligned = pt_take(arena, bytes + 64);
+  return unaligned + -(size_t)unaligned % 64;
+}
+
 static inline void *pt_take_copy(pt_arena *arena, const void *source, size_t bytes) {
   return bytes ? memcpy(pt_take(arena, bytes), source, bytes) : NULL;
 }

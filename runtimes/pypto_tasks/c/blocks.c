@@ -30,7 +30,8 @@ void pt_run_blocks(pt_run *run, const pt_task *task, pt_int first, pt_int count,
     return;
   }
   if (kernel->scratch_bytes > scratch->size && !pt_fit_scratch(run, scratch, kernel->scratch_bytes)) return;
-  pt_core core = {{first, task->blocks, 0, scratch->data, &pt_standard_services, run->stop}, run, NULL};
+  pt_core core = pt_new_core(run, &pt_standard_services, first, task->blocks);
+  core.strand.scratch = scratch->data;
   for (; count-- && !*run->stop; core.strand.block++)
     for (core.strand.member = 0; core.strand.member < kernel->members; core.strand.member++)
       kernel->run(task->tensors, task->scalars, &core.strand);

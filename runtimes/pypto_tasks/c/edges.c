@@ -1,4 +1,4 @@
-/* The chip's edges, as `edges.py` states them. They go into the report, and do not order anything here. */
+/* The chip's edges, as `edges.py` states them. They go into the report, and tell a rank which task may overtake. */
 #include "run.h"
 
 typedef struct {
@@ -7,7 +7,7 @@ typedef struct {
 } edges;
 
 static void add(pt_run *run, edges *found, pt_int task) {
-  pt_prepend(&run->arena, &found->list, task);
+  pt_prepend(&run->edge_arena, &found->list, task);
   found->count++;
 }
 
@@ -21,7 +21,7 @@ static void look_up(pt_run *run, const pt_tensor *tensor, int direction, edges *
   pt_region_of(&region, tensor, NULL);
   for (pt_entry *hit = pt_index_find(&run->writers, &region); hit; hit = hit->next_hit) {
     for (pt_link *link = hit->tasks; link; link = link->next) add(run, found, link->task);
-    if (direction == PT_IN_OUT && hit->covered) pt_index_remove(&run->arena, hit);
+    if (direction == PT_IN_OUT && hit->covered) pt_index_remove(&run->edge_arena, hit);
   }
 }
 
@@ -29,11 +29,13 @@ static void enrol(pt_run *run, const pt_tensor *tensor, int direction, pt_int ta
   if (!is_tracked(run, tensor) || (direction != PT_OUTPUT_EXISTING && direction != PT_IN_OUT)) return;
   pt_region region;
   pt_region_of(&region, tensor, NULL);
-  pt_index_add(&run->writers, &run->arena, &region, task);
+  pt_index_add(&run->writers, &run->edge_arena, &region, task);
 }
 
 static void note(pt_run *run, int kind, int site, pt_int task, pt_int blocks, edges found) {
-  pt_int *numbers = pt_take(&run->arena, (2 + found.count) * sizeof *numbers), *next = numbers;
+  if (run->rank) pt_rank_record(run->rank, task, found.list, kind == PT_JOINED || blocks <= 0);
+  if (!run->settings.report) return;
+  pt_int *numbers = pt_take(&run->edge_arena, (2 + found.count) * sizeof *numbers), *next = numbers;
   *next++ = task;
   *next++ = blocks;
   for (pt_link *link = found.list; link; link = link->next) *next++ = link->task;
@@ -59,7 +61,14 @@ void pt_report_task(pt_run *run, const pt_task *task, int infer) {
 void pt_report_forget(pt_run *run, const pt_buffer *buffer) {
   pt_region region = pt_solid_region(buffer->data, buffer->capacity);
   for (pt_entry *hit = pt_index_find(&run->writers, &region); hit; hit = hit->next_hit)
-    pt_index_remove(&run->arena, hit);
+    pt_index_remove(&run->edge_arena, hit);
+}
+
+/* Only a report needs the edges to tasks that have ended. */
+void pt_report_settle(pt_run *run) {
+  if (run->settings.report || run->awaited) return;
+  run->writers = (pt_index){0};
+  pt_arena_reset(&run->edge_arena, (size_t)-1);
 }
 
 /* To the rest of the graph a Graph call is one task. A join stands for each of its ends. */
@@ -71,7 +80,7 @@ void pt_report_graph_entry(pt_run *run, const pt_graph *graph, const pt_tensor *
   note(run, PT_JOINED, graph->site, run->graph_entry, 0, found);
   run->outer_writers = run->writers;
   run->writers = (pt_index){0};
-  run->awaited = pt_take_zeroed(&run->arena, run->settings.graph_limits[PT_GRAPH_TASKS]);
+  run->awaited = pt_take_zeroed(&run->edge_arena, run->settings.graph_limits[PT_GRAPH_TASKS]);
 }
 
 void pt_report_graph_exit(pt_run *run, const pt_graph *graph, const pt_tensor *tensors) {

@@ -40,7 +40,7 @@ int pt_fail(pt_run *run, int kind, int site, const pt_int *numbers, pt_int count
 }
 
 int pt_refuse(pt_run *run, int kind, int site, const pt_int *numbers, pt_int count) {
-  if (run->runtime->streams) pt_drain(run);
+  if (run->runtime->streams) pt_catch_up(run);
   return pt_fail(run, kind, site, numbers, count);
 }
 
@@ -56,14 +56,42 @@ static void fault(pt_strand *strand, int site, int what, const pt_int *numbers, 
   }
 }
 
+typedef struct {
+  pt_run *run;
+  int (*call)(pt_run *, const void *);
+  const void *argument;
+} host_call;
+
+static void call_now(void *opaque) {
+  host_call *request = opaque;
+  if (request->call(request->run, request->argument)) pt_set_stop(request->run->stop, 1);
+}
+
+int pt_call_host(pt_core *core, int (*call)(pt_run *, const void *), const void *argument) {
+  host_call request = {core->run, call, argument};
+  if (*core->run->stop) return 1;
+  if (core->fiber)
+    pt_fiber_call_outside(core->fiber, call_now, &request);
+  else
+    call_now(&request);
+  return *core->run->stop;
+}
+
+typedef struct {
+  int site;
+  const void *dense_value;
+  const pt_int *extent;
+} shown;
+
+static int call_show(pt_run *run, const void *opaque) {
+  const shown *value = opaque;
+  return run->host->show(run->host_context, value->site, value->dense_value, value->extent);
+}
+
 static void show(pt_strand *strand, int site, const void *dense_value, const pt_int *extent) {
   pt_run *run = run_of(strand);
-  if (strand == &run->orchestrator.strand && run->runtime->streams) pt_drain(run);
-  if (*run->stop) return;
-  if (((pt_core *)strand)->fiber)
-    pt_show_from_fiber(strand, site, dense_value, extent);
-  else if (run->host->show(run->host_context, site, dense_value, extent))
-    pt_set_stop(run->stop, 1);
+  if (strand == &run->orchestrator.strand && run->runtime->streams) pt_catch_up(run);
+  pt_call_host((pt_core *)strand, call_show, &(shown){site, dense_value, extent});
 }
 
 static void lock(pt_strand *strand) { pthread_mutex_lock(&run_of(strand)->atomic_add_mutex); }
@@ -78,4 +106,7 @@ const pt_services pt_standard_services = {
     .release = pt_release,
     .lock = lock,
     .unlock = unlock,
+    .notify = pt_notify,
+    .wait = pt_await_signal,
+    .transfer = pt_transfer_by_link,
 };

@@ -26,15 +26,17 @@
 #define UNDER_TSAN(code)
 #endif
 
-/* Tiles live in scratch, so a kernel needs little stack; and only the pages that it touches cost memory. */
-enum { GUARD_BYTES = 64 << 10, STACK_BYTES = 1 << 20 };
+enum { GUARD_BYTES = 64 << 10 };
 
 struct pt_fiber {
   pt_fiber *next;
   void (*body)(void *);
   void *argument;
   int ended;
+  void (*outside_call)(void *); /* what it has yielded for, if it wants to go on at once */
+  void *outside_argument;
   char *mapping;
+  size_t stack_bytes;
   pt_scratch scratch;
   ucontext_t own, resumer;
   UNDER_ASAN(const void *resumer_stack; size_t resumer_stack_size;)
@@ -50,29 +52,32 @@ static void enter(unsigned high, unsigned low) {
   pt_fiber_yield(fiber);
 }
 
-static pt_fiber *map_fiber(void) {
+static pt_fiber *map_fiber(size_t stack_bytes) {
   pt_fiber *fiber = calloc(1, sizeof *fiber);
   if (!fiber) return NULL;
-  fiber->mapping = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  fiber->stack_bytes = stack_bytes;
+  fiber->mapping = mmap(NULL, GUARD_BYTES + stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
   if (fiber->mapping != MAP_FAILED && !mprotect(fiber->mapping, GUARD_BYTES, PROT_NONE)) return fiber;
-  if (fiber->mapping != MAP_FAILED) munmap(fiber->mapping, GUARD_BYTES + STACK_BYTES);
+  if (fiber->mapping != MAP_FAILED) munmap(fiber->mapping, GUARD_BYTES + stack_bytes);
   free(fiber);
   return NULL;
 }
 
 static void aim(pt_fiber *fiber) {
   getcontext(&fiber->own);
-  fiber->own.uc_stack = (stack_t){.ss_sp = fiber->mapping + GUARD_BYTES, .ss_size = STACK_BYTES};
+  fiber->own.uc_stack = (stack_t){.ss_sp = fiber->mapping + GUARD_BYTES, .ss_size = fiber->stack_bytes};
   fiber->own.uc_link = NULL;
   makecontext(&fiber->own, (void (*)(void))enter, 2, (unsigned)((size_t)fiber >> 32), (unsigned)(size_t)fiber);
 }
 
-pt_fiber *pt_fiber_new(pt_run *run, void (*body)(void *), void *argument) {
+pt_fiber *pt_fiber_new(pt_run *run, size_t stack_bytes, void (*body)(void *), void *argument) {
   pthread_mutex_lock(&run->mutex);
-  pt_fiber *fiber = run->spare_fibers;
-  if (fiber) run->spare_fibers = fiber->next;
+  pt_fiber **place = &run->spare_fibers;
+  while (*place && (*place)->stack_bytes != stack_bytes) place = &(*place)->next;
+  pt_fiber *fiber = *place;
+  if (fiber) *place = fiber->next;
   pthread_mutex_unlock(&run->mutex);
-  if (!fiber && !(fiber = map_fiber())) return NULL;
+  if (!fiber && !(fiber = map_fiber(stack_bytes))) return NULL;
   fiber->body = body;
   fiber->argument = argument;
   fiber->ended = 0;
@@ -83,12 +88,23 @@ pt_fiber *pt_fiber_new(pt_run *run, void (*body)(void *), void *argument) {
 
 pt_scratch *pt_fiber_scratch(pt_fiber *fiber) { return &fiber->scratch; }
 
-int pt_fiber_resume(pt_fiber *fiber) {
-  UNDER_ASAN(void *saved; __sanitizer_start_switch_fiber(&saved, fiber->mapping + GUARD_BYTES, STACK_BYTES));
+static void switch_to(pt_fiber *fiber) {
+  fiber->outside_call = NULL;
+  UNDER_ASAN(void *saved; __sanitizer_start_switch_fiber(&saved, fiber->mapping + GUARD_BYTES, fiber->stack_bytes));
   UNDER_TSAN(fiber->resumer_name = __tsan_get_current_fiber(); __tsan_switch_to_fiber(fiber->own_name, 0));
   swapcontext(&fiber->resumer, &fiber->own);
   UNDER_ASAN(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
+}
+
+int pt_fiber_resume(pt_fiber *fiber) {
+  for (switch_to(fiber); fiber->outside_call; switch_to(fiber)) fiber->outside_call(fiber->outside_argument);
   return fiber->ended;
+}
+
+void pt_fiber_call_outside(pt_fiber *fiber, void (*call)(void *), void *argument) {
+  fiber->outside_call = call;
+  fiber->outside_argument = argument;
+  pt_fiber_yield(fiber);
 }
 
 void pt_fiber_yield(pt_fiber *fiber) {
@@ -101,7 +117,7 @@ void pt_fiber_yield(pt_fiber *fiber) {
 
 /* A kernel owns nothing, so a fiber that has not ended can simply be dropped. */
 void pt_fiber_free(pt_run *run, pt_fiber *fiber) {
-  UNDER_ASAN(__asan_unpoison_memory_region(fiber->mapping + GUARD_BYTES, STACK_BYTES));
+  UNDER_ASAN(__asan_unpoison_memory_region(fiber->mapping + GUARD_BYTES, fiber->stack_bytes));
   UNDER_TSAN(__tsan_destroy_fiber(fiber->own_name));
   pthread_mutex_lock(&run->mutex);
   fiber->next = run->spare_fibers;
@@ -115,7 +131,7 @@ void pt_trim_fibers(pt_run *run, int keep) {
   while (*place) {
     pt_fiber *fiber = *place;
     *place = fiber->next;
-    munmap(fiber->mapping, GUARD_BYTES + STACK_BYTES);
+    munmap(fiber->mapping, GUARD_BYTES + fiber->stack_bytes);
     free(fiber->scratch.data);
     free(fiber);
   }

@@ -1,5 +1,8 @@
 /* The memory of allocated tensors. Clearing a buffer is a task like any other, so a buffer can be handed out again
-   while queued tasks still use it: the clearing waits for them. */
+   while queued tasks still use it: the clearing waits for them.
+
+   Not so once a queued task may wait for a signal. What comes after it must be free to overtake it, so it gets idle or
+   new memory, which is cleared at once. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -62,13 +65,16 @@ pt_buffer *pt_heap_take(pt_run *run, pt_int size, int watched) {
   pt_int capacity;
   int number = size_class_of(size, &capacity);
   pt_size_class *class = &run->heap.classes[number];
+  if (run->may_block && run->runtime->streams && !class->idle && class->cooling && should_reuse(run, class))
+    pt_catch_up(run);
   pt_buffer *buffer = class->idle;
   if (buffer) {
     class->idle = buffer->next;
     return buffer;
   }
   buffer = class->cooling;
-  if (!buffer || watched || !should_reuse(run, class)) return new_buffer(&run->heap, number, capacity);
+  if (!buffer || watched || run->may_block || !should_reuse(run, class))
+    return new_buffer(&run->heap, number, capacity);
   class->cooling = buffer->next;
   class->cooling_count--;
   run->heap.cooling_bytes -= capacity;
@@ -87,7 +93,7 @@ static const pt_launch clear_launch = {.kernel = &clear_kernel, .site = -1, .ten
 void pt_heap_clear(pt_run *run, pt_buffer *buffer, pt_int size, int watched) {
   pt_int dirty = size < buffer->dirty_bytes ? size : buffer->dirty_bytes;
   if (size > buffer->dirty_bytes) buffer->dirty_bytes = size;
-  if (watched || !dirty || (dirty <= CLEARED_AT_ONCE_BYTES && buffer->used_in != run->batch)) {
+  if (watched || run->may_block || !dirty || (dirty <= CLEARED_AT_ONCE_BYTES && buffer->used_in != run->batch)) {
     memset(buffer->data, 0, dirty);
     return;
   }

@@ -33,8 +33,39 @@ enum {
   PT_ZERO_STEP,        /* none */
   PT_NOT_A_VIEW,       /* the old shape, then the new one */
   PT_REQUIRE_FAILED,   /* none */
+  PT_NO_WINDOW,        /* none */
+  PT_NO_PEER,          /* the peer, and how many ranks there are */
   PT_FIRST_RUNTIME_FAULT
 };
+
+/* The windows of one domain, as one of its ranks sees them. A list of domains ends with one of size 0. */
+typedef struct {
+  char *own;
+  pt_int size, rank, ranks;
+  char *const *copies; /* by rank; null where only the link reaches one */
+} pt_domain;
+
+static inline int pt_lies_in(const pt_domain *domain, const char *address) {
+  return (__SIZE_TYPE__)address - (__SIZE_TYPE__)domain->own < (__SIZE_TYPE__)domain->size;
+}
+
+enum { PT_EQUAL, PT_AT_LEAST, PT_AT_LEAST_UNSIGNED };
+
+/* One wait for a signal. `place` holds the cell's indices, for messages. */
+typedef struct {
+  int site, comparison, expected;
+  const int *cell;
+  pt_int place[PT_MAX_RANK];
+} pt_wait;
+
+enum { PT_GET, PT_PUT, PT_PUT_ADDING, PT_NOTIFY, PT_NOTIFY_ADDING };
+
+/* An access to a copy that this process cannot address: to the elements that `own` has in the rank's own copy. */
+typedef struct {
+  int site, kind;
+  pt_int peer;
+  pt_tensor own, data;
+} pt_transfer;
 
 /* One block of a task, or one member of a block. A site numbers an op of the program. */
 typedef struct pt_strand pt_strand;
@@ -49,6 +80,9 @@ typedef struct {
   int (*release)(pt_strand *, int site, int pipe);
   void (*lock)(pt_strand *); /* around an atomic add */
   void (*unlock)(pt_strand *);
+  void (*notify)(pt_strand *, int *cell, int value, int adds); /* it releases */
+  int (*wait)(pt_strand *, const pt_wait *);                   /* it acquires */
+  int (*transfer)(pt_strand *, const pt_transfer *);
 } pt_services;
 
 struct pt_strand {
@@ -56,6 +90,7 @@ struct pt_strand {
   char *scratch; /* the kernel's scratch_bytes, aligned to 64, with any contents */
   const pt_services *services;
   const volatile int *stop; /* non-zero once the run has failed or is interrupted: poll it in long loops */
+  const pt_domain *domains; /* null on a single chip */
 };
 
 /* Tensors and scalars each keep the order that they have among the kernel's parameters. */
@@ -65,7 +100,8 @@ typedef struct {
   void (*footprint)(const pt_tensor *, const pt_scalar *, pt_int blocks, pt_box *);
   pt_int scratch_bytes;
   int members;
-  int waits; /* it uses a barrier or a pipe */
+  int waits; /* it uses a barrier or a pipe, or waits for a signal */
+  enum { PT_NO_SIGNALS, PT_ONLY_NOTIFIES, PT_AWAITS } signals;
 } pt_kernel;
 
 #endif

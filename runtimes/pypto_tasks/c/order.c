@@ -65,18 +65,29 @@ static pt_buffer *contested(const pt_schedule *schedule, const pt_tensor *tensor
   return buffer && buffer->ordered_in == schedule->run->schedule ? buffer : NULL;
 }
 
+/* A task that notifies or waits keeps its place among all accesses to windows, as if it wrote every one. */
+static int signals(const pt_schedule *schedule, const pt_launch *launch) {
+  return schedule->run->windows && launch && launch->kernel && launch->kernel->signals;
+}
+
 static void order_by_footprints(pt_schedule *schedule, int node) {
   const pt_task *task = &schedule->nodes[node].task;
   const pt_launch *launch = task->launch;
   if (!launch || !launch->tensor_count) return;
   pt_box boxes[launch->tensor_count];
   pt_region regions[launch->tensor_count];
+  char writes[launch->tensor_count];
   if (launch->kernel->footprint) launch->kernel->footprint(task->tensors, task->scalars, task->blocks, boxes);
   for (int n = 0; n < launch->tensor_count; n++) {
     pt_buffer *buffer = contested(schedule, &task->tensors[n]);
     if (!buffer) continue;
     pt_region_of(&regions[n], &task->tensors[n], launch->kernel->footprint ? &boxes[n] : NULL);
-    if (launch->writes[n]) {
+    writes[n] = launch->writes[n];
+    if (buffer == schedule->run->windows && signals(schedule, launch)) {
+      regions[n] = schedule->run->window_bytes;
+      writes[n] = 1;
+    }
+    if (writes[n]) {
       order_write(schedule, &buffer->writers, &regions[n], node);
       order_write(schedule, &buffer->readers, &regions[n], node);
     } else {
@@ -86,8 +97,7 @@ static void order_by_footprints(pt_schedule *schedule, int node) {
   /* Only now, so that a task whose arguments overlap does not wait for itself. */
   for (int n = 0; n < launch->tensor_count; n++) {
     pt_buffer *buffer = contested(schedule, &task->tensors[n]);
-    if (buffer)
-      pt_index_add(launch->writes[n] ? &buffer->writers : &buffer->readers, arena_of(schedule), &regions[n], node);
+    if (buffer) pt_index_add(writes[n] ? &buffer->writers : &buffer->readers, arena_of(schedule), &regions[n], node);
   }
 }
 
@@ -109,7 +119,8 @@ static void take_task(pt_schedule *schedule, pt_cursor *cursor) {
     schedule->block_count = 0;
   for (int n = 0; n < task->launch->tensor_count; n++) {
     pt_buffer *buffer = task->tensors[n].buffer;
-    if (!buffer || !task->launch->writes[n]) continue;
+    int writes = task->launch->writes[n] || (buffer == schedule->run->windows && signals(schedule, task->launch));
+    if (!buffer || !writes) continue;
     buffer->ordered_in = schedule->run->schedule;
     buffer->writers = buffer->readers = (pt_index){0};
   }
@@ -135,8 +146,7 @@ static void order_by_deps(pt_schedule *schedule, int node, const int *numbered, 
 void pt_order(pt_schedule *schedule, pt_cursor *cursor) {
   pt_arena_reset(arena_of(schedule), (size_t)-1);
   schedule->run->schedule++;
-  char *unaligned = pt_take(arena_of(schedule), (PT_SCHEDULE_NODES + 1) * sizeof(pt_node));
-  schedule->nodes = (pt_node *)(unaligned + -(size_t)unaligned % _Alignof(pt_node));
+  schedule->nodes = pt_take_lines(arena_of(schedule), PT_SCHEDULE_NODES * sizeof(pt_node));
   schedule->is_chain = 1;
   while (cursor->item && schedule->node_count < PT_SCHEDULE_TASKS) take_task(schedule, cursor);
   schedule->task_count = schedule->node_count;
@@ -145,6 +155,7 @@ void pt_order(pt_schedule *schedule, pt_cursor *cursor) {
   for (int node = 0; node < schedule->task_count; node++) {
     order_by_footprints(schedule, node);
     order_by_deps(schedule, node, numbered, count);
+    if (node && schedule->run->program->prints) add_edge(schedule, node - 1, node); /* a rank's output stays in order */
     if (schedule->nodes[node].task.id >= 0) numbered[count++] = node;
     if (node && schedule->nodes[node - 1].last_follower != node) schedule->is_chain = 0;
   }

@@ -52,21 +52,20 @@ int pt_usable_cpus(void) {
   return online > 1 ? (int)online : 1;
 }
 
-static inline void relax(void) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ volatile("yield");
-#endif
+void pt_back_off(pt_int nanoseconds) {
+  if (nanoseconds > SPIN_NANOSECONDS)
+    sched_yield();
+  else
+    pt_relax();
 }
 
 static void wait_for_signal(unsigned seen) {
   for (pt_int start = pt_nanoseconds(), waited = 0; waited < AWAKE_NANOSECONDS; waited = pt_nanoseconds() - start) {
     for (int spin = 0; spin < 32; spin++) {
       if (pool.signals != seen) return;
-      relax();
+      pt_relax();
     }
-    if (waited > SPIN_NANOSECONDS) sched_yield();
+    pt_back_off(waited);
   }
   pthread_mutex_lock(&pool.mutex);
   pool.sleepers++;
@@ -138,7 +137,7 @@ void pt_pool_run(pt_job *job) {
   pool.job = NULL;
   for (int spin = 0; pool.inside; spin += spin < 2000) {
     if (spin < 2000)
-      relax();
+      pt_relax();
     else
       sched_yield();
   }

@@ -18,5 +18,15 @@ void pt_pool_signal(void);
 
 int pt_usable_cpus(void);
 pt_int pt_nanoseconds(void);
+/* One short pause of a thread that has been polling for so long. After a while it offers its CPU to others. */
+void pt_back_off(pt_int nanoseconds);
+
+static inline void pt_relax(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("yield");
+#endif
+}
 
 #endif

@@ -14,6 +14,15 @@ void pt_copy_task(pt_task *to, const pt_task *from, pt_arena *arena) {
   to->deps = pt_take_copy(arena, from->deps, from->dep_count * sizeof(pt_int));
 }
 
+static void note_signals(pt_run *run, pt_item *item) {
+  for (pt_int number = 0; number < item->count; number++) {
+    const pt_kernel *kernel = pt_item_task(item, number)->launch->kernel;
+    if (!kernel || !kernel->signals) continue;
+    run->windows->used_in = run->windows->written_in = run->batch;
+    if (kernel->signals == PT_AWAITS) run->may_block = 1;
+  }
+}
+
 void pt_queue_item(pt_run *run, pt_item *item, const pt_tensor *tensors, const char *writes, int tensor_count) {
   for (int n = 0; n < tensor_count; n++) {
     pt_buffer *buffer = tensors[n].buffer;
@@ -21,6 +30,7 @@ void pt_queue_item(pt_run *run, pt_item *item, const pt_tensor *tensors, const c
     buffer->used_in = run->batch;
     if (writes[n]) buffer->written_in = run->batch;
   }
+  if (run->rank) note_signals(run, item);
   item->next = NULL;
   *(run->last_item ? &run->last_item->next : &run->first_item) = item;
   run->last_item = item;
@@ -37,7 +47,7 @@ void pt_queue_task(pt_run *run, const pt_task *task) {
 
 void pt_admit(pt_run *run, pt_task *task) {
   task->id = run->task_count++;
-  if (run->settings.report) pt_report_task(run, task, 1);
+  if (pt_needs_edges(run)) pt_report_task(run, task, 1);
   pt_queue_task(run, task);
 }
 
@@ -96,16 +106,34 @@ static void run_together(pt_run *run, pt_cursor *cursor) {
   set_light_streak(run, light ? light_streak(run) + 1 : 0);
 }
 
-int pt_drain(pt_run *run) {
+static void run_queue(pt_run *run) {
   pt_cursor cursor = {run->first_item, 0, 0};
   while (cursor.item && !*run->stop) {
     int light = light_streak(run) >= LIGHT_STREAK && !run->settings.always_share;
     (light || pt_thread_count(run) == 1 ? run_alone : run_together)(run, &cursor);
   }
-  run->first_item = run->last_item = NULL;
+}
+
+static int drain(pt_run *run, const pt_pause *pause) {
   run->queued = 0;
+  if (!run->rank)
+    run_queue(run);
+  else if (!pt_rank_pause(run->rank, pause))
+    return *run->stop;
+  run->first_item = run->last_item = NULL;
+  run->may_block = 0;
   run->batch++;
   pt_arena_reset(&run->queue_arena, (size_t)-1);
   pt_heap_settle(&run->heap);
+  if (run->rank) pt_report_settle(run);
   return *run->stop;
+}
+
+int pt_drain(pt_run *run) { return drain(run, &(pt_pause){.reason = PT_FOR_ALL_TASKS}); }
+
+int pt_catch_up(pt_run *run) { return drain(run, &(pt_pause){.reason = PT_TO_CATCH_UP}); }
+
+int pt_await_element(pt_run *run, const pt_tensor *tensor, const char *element, int write) {
+  if (!pt_in_the_way(run, tensor, write)) return 0;
+  return drain(run, &(pt_pause){PT_FOR_ELEMENT, pt_solid_region(element, tensor->itemsize), write});
 }

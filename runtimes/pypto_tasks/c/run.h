@@ -1,4 +1,4 @@
-/* One run of a program, and the parts that a runtime is built from. Only the calling thread changes a run. */
+/* One run of a program, and the parts that a runtime is built from. One thread at a time changes a run. */
 #ifndef PT_RUN_H
 #define PT_RUN_H
 
@@ -37,11 +37,12 @@ typedef struct {
   pt_int chosen_limits[PT_RESOURCES][PT_RINGS], default_limits[PT_RESOURCES], graph_limits[PT_LIMITS];
 } pt_settings;
 
-/* How a run talks to its caller, always on the calling thread. */
+/* How a run talks to its caller: on the calling thread, except for `transfer`, and never on a fiber's stack. */
 typedef struct {
   /* Once, at the end, if there are events. Each is its kind, its site, a count, and that many numbers. */
   void (*deliver)(void *context, const pt_int *events, pt_int words);
   int (*show)(void *context, int site, const void *dense_value, const pt_int *extent);
+  int (*transfer)(void *context, const pt_transfer *);
 } pt_host;
 
 /* A block of the heap, or the memory of some arguments that overlap each other. */
@@ -81,6 +82,7 @@ typedef struct pt_item {
 } pt_item;
 
 typedef struct pt_fiber pt_fiber;
+typedef struct pt_rank pt_rank;
 
 /* A strand with its way back to the run. */
 typedef struct {
@@ -106,6 +108,13 @@ struct pt_run {
   int threads;
   jmp_buf *escape;
   atomic_char *warned; /* per site */
+  pt_scratch *scratch; /* per thread */
+
+  pt_rank *rank; /* null on a single chip, as are the next two */
+  const pt_domain *domains;
+  pt_buffer *windows;     /* of all arguments that lie in a domain */
+  pt_region window_bytes; /* holds all domains */
+  int may_block;          /* a queued task waits for a signal */
 
   int depth, ring_warned[PT_RESOURCES];
   pt_int used[PT_RESOURCES][PT_RINGS], heap_in_use, heap_peak;
@@ -118,23 +127,47 @@ struct pt_run {
   pt_int event_words;
 
   /* These outlive it, so that the next run finds its memory ready. */
-  pt_arena arena, queue_arena, schedule_arena;
+  pt_arena arena, queue_arena, schedule_arena, edge_arena;
   pt_int batch, schedule; /* serial numbers */
   pt_heap heap;
   pt_scope *scopes;
   int scope_capacity;
   pt_int *events, event_capacity;
   pt_fiber *spare_fibers;
-  pt_scratch scratch[PT_MAX_THREADS];
+  pt_scratch own_scratch[PT_MAX_THREADS];
   pthread_mutex_t mutex, atomic_add_mutex;
 };
+
+typedef struct {
+  pt_tensor *tensors;
+  const pt_scalar *scalars;
+} pt_arguments;
+
+static inline pt_core pt_new_core(pt_run *run, const pt_services *services, pt_int block, pt_int blocks) {
+  return (pt_core){{.block = block, .blocks = blocks, .services = services, .stop = run->stop, .domains = run->domains},
+                   run,
+                   NULL};
+}
 
 /* run.c */
 void pt_run_program(pt_program *, const pt_runtime *, const pt_settings *, pt_tensor *, const pt_scalar *,
                     const pt_host *, void *host_context);
+/* The steps of that, for a rank. */
+pt_run *pt_run_new(void); /* null if there is no memory */
+void pt_run_begin(pt_run *, pt_program *, const pt_runtime *, const pt_settings *, const pt_host *, void *host_context);
+void pt_run_orchestrate(pt_run *, const pt_arguments *);
+void pt_run_deliver(pt_run *);
+void pt_run_end(pt_run *);
+void pt_run_shed_memory(pt_run *, int sharers); /* down to its share of what a process keeps between runs */
+void pt_run_delete(pt_run *);
 /* Calls `work`, which `pt_abandon` leaves at once when there is no memory for bookkeeping. */
 void pt_guard(pt_run *, void (*work)(pt_run *, const void *), const void *argument);
 _Noreturn void pt_abandon(pt_run *);
+
+/* interrupt.c, for the main thread. Until listening stops, Ctrl-C sets the flag. Returns an enclosing run's, or null. */
+volatile int *pt_listen_for_interrupt(volatile int *stop);
+/* Says whether the caller must now raise SIGINT for Python. */
+int pt_stop_listening(volatile int *outer);
 
 /* events.c. Any thread may note or fail, and only the first failure is kept. Those that return int give 1. */
 extern const pt_services pt_standard_services;
@@ -143,6 +176,8 @@ int pt_fail(pt_run *, int kind, int site, const pt_int *numbers, pt_int count);
 /* A failure of orchestration. A streaming runtime first runs its queue, since those tasks come earlier. */
 int pt_refuse(pt_run *, int kind, int site, const pt_int *numbers, pt_int count);
 void pt_set_stop(volatile int *stop, int value);
+/* Calls the host through `call`, on the thread's own stack, and stops the run if that gives non-zero. */
+int pt_call_host(pt_core *, int (*call)(pt_run *, const void *), const void *argument);
 
 /* scopes.c */
 int pt_open_scope(pt_run *, int site, int manual);
@@ -160,9 +195,11 @@ void pt_heap_give(pt_run *, pt_buffer *);
 void pt_heap_settle(pt_heap *); /* when the queue has emptied */
 void pt_heap_trim(pt_heap *, pt_int keep);
 
-/* edges.c: the chip's edges, for the report alone. */
+/* edges.c: the chip's edges, for the report and for overtaking. */
+static inline int pt_needs_edges(const pt_run *run) { return run->settings.report || run->rank; }
 void pt_report_task(pt_run *, const pt_task *, int infer);
 void pt_report_forget(pt_run *, const pt_buffer *);
+void pt_report_settle(pt_run *); /* when the queue has emptied */
 void pt_report_graph_entry(pt_run *, const pt_graph *, const pt_tensor *);
 void pt_report_graph_exit(pt_run *, const pt_graph *, const pt_tensor *);
 
@@ -172,7 +209,22 @@ void pt_queue_task(pt_run *, const pt_task *);
 void pt_queue_item(pt_run *, pt_item *, const pt_tensor *, const char *writes, int tensor_count);
 void pt_copy_task(pt_task *to, const pt_task *from, pt_arena *);
 int pt_drain(pt_run *); /* runs all that is queued */
+/* The same on a single chip. On a rank they return sooner if the queue is stuck, and the chip would go on. */
+int pt_catch_up(pt_run *);
+int pt_await_element(pt_run *, const pt_tensor *, const char *element, int write);
 int pt_thread_count(pt_run *);
+
+/* Why a rank's orchestration waits for its tasks. */
+typedef struct {
+  enum { PT_FOR_ALL_TASKS, PT_TO_CATCH_UP, PT_FOR_ELEMENT } reason;
+  pt_region element;
+  int writes;
+} pt_pause;
+
+/* rank.c: says whether all of the queue has run. */
+int pt_rank_pause(pt_rank *, const pt_pause *);
+/* overtaking.c: for each id in turn. */
+void pt_rank_record(pt_rank *, pt_int id, const pt_link *edges, int is_join);
 
 static inline const pt_task *pt_item_task(pt_item *item, pt_int number) {
   return item->produce ? item->produce(item, number) : &item->own;

@@ -1,10 +1,13 @@
-/* Barriers and pipes. Nothing here depends on timing, so a wait that can never end is found at once. */
+/* Strands that wait: at barriers, at pipes and for signals. Only signals depend on timing, so any other wait that can
+   never end is found at once. */
 #include <stdlib.h>
 
 #include "strands.h"
 
 enum { MAX_STRANDS = 16384, WAITERS_NAMED = 6, NUMBERS_PER_WAITER = 7 };
-enum { RUNNABLE, /* then PT_AT_BARRIER, PT_AT_PUSH and PT_AT_POP */ SHOWING = PT_AT_POP + 1, ENDED };
+/* Tiles live in scratch, so a kernel needs little stack; and only the pages that it touches cost memory. */
+enum { STACK_BYTES = 1 << 20 };
+enum { RUNNABLE, /* then PT_AT_BARRIER, PT_AT_PUSH and PT_AT_POP */ AT_SIGNAL = PT_AT_POP + 1, ENDED };
 
 typedef struct message {
   struct message *next;
@@ -26,14 +29,14 @@ typedef struct member {
   int state, site, depth;
   unsigned mask;
   queue *pipe;
-  const void *shown;
-  const pt_int *shown_extent;
+  const pt_wait *signal;
 } member;
 
 struct pt_strand_set {
   pt_run *run;
   const pt_task *task;
   pt_int members, count; /* per block, and in all */
+  pt_parked parking;
   member strands[];
 };
 
@@ -48,10 +51,11 @@ pt_strand_set *pt_strand_set_new(pt_run *run, const pt_task *task, pt_int first,
     pt_fail(run, PT_OUT_OF_MEMORY, -1, NULL, 0);
     return NULL;
   }
-  *set = (pt_strand_set){run, task, members, count * members};
+  *set = (pt_strand_set){.run = run, .task = task, .members = members, .count = count * members};
   for (pt_int n = 0; n < set->count; n++) {
-    pt_strand strand = {first + n / members, task->blocks, n % members, NULL, &pt_standard_services, run->stop};
-    set->strands[n] = (member){.core = {strand, run, NULL}, .set = set, .leader = &set->strands[n - n % members]};
+    pt_core core = pt_new_core(run, &pt_standard_services, first + n / members, task->blocks);
+    core.strand.member = n % members;
+    set->strands[n] = (member){.core = core, .set = set, .leader = &set->strands[n - n % members]};
   }
   return set;
 }
@@ -75,7 +79,8 @@ static void run_kernel(void *opaque) {
 
 static int start(member *self) {
   pt_run *run = self->core.run;
-  if (!(self->core.fiber = pt_fiber_new(run, run_kernel, self))) return !pt_fail(run, PT_OUT_OF_MEMORY, -1, NULL, 0);
+  self->core.fiber = pt_fiber_new(run, STACK_BYTES, run_kernel, self);
+  if (!self->core.fiber) return !pt_fail(run, PT_OUT_OF_MEMORY, -1, NULL, 0);
   pt_scratch *scratch = pt_fiber_scratch(self->core.fiber);
   if (!pt_fit_scratch(run, scratch, self->set->task->launch->kernel->scratch_bytes)) return 0;
   self->core.strand.scratch = scratch->data;
@@ -85,16 +90,14 @@ static int start(member *self) {
 static int can_run(const member *self) {
   if (self->state == PT_AT_PUSH) return self->pipe->pushed - self->pipe->freed < self->depth;
   if (self->state == PT_AT_POP) return self->pipe->oldest != NULL;
+  if (self->state == AT_SIGNAL) return pt_passes(self->signal);
   return self->state == RUNNABLE;
 }
 
 static void resume(member *self) {
   pt_run *run = self->core.run;
   if (!self->core.fiber && !start(self)) return;
-  while (!pt_fiber_resume(self->core.fiber)) {
-    if (self->state != SHOWING) return;
-    if (run->host->show(run->host_context, self->site, self->shown, self->shown_extent)) pt_set_stop(run->stop, 1);
-  }
+  if (!pt_fiber_resume(self->core.fiber)) return;
   pt_fiber_free(run, self->core.fiber);
   self->core.fiber = NULL;
   self->state = ENDED;
@@ -148,8 +151,32 @@ int pt_strand_set_passes_barrier(pt_strand_set *set) {
       if (self->state == PT_AT_BARRIER && self->mask == mask) self->state = RUNNABLE;
     return 1;
   }
-  report_deadlock(set);
+  if (!pt_strand_set_awaits_signal(set)) report_deadlock(set);
   return 0;
+}
+
+int pt_strand_set_awaits_signal(const pt_strand_set *set) {
+  for (const member *self = set->strands; self < set->strands + set->count; self++)
+    if (self->state == AT_SIGNAL) return 1;
+  return 0;
+}
+
+int pt_strand_set_is_signalled(const pt_strand_set *set) {
+  for (const member *self = set->strands; self < set->strands + set->count; self++)
+    if (self->state == AT_SIGNAL && pt_passes(self->signal)) return 1;
+  return 0;
+}
+
+pt_parked *pt_strand_set_parking(pt_strand_set *set) { return &set->parking; }
+
+void pt_strand_set_list_waiters(const pt_strand_set *set, pt_waiters *waiters) {
+  for (const member *self = set->strands; self < set->strands + set->count; self++) {
+    if (self->state != AT_SIGNAL || self->site < 0) continue;
+    int value = __atomic_load_n(self->signal->cell, __ATOMIC_RELAXED);
+    if (waiters->count < waiters->room)
+      waiters->list[waiters->count] = (pt_waiter){waiters->dispatch, value, *self->signal};
+    waiters->count++;
+  }
 }
 
 static int wait_at(member *self, int state, int site) {
@@ -166,11 +193,14 @@ int pt_barrier(pt_strand *strand, int site, unsigned member_mask) {
   return wait_at(self, PT_AT_BARRIER, site);
 }
 
-void pt_show_from_fiber(pt_strand *strand, int site, const void *dense_value, const pt_int *extent) {
+int pt_yield_until_signalled(pt_strand *strand, const pt_wait *wait) {
   member *self = (member *)strand;
-  self->shown = dense_value;
-  self->shown_extent = extent;
-  wait_at(self, SHOWING, site);
+  self->signal = wait;
+  return wait_at(self, AT_SIGNAL, wait->site);
+}
+
+int pt_is_lone_strand(const pt_strand *strand) {
+  return strand->blocks == 1 && ((const member *)strand)->set->members == 1;
 }
 
 /* Sets `self->pipe`, or fails the run. */

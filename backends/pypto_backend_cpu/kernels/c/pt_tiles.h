@@ -26,7 +26,8 @@ enum {
   PT_ANY_LAST_STRIDE = 1, /* the code reads the view's last stride; else it takes rows to be dense */
   PT_UNPADDED = 2,        /* the code stays within the extent */
   PT_OVERHANGS = 4,       /* running over the edge is silent */
-  PT_MAY_BYPASS = 8       /* the kernel never reads what it stores here */
+  PT_MAY_BYPASS = 8,      /* the kernel never reads what it stores here */
+  PT_ADDS = 16            /* a store to a peer that adds */
 };
 
 /* What is fixed about one access. `shape` is the tile's. */
@@ -45,6 +46,8 @@ typedef struct {
   const pt_access *access;
   char *home;
   pt_int home_stride[PT_MAX_RANK], extent[PT_MAX_RANK];
+  char *staged_for; /* peers.c: where a tile goes once it is complete in the spare, or null */
+  int is_far;       /* that is the rank's own copy, and stands for one behind the link */
 } pt_view;
 
 #define PT_VIEW_BYTES 192
@@ -53,6 +56,16 @@ typedef struct {
 /* `box` holds the offsets, then the extent. */
 int pt_open_load(pt_view *, pt_strand *, const pt_access *, const pt_tensor *, const pt_int *box);
 int pt_open_store(pt_view *, pt_strand *, const pt_access *, const pt_tensor *, const pt_int *box);
+
+/* The steps of those two. The first sets all of the view as if it used the tensor's memory. An empty box counts as
+   cut, and has no `home`. */
+typedef enum { PT_FAILED, PT_INSIDE, PT_CUT } pt_fit;
+pt_fit pt_locate(pt_view *, pt_strand *, const pt_access *, const pt_tensor *, const pt_int *box);
+void pt_settle_load(pt_view *, pt_fit);
+void pt_settle_store(pt_view *, pt_fit, const pt_tensor *);
+
+PT_INLINE char *pt_spare(pt_view *view) { return (char *)view + PT_VIEW_BYTES; }
+pt_int pt_use_spare(pt_view *); /* returns its bytes */
 
 void pt_detach(pt_view *);  /* a loaded tile moves to its spare, where no store can reach it */
 void pt_densify(pt_view *); /* the same, unless it is dense already */

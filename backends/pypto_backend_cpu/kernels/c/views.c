@@ -17,29 +17,24 @@ pt_int pt_foresee(pt_history *history, const void *kernel, const char *address, 
 
 enum { LEAST_UNCACHED_BYTES = 12 << 20 };
 
-typedef enum { FAILED, INSIDE, CUT } outcome;
-
-static char *spare(pt_view *view) { return (char *)view + PT_VIEW_BYTES; }
-
-static __attribute__((cold)) outcome report(pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
-                                            const pt_int *offsets, int what) {
+static __attribute__((cold)) pt_fit report(pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                                           const pt_int *offsets, int what) {
   pt_int numbers[2 * PT_MAX_RANK];
   for (int axis = 0; axis < access->rank; axis++) {
     numbers[axis] = tensor->shape[axis];
     numbers[access->rank + axis] = offsets[axis];
   }
   pt_fault(strand, access->site, what, numbers, access->rank * (what == PT_OUTSIDE ? 2 : 1));
-  return what == PT_OUTSIDE ? FAILED : CUT;
+  return what == PT_OUTSIDE ? PT_FAILED : PT_CUT;
 }
 
-/* Sets all of the view as if it used the tensor's memory. An empty box counts as CUT. */
-PT_INLINE outcome locate(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
-                         const pt_int *box, int rank) {
+PT_INLINE pt_fit locate(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                        const pt_int *box, int rank) {
   view->access = access;
   for (int axis = 0; axis < rank; axis++)
     if (pt_unlikely(box[rank + axis] <= 0)) {
       *view = (pt_view){.access = access};
-      return CUT;
+      return PT_CUT;
     }
   char *home = tensor->data;
   pt_int below = 0, above = access->size;
@@ -58,12 +53,12 @@ PT_INLINE outcome locate(pt_view *view, pt_strand *strand, const pt_access *acce
   view->data = view->home = home;
   view->low = home + below;
   view->high = home + above;
-  if (!is_cut) return INSIDE;
-  return access->flags & PT_OVERHANGS ? CUT : report(strand, access, tensor, box, PT_CLIPPED);
+  if (!is_cut) return PT_INSIDE;
+  return access->flags & PT_OVERHANGS ? PT_CUT : report(strand, access, tensor, box, PT_CLIPPED);
 }
 
-static outcome open_view(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
-                         const pt_int *box) {
+pt_fit pt_locate(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
+                 const pt_int *box) {
   if (access->rank == 2) return locate(view, strand, access, tensor, box, 2);
   return locate(view, strand, access, tensor, box, access->rank);
 }
@@ -80,14 +75,13 @@ static int fills_tile(const pt_view *view) {
   return 1;
 }
 
-/* Returns the bytes of the spare. */
-static pt_int use_spare(pt_view *view) {
+pt_int pt_use_spare(pt_view *view) {
   pt_int bytes = view->access->size;
   for (int axis = view->access->rank - 1; axis >= 0; axis--) {
     view->stride[axis] = bytes;
     bytes *= view->access->shape[axis];
   }
-  view->data = spare(view);
+  view->data = pt_spare(view);
   return bytes;
 }
 
@@ -98,8 +92,8 @@ void pt_preload(pt_view *view) {
 }
 
 void pt_detach(pt_view *view) {
-  if (view->data == spare(view)) return;
-  pt_int bytes = use_spare(view);
+  if (view->data == pt_spare(view)) return;
+  pt_int bytes = pt_use_spare(view);
   if (!fills_tile(view)) __builtin_memset(view->data, 0, (__SIZE_TYPE__)bytes);
   pt_preload(view);
   view->low = view->high = 0;
@@ -111,11 +105,16 @@ void pt_densify(pt_view *view) {
     if (view->access->shape[axis] > 1 && view->stride[axis] != bytes) pt_detach(view);
 }
 
+void pt_settle_load(pt_view *view, pt_fit fit) {
+  int is_complete = view->access->flags & PT_UNPADDED || fills_tile(view);
+  if (fit == PT_CUT || !has_usable_rows(view) || !is_complete) pt_detach(view);
+}
+
 int pt_open_load(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
                  const pt_int *box) {
-  outcome found = open_view(view, strand, access, tensor, box);
-  if (found == FAILED) return 1;
-  if (found == CUT || !has_usable_rows(view) || !(access->flags & PT_UNPADDED || fills_tile(view))) pt_detach(view);
+  pt_fit fit = pt_locate(view, strand, access, tensor, box);
+  if (fit == PT_FAILED) return 1;
+  pt_settle_load(view, fit);
   return 0;
 }
 
@@ -128,12 +127,16 @@ static int should_bypass(const pt_view *view, const pt_tensor *tensor) {
   return bytes >= LEAST_UNCACHED_BYTES && starts % PT_LINE == 0;
 }
 
+void pt_settle_store(pt_view *view, pt_fit fit, const pt_tensor *tensor) {
+  if (fit == PT_CUT || !has_usable_rows(view)) pt_use_spare(view);
+  view->bypasses = view->access->flags & PT_MAY_BYPASS && view->data == view->home && should_bypass(view, tensor);
+}
+
 int pt_open_store(pt_view *view, pt_strand *strand, const pt_access *access, const pt_tensor *tensor,
                   const pt_int *box) {
-  outcome found = open_view(view, strand, access, tensor, box);
-  if (found == FAILED) return 1;
-  if (found == CUT || !has_usable_rows(view)) use_spare(view);
-  view->bypasses = access->flags & PT_MAY_BYPASS && view->data == view->home && should_bypass(view, tensor);
+  pt_fit fit = pt_locate(view, strand, access, tensor, box);
+  if (fit == PT_FAILED) return 1;
+  pt_settle_store(view, fit, tensor);
   return 0;
 }
 
