@@ -13,12 +13,13 @@ from typing import Any
 
 import pypto.language as pl
 from pypto.language.namespaces import Namespace
+from pypto.ops import distributed
 from pypto.ops.standard import SPELLINGS
 from pypto_core import OpDef
 
 ROOT = Path(__file__).parents[1]
 INTRODUCTION = """\
-<!-- Written by generate_ops.py. Edit the definitions in pypto/ops/standard, and run it again. -->
+<!-- Written by generate_ops.py. Edit the definitions in pypto/ops, and run it again. -->
 # Ops
 
 Every op runs on `sim` and `cpu`. `ascend` [refuses](ascend.md) what the chip cannot do, at its line.
@@ -26,13 +27,13 @@ A name without a namespace also stands under `pl.tile` and `pl.tensor`, unless t
 namespace has an entry of its own. In a kernel, an op that computes takes a tile or a tensor alike, and loads a tensor
 whole. A `tmp` or `tmp_tile` is scratch for the chip, and is not written here. An op that is said to change a tile in
 place does so when it is called as a statement. [compatibility.md](compatibility.md) lists the
-differences from upstream.
+differences from upstream. The ops of `pld` are for programs with [several ranks](ranks.md).
 """
 
 
 def spelt(default: Any) -> str:
     if isinstance(default, enum.Enum):
-        return f"pl.{default}"
+        return f"{'pld' if isinstance(default, distributed.kinds.ENUMS) else 'pl'}.{default}"
     return repr(default).replace("'", '"')
 
 
@@ -51,22 +52,25 @@ def parameters(op: OpDef[..., Any], typed: bool) -> str:
     return ", ".join(parts)
 
 
-def reference() -> str:
-    lines = [INTRODUCTION]
-    ops = sorted(set(SPELLINGS.values()), key=lambda op: (op.function.__module__, op.name))
+def sections(prefix: str, spellings: dict[str, Any]) -> list[str]:
+    """A table for each module of ops."""
+    lines = []
+    ops = sorted(set(spellings.values()), key=lambda op: (op.function.__module__, op.name))
     for module, members in itertools.groupby(ops, lambda op: op.function.__module__):
         lines += [f"## {module.rpartition('.')[2].capitalize()}\n", f"{inspect.getdoc(sys.modules[module])}\n"]
         lines += ["| Op | Meaning |", "|---|---|"]
         for op in members:
-            others = [f"`pl.{name}`" for name, same in SPELLINGS.items() if same is op and name != op.name]
-            notes = [f"Also {', '.join(others)}."] * bool(others) + [f"Changes a tile `{op.updates}` in place."] * bool(
-                op.updates
-            )
-            lines.append(
-                f"| `pl.{op.name}({parameters(op, False)})` | {' '.join([*str(op.__doc__).split(), *notes])} |"
-            )
+            others = [f"{prefix}.{name}" for name, same in spellings.items() if same is op]
+            others.remove(repr(op))
+            notes = [f"Also {', '.join(f'`{name}`' for name in others)}."] if others else []
+            notes += [f"Changes a tile `{op.updates}` in place."] if op.updates else []
+            lines.append(f"| `{op!r}({parameters(op, False)})` | {' '.join([*str(op.__doc__).split(), *notes])} |")
         lines.append("")
-    return "\n".join(lines)
+    return lines
+
+
+def reference() -> str:
+    return "\n".join([INTRODUCTION, *sections("pl", SPELLINGS), *sections("pld", distributed.SPELLINGS)])
 
 
 def declaration(name: str, item: Any, receiver: str = "") -> str:

@@ -35,7 +35,7 @@ class Registration:
     @user_facing
     def __call__(self, *args: Any, config: RunConfig | None = None) -> Any:
         if self.closed:
-            raise RunError("this program has been unregistered", fix="register it again")
+            raise RunError("this program has been unregistered, or its worker closed", fix="register it again")
         return self._worker.run(self.compiled, *args, config=config)
 
     def unregister(self) -> None:

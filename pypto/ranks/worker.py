@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -101,6 +102,7 @@ class DistributedWorker:
                 raise ConfigError(cause, fix="compile all programs of one worker with the same config")
         bound = self._checked_callbacks({**(sub_worker_overrides or {}), **(callbacks or {})})
         self._lock = threading.RLock()
+        self._handles: weakref.WeakSet[Registration] = weakref.WeakSet()
         self._allocations: dict[int, Memory] = {}
         """By address, which rises."""
         self._next_address = _FIRST_ADDRESS
@@ -126,17 +128,20 @@ class DistributedWorker:
     @property
     def _ranks(self) -> Ranks:
         if self._open is None:
-            raise RunError("this DistributedWorker is closed", fix="prepare a new one")
+            raise RunError("this DistributedWorker is called after close", fix="prepare a new one")
         return self._open
 
     @user_facing
     def __call__(self, *args: Any, config: RunConfig | None = None) -> None:
         """Run the worker's one program."""
         if len(self._programs) > 1:
-            raise ArgumentError("this worker has several programs", fix="call worker.run(compiled, ...)")
+            raise ArgumentError(
+                "this call is ambiguous: the worker has several programs", fix="call worker.run(compiled, ...)"
+            )
         self.run(next(iter(self._programs.values())), *args, config=config)
 
     def _own(self, compiled: DistributedCompiledProgram) -> DistributedCompiledProgram:
+        _ = self._ranks  # which are open, or else this raises
         if not isinstance(compiled, DistributedCompiledProgram) or compiled.program not in self._programs:
             fix = "list it in prepare(extra_compiled=[...])"
             raise ConfigError("this program is not registered with this worker", fix=fix)
@@ -173,7 +178,9 @@ class DistributedWorker:
     def register(self, compiled: DistributedCompiledProgram) -> Registration:
         """A handle that runs one of the worker's programs."""
         self._own(compiled)
-        return Registration(self, compiled)
+        handle = Registration(self, compiled)
+        self._handles.add(handle)
+        return handle
 
     @user_facing
     def malloc(self, nbytes: int, *, worker_id: int = 0) -> int:
@@ -295,6 +302,8 @@ class DistributedWorker:
         with self._lock:
             ranks, self._open = self._open, None
             self._allocations.clear()
+            for handle in self._handles:
+                handle.unregister()
             if ranks:
                 ranks.close()
 

@@ -36,6 +36,7 @@ from ..host.config import Settings
 from ..host.interception import Interceptor
 from ..language import text
 from ..ops import properties
+from ..ops.function_attributes import has_host_level
 
 TOLERANCE = 1e-4
 """Of a tensor's largest magnitude: a pass may reassociate sums. Narrow floats get one rounding step more."""
@@ -164,6 +165,12 @@ class Blamer(Interceptor):
         blame_for_ir(program, settings)
 
     def run(self, compiled: CompiledProgram, execute: Callable[[], Report], args: Sequence[Any]) -> Report:
+        if has_host_level(compiled.program):
+            raise UnsupportedError(
+                "the results of several chips cannot be compared pass by pass; their IR is sound after each",
+                compiled.program.entry.span,
+                fix="blame a chip's function on its own, if it uses no window",
+            )
         self.runs += 1
         self.unjudged.update(dict.fromkeys(blame_for_results(compiled.program, compiled.settings, args)))
         return execute()

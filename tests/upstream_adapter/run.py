@@ -1,6 +1,7 @@
 """Run upstream's system tests on this SDK, and count them by outcome. Needs PyTorch and a checkout of pypto.
 
 PYPTO_BACKEND=cpu python tests/upstream_adapter/run.py CHECKOUT --chip a5 [pytest's options and paths]
+PYPTO_BACKEND=cpu python tests/upstream_adapter/run.py CHECKOUT tests/st/distributed --device=0,1,2,3
 """
 
 import argparse
@@ -13,11 +14,13 @@ from pathlib import Path
 import private_names
 import pytest
 from cases import mismatches
+from inspections import without_inspections
 from value_checks import run_without_insides
 
 import pypto
 
 SUITES = [f"tests/st/runtime/{name}" for name in ("ops", "control_flow", "cross_core", "scheduling")]
+RANKS = "tests/st/distributed"
 
 
 def _run_case(runner, case):
@@ -36,6 +39,9 @@ class Adapter:
         for item in items:
             for node in item.listchain():
                 node.own_markers[:] = [mark for mark in node.own_markers if mark.name not in ("skip", "xfail")]
+            if RANKS in item.nodeid and (rest := without_inspections(item.function)):
+                item.obj = rest.__get__(item.instance) if item.instance else rest
+                self.values_only.add(item)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem):
@@ -58,7 +64,7 @@ class Adapter:
             self.outcomes[f"failed: {error.code if isinstance(error, pypto.Error) else type(error).__name__}"] += 1
         elif call.when == "call":
             self.outcomes[
-                "passed, without its assertions on upstream's passes" if item in self.values_only else "passed"
+                "passed, without its assertions on upstream's insides" if item in self.values_only else "passed"
             ] += 1
 
     def pytest_terminal_summary(self, terminalreporter):
