@@ -50,11 +50,7 @@ def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str
     settings_of(RunConfig())  # a wrong option is refused before the script does anything
     sys.argv = [options.file, *options.arguments]
     sys.path.insert(0, str(path.resolve().parent))
-    if not (fabric := os.environ.get(FABRIC.variable)):
-        return runpy.run_path(options.file, run_name=run_name)
-    names: dict[str, Any] = {}
-    usable_fabric(fabric).launch(lambda: names.update(runpy.run_path(options.file, run_name=run_name)))
-    return names
+    return runpy.run_path(options.file, run_name=run_name)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -312,7 +308,7 @@ def _parser(chosen_command: str) -> argparse.ArgumentParser:
     command("passes", _passes, "list the passes, in the order in which they run", script=False)
     new = command("new-plugin", _new_plugin, "start a plugin from a template", targeted=False, script=False)
     new.add_argument("name", help="its distribution name, such as pypto-my-pass")
-    new.add_argument("--kind", choices=("pass", "op", "backend", "runtime"), default="pass")
+    new.add_argument("--kind", choices=("pass", "op", "backend", "runtime", "fabric"), default="pass")
     new.add_argument("--directory", default=".", help="where to create it")
     return parser
 
@@ -345,6 +341,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options.arguments = others + words[split + 1 :]
     try:
         _export_flags(options, _options_of(command))
-        return int(options.action(options))
+        fabric = os.environ.get(FABRIC.variable) if options.takes_script else None
+        return int(usable_fabric(fabric).launch(lambda: options.action(options)) if fabric else options.action(options))
     except Exception as failure:
         return _failed(failure)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import attrs
 import numpy as np
@@ -20,6 +20,8 @@ from .tasks import Array, Report, RunOptions
 
 if TYPE_CHECKING:
     from .backend import Executable, Target
+
+T = TypeVar("T")
 
 
 @attrs.frozen
@@ -118,9 +120,9 @@ class Fabric(abc.ABC):
         """Why it cannot work on this machine, or ""."""
         return ""
 
-    def launch(self, script: Callable[[], object]) -> None:
-        """Run the user's script for `pypto run`. Where a launcher has started several processes, the others serve."""
-        script()
+    def launch(self, script: Callable[[], T]) -> T:
+        """Run the user's script for `pypto run`. Any other process of a launcher's serves, and raises `SystemExit`."""
+        return script()
 
     @abc.abstractmethod
     def open(self, device_ids: Sequence[int], target: Target) -> World:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pypto_core import Option, Pass
 from pypto_core.compatibility import RUN_FIELDS, TARGET_FIELDS, UNSTATED_IF_EMPTY
 from pypto_core.plugins import Plugin, Registry, installed
-from pypto_tasks.options import DEVICE_ID
+from pypto_tasks.options import DEVICE_ID, FABRIC
 
 from ..findings import CHECK
 from .environment import variables
@@ -114,17 +114,19 @@ def without_effect(chosen: Values, switches: Values, backend: str, runtime: str,
     """A warning for each chosen option that nothing in this run reads."""
     registry = installed()
     running = {registry.backends.origin(backend), registry.runtimes.origin(runtime)}
+    fabric = dict(chosen).get(FABRIC.name, FABRIC.default)
+    connecting = {registry.fabrics.origin(fabric)} if fabric in registry.fabrics else set()
     compiling = {registry.passes.origin(step.name) for step in pipeline if step.name in registry.passes}
     for name, _ in chosen:
         option = declared()[name]
         users = registry.options.users(name)
         switch = option.needs or option.implies
-        if option is CHECK:  # it chooses its backend
+        if option is CHECK or option is FABRIC:  # each chooses its plugin
             continue
         if switch and switch.name not in dict(switches):
             yield f"{_spellings(option)} has no effect without {switch.name}=True"
         elif not (
-            any(user in running | compiling or _offers_nothing_to_choose(user) for user in users)
+            any(user in running | connecting | compiling or _offers_nothing_to_choose(user) for user in users)
             or (name in RUN_FIELDS and any(map(_declares_no_options, running)))
         ):
             purpose = f"it is for {' and '.join(user.name for user in users)}" if users else "no plugin reads it"
@@ -138,7 +140,8 @@ def _spellings(option: Option[Any]) -> str:
 def _offers_nothing_to_choose(plugin: Plugin) -> bool:
     """Such a plugin, one of rules for example, may take part in any run."""
     registry = installed()
-    return not any(table.names_from(plugin) for table in (registry.backends, registry.runtimes, registry.passes))
+    tables = (registry.backends, registry.runtimes, registry.fabrics, registry.passes)
+    return not any(table.names_from(plugin) for table in tables)
 
 
 def _declares_no_options(plugin: Plugin) -> bool:
