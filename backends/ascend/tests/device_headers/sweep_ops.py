@@ -96,6 +96,9 @@ GROUPS = {
     "copy": [
         Op("a", STORED),
         Op("a", store_options=ATOMIC),
+        Op("pl.concat(pl.assemble(pl.expands(a, 1), b[0:1, :], [R - 1, 0]), a)", STORED, "R, 2 * C"),
+        Op("t = pl.expands(a, 1)\npl.concat(pl.assemble(t, b[:, 0:1], [0, C - 1]), t)", STORED, "R, 2 * C"),
+        Op("pl.assemble(pl.expands(a, 1), pl.set_validshape(b, max(R - 1, 1), C), [0, 0])", STORED),
         Op("pl.concat(a, b)", STORED, "R, 2 * C"),
         Op("pl.reshape(a, [1, R * C])", STORED, "1, R * C"),
     ],
@@ -138,6 +141,6 @@ GROUPS = {
     "out of Acc": [
         _product(SQUARE, "R, R", store_options=ATOMIC),
         *(_product(f"pl.cast({SQUARE}, pl.{to}, 'rint')", "R, R", result=to) for to in ("FP16", "BF16")),
-        Op(f"pl.matmul(pl.cast({SQUARE}, T, 'rint'), z[:, 0:1])", FLOATS, "R, 1", "sums", "signs"),
+        Op(f"pl.matmul(pl.cast({SQUARE}, T, 'rint'), z[:, 0:1])", ("FP16", "BF16", "FP32"), "R, 1", "sums", "signs"),
     ],
 }
