@@ -121,8 +121,9 @@ def _reduction_rows() -> Iterator[Opcode]:
 _CONVERSION: dict[str, Any] = {
     "spelling": spellings.convert,
     "limits": (limits.ONE_HOP, headers.ROUNDING),
-    "modes": ROUND_MODES,
 }
+_TO_WHOLE = ("rint", "round", "floor", "ceil", "trunc")
+"""The modes of a conversion that needs scratch, which is always from a float to an integer."""
 _OTHER_VECTOR_ROWS = (
     _row("TROWEXPAND", "Vec = Column", "V", _SPREAD, meanings.broadcast),
     _row("TCOLEXPAND", _UNARY, "V", _SPREAD, meanings.broadcast),
@@ -137,8 +138,8 @@ _OTHER_VECTOR_ROWS = (
         limits=(headers.FILLED_ROWS, headers.COLUMNS_OF_LONGS),
     ),
     _row("TMOV", _UNARY, "V", _MOVED, meanings.move, limits=(limits.ONE_SHAPE,)),
-    _row("TCVT", _UNARY, "V", _MOVED, meanings.convert, in_place=True, **_CONVERSION),
-    _row("TCVT", "Vec = Vec scratch", "V", _MOVED, meanings.convert, **_CONVERSION),
+    _row("TCVT", _UNARY, "V", _MOVED, meanings.convert, in_place=True, modes=ROUND_MODES, **_CONVERSION),
+    _row("TCVT", "Vec = Vec scratch", "V", _MOVED, meanings.convert, modes=_TO_WHOLE, **_CONVERSION),
     _row(
         "TCMP",
         _BINARY,

@@ -51,6 +51,8 @@ def missing_tools() -> list[str]:
         missing.append(problem)
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         missing.append("this is not x86-64 Linux")
+    elif "f16c" not in Path("/proc/cpuinfo").read_text().split():
+        missing.append("this processor lacks the F16C instructions")
     return missing
 
 
