@@ -1,0 +1,101 @@
+"""Several ranks on the cpu backend. Each time is the best of several runs.
+
+sums: a sum over 2 ranks on 2 threads, within a running program, beside `MPI_Allreduce` called from C on 2 processes.
+It needs `mpicc` and `mpiexec`. Our times include the call from Python, spread over its rounds.
+many: one sum of 64 values over 256 ranks, with compiling, if the cache is empty.
+step: one token through 60 tensor-parallel layers, on one rank and on two, with the same threads.
+"""
+
+import argparse
+import resource
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import rank_programs
+from rank_programs import INNER, LAYERS, WIDTH
+from timing import best, side_by_side
+
+from pypto.ir.distributed_compiled_program import DistributedConfig
+from pypto.runtime import RunConfig
+
+SIZES = (8, 256, 4 << 10, 64 << 10, 1 << 20, 16 << 20)
+REPEATS = 20
+
+
+def on_ranks(count, **options):
+    return RunConfig(backend="cpu", distributed_config=DistributedConfig(device_ids=list(range(count))), **options)
+
+
+def rounds_for(size):
+    """Enough for some milliseconds."""
+    return max(3, min(10_000, (32 << 20) // size))
+
+
+def our_sum_seconds(size, **options):
+    config, rounds = on_ranks(2, threads=2, **options), rounds_for(size)
+    x, y = np.float32([[1], [2]]), np.zeros((2, 1), np.float32)
+    compiled = rank_programs.repeated_sum(size // 4, 2).compile(x, y, rounds, config=config)
+    with compiled.prepare(config, persistent=True, reset_persistent_windows=False) as worker:
+        worker(x, y, 3, config=config)
+        assert y.tolist() == [[12], [12]]
+        return best(lambda: worker(x, y, rounds, config=config), REPEATS) / rounds
+
+
+def mpi_sum_seconds(program, size):
+    command = ["mpiexec", "-n", "2", program, *map(str, (size // 4, rounds_for(size), REPEATS))]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def sums():
+    with tempfile.TemporaryDirectory() as scratch:
+        program = Path(scratch, "mpi_allreduce")
+        subprocess.run(["mpicc", "-O2", Path(__file__).with_name("mpi_allreduce.c"), "-o", program], check=True)
+        print(f"{'bytes':>10}{'local, us':>12}{'MPI, us':>12}{'ratio':>8}")
+        for size in SIZES:
+            ours, theirs = our_sum_seconds(size), mpi_sum_seconds(program, size)
+            print(f"{size:10,}{ours * 1e6:12.2f}{theirs * 1e6:12.2f}{ours / theirs:8.2f}")
+
+
+def many(ranks=256):
+    x, y, config = np.ones((ranks, 1), np.float32), np.zeros((ranks, 1), np.float32), on_ranks(ranks)
+    start = time.perf_counter()
+    compiled = rank_programs.repeated_sum(64, ranks).compile(x, y, 1, config=config)
+    compiled(x, y, 1, config=config)
+    first = time.perf_counter() - start
+    assert (y == ranks).all()
+    again, peak = best(lambda: compiled(x, y, 1, config=config), 3), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(
+        f"{ranks} ranks: the first call {first:.2f} s, a later one {again:.3f} s, the process's peak {peak >> 10} MiB"
+    )
+
+
+def step():
+    generator = np.random.default_rng(0)
+    up, down = (
+        np.stack([(generator.standard_normal(shape) / 32).astype(ml_dtypes.bfloat16)] * LAYERS)
+        for shape in ((INNER, WIDTH), (WIDTH, INNER))
+    )
+    h = generator.standard_normal((1, WIDTH)).astype(np.float32)
+    whole, shared = (h, up, down), (np.stack([h, h]), np.stack(np.split(up, 2, 1)), np.stack(np.split(down, 2, 2)))
+    config = on_ranks(2)
+    with rank_programs.step_on_two_ranks.compile(*shared, config=config).prepare(config, persistent=True) as worker:
+        calls = lambda: rank_programs.step(*whole, config=RunConfig(backend="cpu")), lambda: worker(*shared)
+        for call in calls:
+            call()
+        np.testing.assert_allclose(shared[0], np.stack([h, h]), atol=0.01 * abs(h).max())
+        one, two = side_by_side(*calls, rounds=6, repeats=8)
+    print(f"a step: one rank {one * 1e3:.2f} ms, two ranks {two * 1e3:.2f} ms: {two / one:.2f} times as long")
+
+
+PARTS = {"many": many, "sums": sums, "step": step}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", nargs="?", choices=PARTS, help="only this one")
+    chosen = parser.parse_args().part
+    for part in [PARTS[chosen]] if chosen else PARTS.values():
+        part()
