@@ -8,11 +8,12 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Liveness, Operand, UnsupportedError, Value
+from pypto_core import Liveness, Operand, Value
 from pypto_machine.code import Assign, Begin, Buffer, TileRef
 from pypto_machine.scalars import Expr, Facts, Var, facts
 
 from . import copies, cube
+from .choices import Choices
 from .cube import Matrix, pair
 from .strided import Strided
 from .tensors import View
@@ -40,6 +41,7 @@ class Carries:
     _values: Sequence[Value]
     """The results of the loop or the branch."""
     _liveness: Liveness
+    _choices: Choices
     _slots: dict[int, Held | Var | View] = attrs.field(factory=dict)
     _assigned: dict[Var, list[Facts]] = attrs.field(factory=dict)
 
@@ -80,13 +82,18 @@ class Carries:
         view = self._tiles.views.get(operand)  # type: ignore[arg-type]
         if view is None:  # the path on which the variable is never bound
             return []
-        extents, strides = (tuple(Var(name) for _ in view.extents) for name in ("extent", "stride"))
-        slot = self._slots.setdefault(n, View(view.tensor, view.dtype, extents, strides, Var("offset")))
+        if n not in self._slots:
+            extents, strides = (tuple(Var(name) for _ in view.extents) for name in ("extent", "stride"))
+            tensor = self._choices.number_for(self._values[n])
+            self._slots[n] = View(tensor, view.dtype, extents, strides, Var("offset"))
+        slot = self._slots[n]
         assert isinstance(slot, View)
-        if slot.tensor != view.tensor:
-            cause = "on the chip, a kernel cannot choose between tensors as it runs"
-            raise UnsupportedError(cause, fix="choose in orchestration, or load in each branch")
-        return self._assign((slot.offset, *slot.extents, *slot.strides), (view.offset, *view.extents, *view.strides))
+        pairs = zip(self._numbers(slot), self._numbers(view), strict=True)
+        variables, values = zip(*(pair for pair in pairs if isinstance(pair[0], Var)), strict=True)
+        return self._assign(variables, values)
+
+    def _numbers(self, view: View) -> tuple[Expr, ...]:
+        return self._choices.chosen(view.tensor), view.offset, *view.extents, *view.strides
 
     def _copy(self, operand: Value, value: Value) -> Held:
         space, shape = self._tiles.spaces.of(value), pair(value.shape)

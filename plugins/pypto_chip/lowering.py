@@ -16,6 +16,7 @@ from pypto_machine import code
 from pypto_machine.scalars import Facts, Var
 
 from . import parameters, transfers
+from .choices import Choices
 from .selection import rule_of
 from .spaces import Spaces
 from .strided import Strided
@@ -56,6 +57,7 @@ class Lowering:
         self._channel = transfers.Channel(self.out, len(known), block)
         spaces = Spaces(function.body, chip, strategy.spaces)
         self.tiles = Tiles(self.out, spaces, self._channel, strategy.rematerializes)
+        self.choices = Choices(function)
         self.events: dict[int, Var] = {}
         """How many are raised and not yet awaited, by their queue."""
         self.header = self._header(known, block)
@@ -81,7 +83,7 @@ class Lowering:
     def run(self) -> Lowered:
         self.lower(self._function.body.ops)
         body = finished([self._channel.set_up(), [code.Assign(n, 0) for n in self.events.values()], self.out.fragment])
-        return Lowered(attrs.evolve(self.header, body=body), self._channel.bytes_per_block)
+        return Lowered(attrs.evolve(self.header, body=self.choices.resolved(body)), self._channel.bytes_per_block)
 
     def lower(self, ops: Sequence[Op]) -> None:
         """Emit those of these ops that are needed."""
@@ -111,4 +113,4 @@ class Lowering:
 
     def writes(self, view: View) -> bool:
         """Whether the kernel writes any of the memory that a view may lie in."""
-        return self.header.tensors[view.tensor].memory in self._written
+        return any(self.header.tensors[n].memory in self._written for n in self.choices.candidates(view.tensor))

@@ -15,7 +15,7 @@ from ..writer import Fragment, finished, index_facts, no_instruction
 
 
 def _carries(kernel: Lowering, op: Op) -> Carries:
-    return Carries(kernel.tiles, op.results, kernel.liveness)
+    return Carries(kernel.tiles, op.results, kernel.liveness, kernel.choices)
 
 
 def _entered(kernel: Lowering, loop: Op) -> tuple[Carries, Fragment]:

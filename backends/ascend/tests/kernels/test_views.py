@@ -56,3 +56,23 @@ def test_a_branch_chooses_a_view(on_chip, whole, choice):
     x, y = whole(8, 16, top=99), np.ones((4, 16), np.float32)
     on_chip(entry, x, np.array([choice], np.int32), y)
     assert_array_equal(y, x[4:] if choice else 1)
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_loops_and_branches_choose_between_tensors(on_chip, whole, steps):
+    @pl.jit
+    def entry(a: pl.InOut[pl.Tensor], b: pl.InOut[pl.Tensor], counts: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            old, new = a, b
+            for _ in pl.range(pl.read(counts, [0])):
+                new[:] = pl.matmul(old, old) - pl.read(old, [0, 1])
+                old, new = new, old
+            last = old if pl.read(counts, [0]) > 0 else new
+            y[:] = last[:]
+
+    a, b, y = np.eye(16, k=1, dtype=np.float32), whole(16, 16), np.zeros((16, 16), np.float32)
+    expected = a.copy() if steps else b.copy()
+    for _ in range(steps):
+        expected = expected @ expected - expected[0, 1]
+    on_chip(entry, a, b, np.int32([steps]), y)
+    assert_array_equal(y, expected)
