@@ -101,9 +101,9 @@ def load(out: Writer, box: Box) -> Strided:
 
 def store(out: Writer, source: Strided, box: Box, mode: str = "") -> None:
     def move(tile: TileRef, region: GlobalRef) -> None:
-        if mode and source.dtype.kind == "uint":  # an addition is blind to signs
-            signed = copies.SIGNED[tile.dtype.get_byte()]
-            region, tile = attrs.evolve(region, dtype=signed), attrs.evolve(tile, dtype=signed)
+        if mode:  # an addition is blind to signs, but a float is no byte to it
+            dtype = copies.SIGNED[tile.dtype.get_byte()] if source.dtype.kind == "uint" else source.dtype
+            region, tile = attrs.evolve(region, dtype=dtype), attrs.evolve(tile, dtype=dtype)
         out.emit("TSTORE", region, tile, mode=mode)
 
     core, axes = _squeezed(box)

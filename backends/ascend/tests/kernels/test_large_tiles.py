@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import pypto
 import pypto.language as pl
 
 CORE = pl.Level.CORE_GROUP
@@ -92,3 +93,17 @@ def test_lists_that_are_longer_than_one_merge_takes(on_chip, whole, counts):
     y = np.zeros((1, records.size), np.float32)
     on_chip(entry, records.reshape(1, -1), y)
     assert_array_equal(y.reshape(-1, 2), records[np.argsort(-keys, kind="stable")])
+
+
+def test_a_long_list_of_a_run_time_length_is_merged_only_within_the_limit(on_chip):
+    @pl.jit
+    def entry(x: pl.Tensor, counts: pl.Tensor, y: pl.InOut[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:] = pl.mrgsort(pl.set_validshape(x[:, :8192], 1, pl.read(counts, [0])), x[:, 8192:])
+
+    keys = np.concatenate([np.arange(4096, 0, -1), [4095.5, 4094.5, 1, 0]]).astype(np.float32)
+    x, y = np.repeat(keys, 2)[None], np.zeros((1, 8200), np.float32)
+    on_chip(entry, x, np.int32([8]), y)
+    assert y[0, :18:2].tolist() == [4096, 4095.5, 4095, 4094.5, 4094, 4093, 1, 0, 0]
+    with pytest.raises(pypto.Error, match="at most 4095 valid records"):
+        on_chip(entry, x, np.int32([8192]), y)
