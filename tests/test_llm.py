@@ -10,9 +10,15 @@ import pytest
 
 from pypto.runtime import RunConfig
 
-spec = importlib.util.spec_from_file_location("decoder", Path(__file__).parents[1] / "examples/llm/decoder.py")
-decoder = sys.modules["decoder"] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(decoder)
+
+def example(name):
+    spec = importlib.util.spec_from_file_location(name, Path(__file__).parents[1] / f"examples/llm/{name}.py")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+decoder, sharded_decoder = example("decoder"), example("sharded_decoder")
 
 WIDTH, INNER, LAYERS, HEADS, KV_HEADS, HEAD, WORDS = 96, 272, 3, 6, 2, 32, 160
 SHAPE = decoder.Shape(WIDTH, INNER, LAYERS, HEADS, KV_HEADS, HEAD, WORDS, 1e-5, 10000.0)
@@ -64,11 +70,11 @@ def reference_logits(weights, tokens):
     return norm(h, "model.norm") @ matrix("lm_head").T
 
 
-def feed(model, texts):
+def feed(model, texts, sizes=(16, 1, 7, 16, 16, 16, 16, 16, 16, 16, 4)):
     """Two sequences, interleaved, in steps of several sizes. Returns the logits and the choices of each."""
     rows = [(token, n, position) for position, pair in enumerate(texts.T) for n, token in enumerate(pair)]
     logits, chosen = [], []
-    for size in (16, 1, 7, 16, 16, 16, 16, 16, 16, 16, 4):
+    for size in sizes:
         part, rows = rows[:size], rows[size:]
         step_logits, step_chosen = model.step(*zip(*part, strict=True))
         logits += list(step_logits.copy())
@@ -85,6 +91,17 @@ def test_logits_follow_the_maths_of_the_model(weights, backend, runtime):
     )
     logits, chosen = feed(model, TEXTS)
     np.testing.assert_allclose(logits, [reference_logits(weights, text) for text in TEXTS], atol=0.06)
+    np.testing.assert_array_equal(chosen, logits.argmax(-1))
+
+
+@pytest.mark.parametrize(("ranks", "runtime"), [(2, "tensormap"), (3, "host-build-graph")])
+def test_shards_give_the_same_logits(weights, backend, runtime, ranks):
+    """On three ranks, the last has no head of its own, and only part of its words and its inner width."""
+    config = RunConfig(backend=backend, runtime=runtime)
+    model = sharded_decoder.ShardedDecoder(SHAPE, weights, ranks, sequences=2, capacity=128, config=config)
+    logits, chosen = feed(model, TEXTS[:, :12], sizes=(16, 1, 7))
+    model.close()
+    np.testing.assert_allclose(logits, [reference_logits(weights, text[:12]) for text in TEXTS], atol=0.06)
     np.testing.assert_array_equal(chosen, logits.argmax(-1))
 
 

@@ -8,14 +8,27 @@ import re
 from pathlib import Path
 
 import huggingface_hub
-import ml_dtypes
+import ml_dtypes  # noqa: F401  # it teaches NumPy, and so safetensors, the dtype bfloat16
 import numpy as np
 import safetensors
 import tokenizers
 from decoder import Shape
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_DTYPES = {"BF16": ml_dtypes.bfloat16, "F16": np.float16, "F32": np.float32}
+_DTYPES = ("BF16", "F16", "F32")
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredWeight:
+    """One tensor in a file. The file is open only while a slice is read, so its pages do not pile up."""
+
+    file: Path
+    name: str
+    shape: tuple[int, ...]
+
+    def __getitem__(self, index) -> np.ndarray:
+        with safetensors.safe_open(self.file, "numpy") as tensors:
+            return tensors.get_slice(self.name)[index]
 
 
 class Checkpoint:
@@ -33,18 +46,24 @@ class Checkpoint:
     def _json(self, name: str) -> dict:
         return json.loads((self.folder / name).read_bytes())
 
-    def weights(self) -> dict[str, np.ndarray]:
+    def stored_weights(self) -> dict[str, StoredWeight]:
+        """The weights by name. Nothing of one is read until it is sliced."""
         found = {}
         for file in sorted(self.folder.glob("*.safetensors")):
-            for name, tensor in safetensors.deserialize(file.read_bytes()):
-                if tensor["dtype"] not in _DTYPES or name.endswith(".bias"):
-                    raise ValueError(
-                        f"{file} has {name} in {tensor['dtype']}: biases and quantised weights are not read"
-                    )
-                found[name] = np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
+            with safetensors.safe_open(file, "numpy") as tensors:
+                for name in list(tensors.keys()):
+                    stored = tensors.get_slice(name)
+                    if stored.get_dtype() not in _DTYPES or name.endswith(".bias"):
+                        raise ValueError(
+                            f"{file} has {name} in {stored.get_dtype()}: biases and quantised weights are not read"
+                        )
+                    found[name] = StoredWeight(file, name, tuple(stored.get_shape()))
         if not found:
             raise ValueError(f"{self.folder} has no weights in a .safetensors file")
         return found
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: weight[:] for name, weight in self.stored_weights().items()}
 
     def prompt(self, question: str) -> list[int]:
         """The tokens of a one-turn chat. A model without a template just continues the text."""

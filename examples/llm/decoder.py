@@ -33,11 +33,20 @@ def build(shape: Shape, capacity: int, runtime):
     heads, kv_heads = shape.num_attention_heads, shape.num_key_value_heads
     if heads // kv_heads > ROWS or heads % kv_heads or shape.head_dim % 32:
         raise ValueError("this decoder needs 1 to 16 query heads per key head, and a head size that 32 divides")
-    spec = importlib.util.spec_from_file_location("program", Path(__file__).with_name("program.py"))
+    return module_from("program.py", SHAPE=shape, CAPACITY=capacity, ROWS=ROWS, REPLAYS=runtime == "host-build-graph")
+
+
+def module_from(file: str, **names):
+    """Run one of this folder's programs as a new module, which starts with these names."""
+    spec = importlib.util.spec_from_file_location(Path(file).stem, Path(__file__).with_name(file))
     module = importlib.util.module_from_spec(spec)
-    vars(module).update(SHAPE=shape, CAPACITY=capacity, ROWS=ROWS, REPLAYS=runtime == "host-build-graph")
+    vars(module).update(names)
     spec.loader.exec_module(module)
     return module
+
+
+def runtime_of(config):
+    return (config and config.runtime) or os.environ.get("PYPTO_RUNTIME")
 
 
 class Decoder:
@@ -45,7 +54,7 @@ class Decoder:
 
     def __init__(self, shape: Shape, weights, *, sequences: int = 1, capacity: int = 1024, config=None) -> None:
         self.shape, self.sequences, self.capacity, self.config = shape, sequences, capacity, config
-        functions = build(shape, capacity, (config and config.runtime) or os.environ.get("PYPTO_RUNTIME"))
+        functions = build(shape, capacity, runtime_of(config))
         self.program = functions.step
         layers = range(shape.num_hidden_layers)
 
@@ -75,7 +84,11 @@ class Decoder:
         rows = [np.asarray(row, np.int32) for row in (tokens, sequences, positions)]
         if not 0 < len(tokens) <= ROWS or max(positions) >= self.capacity or max(sequences) >= self.sequences:
             raise ValueError(f"a step takes 1 to {ROWS} tokens, within {self.sequences} x {self.capacity} positions")
-        return [*rows, self._logits[: len(tokens)], np.zeros(len(tokens), np.int32), *self.state]
+        return [*rows, *self.outputs(len(tokens)), *self.state]
+
+    def outputs(self, count: int) -> list:
+        """Room for the logits and the choices of so many tokens."""
+        return [self._logits[:count], np.zeros(count, np.int32)]
 
     def step(self, tokens, sequences, positions):
         """Returns each token's logits, which the next step overwrites, and its most likely successor."""

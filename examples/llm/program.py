@@ -193,6 +193,53 @@ def add_feed_forward(
     return h
 
 
+@pl.jit.inline
+def self_attention(
+    h: pl.Tensor,
+    total: pl.Tensor,
+    gains: pl.Tensor,
+    qkv: pl.Tensor,
+    o: pl.Tensor,
+    keys: pl.Tensor,
+    values: pl.Tensor,
+    cos: pl.Tensor,
+    sin: pl.Tensor,
+    sequences: pl.Tensor,
+    positions: pl.Tensor,
+    live: pl.Scalar[pl.INDEX],
+):
+    """The first half of a layer, whose result is added to `total`. On one chip that is `h` itself."""
+    gain = gains[0:1, :]
+    x = pl.create_tensor([ROWS, WIDTH], dtype=pl.BF16)
+    x = normalize(h, gain, x, live)
+    queries = pl.create_tensor([ROWS, QUERIES], dtype=pl.BF16)
+    queries, keys, values = project_heads(x, qkv, cos, sin, sequences, positions, queries, keys, values, live)
+    by_head = pl.reshape(queries, [ROWS * HEADS, HEAD])
+    attended = pl.create_tensor([ROWS * HEADS, HEAD], dtype=pl.BF16)
+    attended = attend(by_head, keys, values, sequences, positions, attended, live)
+    by_token = pl.reshape(attended, [ROWS, QUERIES])
+    total = add_attention(total, by_token, o, live)
+    return total
+
+
+@pl.jit.inline
+def feed_forward(
+    h: pl.Tensor,
+    total: pl.Tensor,
+    gains: pl.Tensor,
+    gate: pl.Tensor,
+    up: pl.Tensor,
+    down: pl.Tensor,
+    live: pl.Scalar[pl.INDEX],
+):
+    """The second half."""
+    gain = gains[1:2, :]
+    x = pl.create_tensor([ROWS, WIDTH], dtype=pl.BF16)
+    x = normalize(h, gain, x, live)
+    total = add_feed_forward(total, x, gate, up, down, live)
+    return total
+
+
 # Graph functions need upstream's later dialect, so the layer is one only where that pays.
 as_layer = pl.jit.graph if REPLAYS else pl.jit.inline
 
@@ -214,21 +261,8 @@ def layer(
     positions: pl.Tensor,
     live: pl.Scalar[pl.INDEX],
 ):
-    attention_gain = gains[0:1, :]
-    x = pl.create_tensor([ROWS, WIDTH], dtype=pl.BF16)
-    x = normalize(h, attention_gain, x, live)
-    queries = pl.create_tensor([ROWS, QUERIES], dtype=pl.BF16)
-    queries, keys, values = project_heads(x, qkv, cos, sin, sequences, positions, queries, keys, values, live)
-    by_head = pl.reshape(queries, [ROWS * HEADS, HEAD])
-    attended = pl.create_tensor([ROWS * HEADS, HEAD], dtype=pl.BF16)
-    attended = attend(by_head, keys, values, sequences, positions, attended, live)
-    by_token = pl.reshape(attended, [ROWS, QUERIES])
-    h = add_attention(h, by_token, o, live)
-
-    feed_forward_gain = gains[1:2, :]
-    y = pl.create_tensor([ROWS, WIDTH], dtype=pl.BF16)
-    y = normalize(h, feed_forward_gain, y, live)
-    h = add_feed_forward(h, y, gate, up, down, live)
+    h = self_attention(h, h, gains, qkv, o, keys, values, cos, sin, sequences, positions, live)
+    h = feed_forward(h, h, gains, gate, up, down, live)
     return h
 
 
