@@ -31,13 +31,26 @@ DEFAULT_CASTS = "default_casts"
 """Under the checker: the span of each cast to an integer that states no `saturation_mode`."""
 LANE_DEPENDENT_GATHERS = "lane_dependent_gathers"
 """Under the checker: the span of each `aic_gather` in mode NONE whose tile depends on the lane's number."""
+OWN_INSTRUCTIONS = "own_instructions"
+"""Under the checker: the span of each op that this chip has an instruction for, though its expansion needs others."""
 REFUSALS = "refusals"
 """Under the checker: (cause, fix, span) for each op of a kernel that the chip has no instruction for."""
 TASK_RUNNER = "task_runner"
 """For `sim`, from a backend that lets it interpret orchestration: the function that runs a task of this kernel."""
 
 COMPILERS_OWN = frozenset(
-    {LANE_DEPENDENT_GATHERS, REFUSALS, DEFAULT_CASTS, EXTERNAL, FIXED, KERNEL_HELPER, MEMBERS, "memory", "machine_code"}
+    {
+        LANE_DEPENDENT_GATHERS,
+        OWN_INSTRUCTIONS,
+        REFUSALS,
+        DEFAULT_CASTS,
+        EXTERNAL,
+        FIXED,
+        KERNEL_HELPER,
+        MEMBERS,
+        "memory",
+        "machine_code",
+    }
     | {ON_HOST, SUB_WORKER, NEEDS_BINDING, TASK_RUNNER}
 )
 """A user's attribute of such a name is only a label."""

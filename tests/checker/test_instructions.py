@@ -27,3 +27,23 @@ def test_a_sort_is_no_finding_and_hides_none(faulty, warned):
     args = np.ones((1, 32), np.float32), np.zeros((1, 32), np.uint32), np.zeros((1, 64), np.float32)
     numbers = np.ones((8, 32), np.int32 if faulty else np.float32)
     warned(entry, [*args, numbers, np.zeros((8, 1), np.int32)], "no-instruction", "INT32")
+
+
+def test_an_instruction_that_only_upstream_uses_is_not_missing(faulty, warned):
+    @pl.jit
+    def entry(y):
+        with pl.at(level=CORE):
+            y[:] = pl.random(1, 2, 3, 4, 5, 6, [8, 64])  # <- here
+
+    warned(entry, [np.zeros((8, 64), np.uint32)], "no-instruction", platform="a2a3sim" if faulty else "a5sim")
+
+
+def test_the_capacity_beside_a_sort_is_only_estimated(faulty, warned):
+    @pl.jit
+    def entry(x, places, records, y):
+        with pl.at(level=CORE):
+            records[:] = pl.sort32(x, places)
+            y[:] = pl.exp(y)  # <- here
+
+    sorted_ones = np.ones((1, 32), np.float32), np.zeros((1, 32), np.uint32), np.zeros((1, 64), np.float32)
+    warned(entry, [*sorted_ones, np.ones((256 if faulty else 64, 256), np.float32)], "capacity")

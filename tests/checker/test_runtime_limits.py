@@ -28,6 +28,19 @@ def test_a_barrier_of_more_blocks_than_cores(faulty, judged, tensors, cores, mul
     judged(entry, tensors(32, 32 * blocks), "runtime-limit", f"has {cores}")
 
 
+def test_a_barrier_that_is_never_reached_cannot_hang(faulty, warned, tensors):
+    blocks = 49 if faulty else 48
+
+    @pl.jit
+    def entry(x, y):
+        for block in pl.spmd(blocks):  # <- here
+            if pl.read(x, [0, 0]) > 1.0:
+                pl.system.syncall()  # <- here
+            y[block : block + 1, :] = x
+
+    warned(entry, tensors(1, blocks), "runtime-limit")
+
+
 def test_blocks_that_must_start_together(faulty, warned, tensors):
     blocks = 73 if faulty else 72
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from pypto.findings import Finding, Severity
 from pypto.ops import primitives as prim
-from pypto.ops.function_attributes import LANE_DEPENDENT_GATHERS, REFUSALS
+from pypto.ops.function_attributes import LANE_DEPENDENT_GATHERS, OWN_INSTRUCTIONS, REFUSALS
 from pypto_core import Function, Program, Span, Target
 
 from .mixed import lanes_disagree
 
-_OUR_SCRATCH = "scratch"
-"""The name of the buffers that our lowering adds."""
-_VECTOR_WORK = (prim.map_, prim.reduce, prim.select)
+_ESTIMATED = (prim.argsort, prim.pipe_push, prim.pipe_pop)
+"""A CPU runs these for sorts, pipes and events, whose buffers on the chip we only estimate."""
 
 
 def findings_of(program: Program, target: Target) -> Iterator[Finding]:
@@ -25,6 +23,7 @@ def findings_of(program: Program, target: Target) -> Iterator[Finding]:
 
 
 def _overflows(kernel: Function, target: Target) -> Iterator[Finding]:
+    severity: Severity = "warning" if any(op.definition in _ESTIMATED for op in kernel.body.walk()) else "error"
     for space, capacity, peak, _, live in kernel.attributes.get("memory", ()):
         if peak > capacity:
             message = f"`{kernel.name}` needs {peak:,} bytes of {space} memory, and {target.chip} has {capacity:,}"
@@ -32,26 +31,13 @@ def _overflows(kernel: Function, target: Target) -> Iterator[Finding]:
                 (Span(file, line), f"`{name}` is live at the peak: {size:,} bytes") for name, size, file, line in live
             )
             fix = "work on smaller tiles in a loop, or keep fewer of them alive at once"
-            scratch = sum(size for name, size, *_ in live if name == _OUR_SCRATCH)
-            severity: Severity = "error"
-            if peak - scratch <= capacity or _is_tiled_otherwise_upstream(kernel, space):
-                severity, message = "warning", f"{message}, as we lower it; upstream's compiler may need less"
             yield Finding("capacity", message, notes, fix, live[0][0] if live else "", space, severity=severity)
-
-
-def _is_tiled_otherwise_upstream(kernel: Function, space: str) -> bool:
-    """Upstream has instructions for sorts, keeps a kernel of matmuls out of Vec, and loads a batch matrix by matrix."""
-    ops = list(kernel.body.walk())
-    if any(op.definition is prim.argsort for op in ops):
-        return True
-    matmuls = {op.span for op in ops if op.definition is prim.contract}
-    if not matmuls or any(op.definition in _VECTOR_WORK and op.span not in matmuls for op in ops):
-        return False
-    return space == "Vec" or any(op.definition is prim.load and math.prod(op.result.shape[:-2]) > 1 for op in ops)
 
 
 def _missing_instructions(kernel: Function) -> Iterator[Finding]:
     for cause, fix, span in kernel.attributes.get(REFUSALS, ()):
+        if span in kernel.attributes.get(OWN_INSTRUCTIONS, ()):
+            continue
         notes = ((Span(*span) if span else kernel.span, "`ascend` computes this in a slower way, or refuses it"),)
         yield Finding("no-instruction", cause, notes, fix, severity="warning")
 

@@ -42,9 +42,10 @@ class LaunchLimits:
         self.added_tensors = int(is_mixed) + int(self._barrier is not None)
         """Those that only the chip's code has: a workspace for the tiles that cross, and a barrier's counter."""
 
-    def findings(self, launch: Op, task: Task) -> Iterator[Finding]:
+    def findings(self, launch: Op, task: Task, *, blocks_met: bool) -> Iterator[Finding]:
+        """For a task that has run. `blocks_met` tells whether it came to a barrier."""
         if task.blocks > self._cores and (self._barrier or launch["sync_start"]):
-            yield self._too_many_blocks(launch, task)
+            yield self._too_many_blocks(launch, task, "error" if blocks_met else "warning")
         counts = (
             ("blocks", task.blocks, self._most_blocks, "launch fewer, and loop in each"),
             ("tensors", len(task.tensors) + self.added_tensors, MOST_TENSORS, _FEWER_ARGUMENTS),
@@ -56,7 +57,7 @@ class LaunchLimits:
                 message = f"task `{task.launch.name}` has {count} {what}{added}, and the chip's runtime allows {most}"
                 yield _finding(message, launch.span, fix)
 
-    def _too_many_blocks(self, launch: Op, task: Task) -> Finding:
+    def _too_many_blocks(self, launch: Op, task: Task, severity: Severity) -> Finding:
         message = (
             f"the {task.blocks} blocks of `{task.launch.name}` must all run at once, "
             f"and {self._chip.name} has {self._cores} {self._core} cores"
@@ -64,7 +65,6 @@ class LaunchLimits:
         notes = [(launch.span, "it is launched here" if self._barrier else "sync_start=True asks for that here")]
         if self._barrier:
             notes.append((self._barrier.span, "each block waits for all the others here"))
-        severity: Severity = "error" if self._barrier else "warning"
         fix = f"launch at most {self._cores} blocks and loop in each, or split the kernel into two launches"
         return Finding(KIND, message, tuple(notes), fix, severity=severity)
 

@@ -51,24 +51,29 @@ class _WatchedKernel(Kernel):
     def __init__(self, simulation: CheckedSimulation, function: Function) -> None:
         super().__init__(function, InKernel(simulation, function))
         self._checked, self._limits = simulation, simulation.limits[function.name]
+        self._newest_strand: WatchedStrand | None = None
         ops = list(function.body.walk())
         uses_cache = any(op.definition in (prim.get, prim.put) and op.tensors for op in ops)
         self._may_go_stale = uses_cache and any(op.definition in WAITS for op in ops)
 
     def strand(self, task: Task, block: int, member: int) -> Strand:
-        return WatchedStrand(block, task.blocks, member, task.id, self._checked.launch_ops[id(task.launch)])
+        launch = self._checked.launch_ops[id(task.launch)]
+        self._newest_strand = WatchedStrand(block, task.blocks, member, task.id, launch)
+        return self._newest_strand
 
     def run(self, task: Task) -> None:
         checked, launch = self._checked, self._checked.launch_ops[id(task.launch)]
         checked.watch.races.order.add(task.id, task.waits_for)
         checked.watch.hand_offs.start_task()
         checked.watch.stale_lines = StaleLines(checked.watch.log) if self._may_go_stale else None
-        for finding in self._limits.findings(launch, task):
-            checked.watch.log.add(finding)
+        self._newest_strand = None
         started = time.perf_counter()
         try:
             super().run(task)
         finally:
+            heard_of = self._newest_strand.known if self._newest_strand else {}
+            for finding in self._limits.findings(launch, task, blocks_met=len({s.block for s in heard_of}) > 1):
+                checked.watch.log.add(finding)
             if checked.runs is not None:
                 checked.runs.append(
                     TaskRun(task.id, launch, task.blocks, task.waits_for, task.deps, time.perf_counter() - started)

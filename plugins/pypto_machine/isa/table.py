@@ -89,7 +89,8 @@ def _elementwise_rows() -> Iterator[Opcode]:
     lines = ("ROW", "Vec = Vec Column", headers.PITCH_WITH_A_COLUMN), ("COL", _BINARY, headers.ROWS_WITH_A_ROW)
     for line, operands, limit in lines:
         for fn in ("add", "sub", "mul", "max", "min"):
-            yield _elementwise(f"T{line}EXPAND{fn.upper()}", fn, operands, _SCALED, in_place=True, limit=limit)
+            takes = _takes(_NUMBERS, a5=f"{_WORDS} INT8 UINT8") if (line, fn) == ("ROW", "add") else _SCALED
+            yield _elementwise(f"T{line}EXPAND{fn.upper()}", fn, operands, takes, in_place=True, limit=limit)
         name, takes = f"T{line}EXPANDDIV", _takes(_FLOATS, a5=_WORDS)
         yield _elementwise(name, "div", operands, takes, in_place=True, algorithm="DivAlgorithm", limit=limit)
     for fn in ("and", "or", "shl", "shr"):

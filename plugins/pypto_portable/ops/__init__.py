@@ -6,11 +6,21 @@ from collections.abc import Iterator
 
 from pypto.findings import Finding
 
-from . import barriers, dtypes, orchestration, scratch, shapes, splits, stores, values
+from . import alignment, barriers, dtypes, orchestration, scratch, shapes, splits, stores, values
 from .kernels import Kernel
 from .uses import RULES, Use
 
-__all__ = ["dtypes", "findings_of_kernel", "findings_of_use", "orchestration", "scratch", "shapes", "values"]
+# Importing a module registers its rules.
+__all__ = [
+    "alignment",
+    "dtypes",
+    "findings_of_kernel",
+    "findings_of_use",
+    "orchestration",
+    "scratch",
+    "shapes",
+    "values",
+]
 
 
 def findings_of_use(use: Use) -> Iterator[Finding]:

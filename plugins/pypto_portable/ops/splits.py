@@ -10,8 +10,8 @@ from pypto.ops import control
 from pypto_core import Op, Value
 
 from ..problems import Problem, refused
+from .alignment import misaligned
 from .kernels import Kernel
-from .shapes import misaligned
 from .uses import COLUMN_REDUCTIONS, CUBE_OPS, ROW_REDUCTIONS, VECTOR_OPS
 
 _AXES = {SplitMode.UP_DOWN: 0, SplitMode.LEFT_RIGHT: 1}

@@ -15,6 +15,7 @@ from .body import Body
 from .positions import visits
 from .rules import RULES
 
+# Importing a module registers its rules.
 __all__ = ["calls", "expressions", "findings_in", "helpers", "names", "parameters", "scopes", "statements"]
 
 
