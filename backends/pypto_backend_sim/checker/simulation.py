@@ -61,6 +61,11 @@ class _WatchedKernel(Kernel):
         self._newest_strand = WatchedStrand(block, task.blocks, member, task.id, launch)
         return self._newest_strand
 
+    def _have_blocks_met(self) -> bool:
+        """Only a barrier tells a strand of another block."""
+        strand = self._newest_strand
+        return strand is not None and any(other.block != strand.block for other in strand.known)
+
     def run(self, task: Task) -> None:
         checked, launch = self._checked, self._checked.launch_ops[id(task.launch)]
         checked.watch.races.order.add(task.id, task.waits_for)
@@ -71,8 +76,7 @@ class _WatchedKernel(Kernel):
         try:
             super().run(task)
         finally:
-            heard_of = self._newest_strand.known if self._newest_strand else {}
-            for finding in self._limits.findings(launch, task, blocks_met=len({s.block for s in heard_of}) > 1):
+            for finding in self._limits.findings(launch, task, blocks_met=self._have_blocks_met()):
                 checked.watch.log.add(finding)
             if checked.runs is not None:
                 checked.runs.append(
