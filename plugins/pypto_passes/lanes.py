@@ -15,6 +15,7 @@ import attrs
 from pypto.findings import CHECK
 from pypto.ops import control, marks, scalars
 from pypto.ops.chips import CHIPS
+from pypto.ops.distributed import signals
 from pypto.ops.enums import SplitMode
 from pypto.ops.function_attributes import LANE_DEPENDENT_GATHERS
 from pypto.ops.kinds import Index
@@ -44,6 +45,8 @@ _COUNTS = {system.available_cluster_count: "cube", system.available_aiv_count: "
 _CROSSINGS = (lanes.aiv_shard, lanes.aic_gather)
 _ASK_THE_LANE = (lanes.aiv_shard, system.get_subblock_idx)
 _MEETINGS = (lanes.aic_gather, system.syncall, pipes.sync_set, pipes.sync_wait)
+_WAITS = (signals.wait, signals.defer_wait)
+"""A peer may need both lanes' notifies before it answers, so neither lane may wait while the other has not begun."""
 _LOWERED = (control.split_aiv, system.get_subblock_idx, *_CROSSINGS, *_COUNTS)
 
 
@@ -154,7 +157,9 @@ class _Lockstep:
                 first, second = (lane.substitute(op["x"]) for lane in self._lanes)
                 whole = lanes.joined_lanes(first, second, op["split"])
                 self._bind(op.results, [[whole], [whole]])
-            elif op.regions and _has(op, _MEETINGS if in_region else (control.split_aiv, *_CROSSINGS)):
+            elif (op.regions and _has(op, _MEETINGS if in_region else (control.split_aiv, *_CROSSINGS))) or (
+                op.regions and in_region and _has(op, _WAITS) and self._varying.isdisjoint(_steering(op))
+            ):
                 self._shared_construct(op, in_region)
             elif op.definition not in _MEETINGS and op.definition is not control.cond and in_region:
                 for lane in self._lanes:
@@ -232,7 +237,7 @@ class _Lockstep:
                 self._bind(op.results, [self._lanes[0].splice(region, [0])] * 2)
                 return
             warn("an op keeps the tiles of this region from being halved, so both lanes run all of it", op.span)
-        if inherits or _has(op, _MEETINGS) or self._varying.intersection(op.results):
+        if inherits or _has(op, (*_MEETINGS, *_WAITS)) or self._varying.intersection(op.results):
             self._bind(region.params, [[0], [1]])
             self._ops(region, True)
             self._bind(op.results, [lane.substitute(region.results) for lane in self._lanes])

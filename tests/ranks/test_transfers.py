@@ -92,6 +92,23 @@ def test_a_block_may_wait_for_what_a_later_block_of_its_peer_sends(launch, rand)
     assert_array_equal(y, np.roll(x, 1, axis=0))
 
 
+def test_both_lanes_notify_before_either_waits(launch_once, rand):
+    @pl.jit
+    def chip(x: pl.Tensor, y: pl.InOut[pl.Tensor], data: Window, signal: Window, left: pl.INDEX, right: pl.INDEX):
+        with pl.at(level=CORE):
+            for lane in pl.split_aiv(2, mode=pl.SplitMode.NONE):
+                for turn in pl.range(ROWS // 2):
+                    row = 2 * turn + lane
+                    pld.remote_store(x[row : row + 1, :], data, right, [row, 0])
+                    pld.system.notify(signal, right, [turn], 1, op=pld.NotifyOp.AtomicAdd)
+                    pld.system.wait(signal, [turn], 2, cmp=pld.WaitCmp.Ge)
+                    y[row : row + 1, :] = data[row : row + 1, :]
+
+    x, y = rand(N, ROWS, W), np.zeros((N, ROWS, W), np.float32)
+    launch_once(on_three_ranks(chip), x, y, ranks=N)
+    assert_array_equal(y, np.roll(x, 1, axis=0))
+
+
 def test_a_send_overtakes_a_wait_and_all_that_depends_on_it(launch, rand):
     @pl.jit
     def chip(x: pl.Tensor, y: pl.InOut[pl.Tensor], data: Window, signal: Window, left: pl.INDEX, right: pl.INDEX):
