@@ -26,7 +26,7 @@ def line_of(buffer: Buffer, address: int) -> Region:
 
 
 def uncached_writes(program: Program) -> set[Op]:
-    """The scalar stores that our Ascend backend makes from a tile: scatters, and those to a tensor that gets tiles."""
+    """Scatters, and scalar stores to a tensor that gets tiles too. Whether they use the cache is up to the compiler."""
     found = set()
     for kernel in program.functions.values():
         ops = list(kernel.body.walk())
