@@ -9,6 +9,7 @@ from typing import Any
 from pypto.ops import properties as p
 from pypto_core import OpDef, Pass, Property, Rule, Stage, hookimpl
 from pypto_machine import ADDRESSES_PLANNED, CORES_SPLIT, FLAGS_PLACED, KERNELS_PLANNED
+from pypto_machine.contexts import context_of
 
 from . import sorting
 
@@ -23,7 +24,7 @@ def _late(module: str, name: str) -> Callable[..., Any]:
 
 @hookimpl
 def pypto_ops() -> list[OpDef[..., Any]]:
-    return sorting.OPS
+    return [*sorting.OPS, context_of]
 
 
 @hookimpl

@@ -32,6 +32,7 @@ from pypto_machine.code import (
     walk,
     with_bodies,
 )
+from pypto_machine.isa.ranks import NOTIFY, WAIT
 from pypto_machine.scalars import Var, mul
 
 from .transfers import handshake
@@ -179,6 +180,9 @@ class _Handshakes:
     def _accesses(self, code: Code) -> set[_Access]:
         found: set[_Access] = set()
         for instruction in itertools.filterfalse(_is_hint, instructions(code)):
+            if instruction.name in (NOTIFY, WAIT):  # each stands for what other ranks then do, to any tensor
+                memories = (tensor.memory for tensor in self._kernel.tensors)
+                found.update(_Access("aiv", memory, writes=True) for memory in memories if memory is not None)
             for item in (instruction.target, *instruction.sources):
                 if isinstance(item, GlobalRef) and (memory := self._kernel.tensors[item.tensor].memory) is not None:
                     writes = item is instruction.target

@@ -1,4 +1,4 @@
-"""PlanKernels: each kernel gets its machine code, and each launch the tensors that this code needs."""
+"""PlanKernels: each kernel gets its machine code, and each launch the tensors and contexts that this code needs."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from pypto_machine import WHOLE_OPS, verifier
 from pypto_machine.attribute import with_machine_code
 from pypto_machine.code import BlockBarrier, Code, Kernel, instructions, walk, with_bodies
 
-from . import fitting, parameters
+from . import contexts, fitting, parameters, ranks
 
 _CACHE_LINE_WORDS = 16
 _WORD = DataType.INT32
@@ -104,8 +104,10 @@ class _Launches(Rewriter):
 
 
 def run(program: Program, target: Target) -> Program:
+    program, known_by_kernel = contexts.passed_down(program, parameters.known(program))
     chip, functions, needs = CHIPS[target.chip], dict(program.functions), {}
-    for name, known in parameters.known(program).items():
+    for name, known in known_by_kernel.items():
+        ranks.check_deferred_waits(functions[name].body)
         kernel, workspace_bytes = fitting.fit(functions[name], known, chip)
         for instruction in instructions(kernel.body):
             for refusal in verifier.refusals(instruction, chip):

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import attrs
 
 from pypto.ops.chips import Chip
-from pypto_core import Aliases, Error, Function, Liveness, Op, Value
+from pypto_core import Error, Function, Liveness, Op, Value
 from pypto_machine import code
-from pypto_machine.scalars import Facts, Var
+from pypto_machine.scalars import Expr, Facts, Var, calc, dot
 
 from . import parameters, transfers
 from .choices import Choices
@@ -50,7 +50,7 @@ class Lowering:
     def __init__(
         self, function: Function, known: Sequence[parameters.Knowledge], chip: Chip, strategy: Strategy
     ) -> None:
-        self._function = function
+        self._function, self._known = function, known
         self.out = Writer(chip, substitutes=strategy.substitutes)
         self.liveness = Liveness(function.body, reads=lambda op: rule_of(op).reads(op))
         block = Var("block", facts=Facts(0))
@@ -62,8 +62,7 @@ class Lowering:
         """How many are raised and not yet awaited, by their queue."""
         self.header = self._header(known, block)
         """The kernel without its code."""
-        views, (_, written) = self.tiles.views, Aliases(function.body).accesses(function.body.walk())
-        self._written = {known[views[root].tensor].memory for root in written if root in views}
+        self._written = parameters.changing_memories(function, known)
 
     def _header(self, known: Sequence[parameters.Knowledge], block: Var) -> code.Kernel:
         function = self._function
@@ -111,6 +110,13 @@ class Lowering:
     def view(self, tensor: Value) -> View:
         return self.tiles.views[tensor]
 
+    def context(self, window: View) -> Expr:
+        """The context of a window's domain. A kernel that is only measured has none."""
+        chosen, places = self.choices.chosen(window.tensor), self.choices.candidates(window.tensor)
+        given = {n: self._function.params[place] for n in places if (place := self._known[n].context) is not None}
+        context: Expr = dot((calc("eq", chosen, n) for n in given), map(self.scalar, given.values()))
+        return context
+
     def writes(self, view: View) -> bool:
-        """Whether the kernel writes any of the memory that a view may lie in."""
+        """Whether any of the memory that a view may lie in can change while the kernel runs."""
         return any(self.header.tensors[n].memory in self._written for n in self.choices.candidates(view.tensor))

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from pypto.ops.chips import CHIPS, Chip
 from pypto_core import Program, Target
-from pypto_machine import hazards, verifier
+from pypto_machine import hazards, verifier, visibility
 from pypto_machine.attribute import kernels_of, with_machine_code
 from pypto_machine.code import Kernel
 
-from . import addresses, cores, flags
+from . import addresses, cores, fences, flags
 
 
 def _pass(change: Callable[[Kernel, Chip], Kernel]) -> Callable[[Program, Target], Program]:
@@ -33,11 +33,11 @@ def _verifier(*checks: Callable[[Kernel, Chip], None]) -> Callable[[Program, Tar
 
 
 plan_memory = _pass(addresses.run)
-split_cores = _pass(cores.run)
+split_cores = _pass(lambda kernel, chip: fences.placed(cores.run(kernel, chip)))
 place_flags = _pass(flags.run)
 
 verify_kernels = _verifier(verifier.verify)
 verify_addresses = _verifier(verifier.verify_addresses)
 verify_cores = _verifier(verifier.verify_cores)
 # The code that leaves the pipeline is verified whole.
-verify_flags = _verifier(verifier.verify, verifier.verify_addresses, hazards.check)
+verify_flags = _verifier(verifier.verify, verifier.verify_addresses, hazards.check, visibility.check)

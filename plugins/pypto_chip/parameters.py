@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pypto.ops import control
@@ -12,6 +13,7 @@ from pypto_core import DYNAMIC, Aliases, Function, Program, TensorLayout, Tensor
 from pypto_machine.code import TensorParam
 from pypto_machine.scalars import Expr, Facts, Var
 
+from . import ranks
 from .strided import dense_strides
 from .tensors import View
 
@@ -26,6 +28,10 @@ class Knowledge(NamedTuple):
     is_whole: bool
     """No view has trimmed it, so its static extents are its run-time ones."""
     is_dense: bool
+    may_be_window: bool = False
+    """The program deals with other ranks, and this may be a tensor that its entry was given."""
+    context: int | None = None
+    """If the kernel reaches other ranks through it: the place of its context among the kernel's parameters."""
 
 
 class _Argument(NamedTuple):
@@ -34,6 +40,7 @@ class _Argument(NamedTuple):
     roots: set[object]
     is_whole: bool
     is_dense: bool
+    may_be_window: bool
 
 
 def _origin(value: Value) -> Value:
@@ -52,6 +59,7 @@ def _is_allocated(value: Value) -> bool:
 def known(program: Program) -> dict[str, list[Knowledge]]:
     """By kernel, for each tensor parameter. The entry's own arguments are taken not to overlap."""
     sites: defaultdict[str, list[list[_Argument]]] = defaultdict(list)
+    has_peers = any(map(ranks.deals_with_others, program.functions.values()))
     for caller in program.functions.values():
         if caller.func_type.is_kernel:
             continue
@@ -65,7 +73,8 @@ def known(program: Program) -> dict[str, list[Knowledge]]:
                     origin = _origin(arg)
                     is_dense = _is_allocated(origin)
                     is_whole = is_dense or (is_entry and origin in caller.params)
-                    site.append(_Argument(set(roots), is_whole, is_dense))
+                    may_be_window = has_peers and not all(map(_is_allocated, aliases.roots(arg)))
+                    site.append(_Argument(set(roots), is_whole, is_dense, may_be_window))
                 sites[op["callee"]].append(site)
     kernels = [f for f in program.functions.values() if f.func_type.is_kernel and not external_of(f)]
     return {kernel.name: _merged(kernel, sites[kernel.name]) for kernel in kernels}
@@ -82,9 +91,22 @@ def _merged(kernel: Function, sites: list[list[_Argument]]) -> list[Knowledge]:
     if not sites:
         return [Knowledge(n, is_whole=False, is_dense=False) for n in memory]
     return [
-        Knowledge(memory[n], all(site[n].is_whole for site in sites), all(site[n].is_dense for site in sites))
+        Knowledge(
+            memory[n],
+            all(site[n].is_whole for site in sites),
+            all(site[n].is_dense for site in sites),
+            any(site[n].may_be_window for site in sites),
+        )
         for n in range(count)
     ]
+
+
+def changing_memories(kernel: Function, known: Sequence[Knowledge]) -> set[int]:
+    """The `memory` of what can change while a kernel runs, so that a load from it has to keep its place."""
+    tensors = [param for param in kernel.params if param.is_tensor]
+    _, written = Aliases(kernel.body).accesses(kernel.body.walk())
+    notifies = ranks.notifies(kernel)  # after which another rank may write anything
+    return {fact.memory for tensor, fact in zip(tensors, known, strict=True) if notifies or tensor in written}
 
 
 def bind(param: Value, number: int, knowledge: Knowledge) -> tuple[TensorParam, View]:
@@ -102,4 +124,4 @@ def bind(param: Value, number: int, knowledge: Knowledge) -> tuple[TensorParam, 
     if param.type.layout is not TensorLayout.DN:
         steps[-1] = 1
     view = View(number, param.dtype, tuple(sizes), tuple(steps))
-    return TensorParam(name, knowledge.memory, param.dtype.get_byte(), extents, strides), view
+    return TensorParam(name, knowledge.memory, param.dtype.get_byte(), extents, strides, knowledge.may_be_window), view

@@ -17,7 +17,7 @@ from pypto.ops.standard.elementwise import precise_map
 from pypto_core import Aliases, Block, Builder, Function, Op, Operand, Rewriter, Value, values_in
 
 from . import batches
-from .parameters import Knowledge
+from .parameters import Knowledge, changing_memories
 
 HEIGHTS = (128, 64, 32, 16)
 """The heights of a band that are worth a try."""
@@ -101,7 +101,7 @@ class _Streamer(Rewriter):
         self._aliases = Aliases(kernel.body)
         tensors = [param for param in kernel.params if param.is_tensor]
         self._memory = {tensor: knowledge.memory for tensor, knowledge in zip(tensors, known, strict=True)}
-        self._written = {self._memory.get(root) for root in self._aliases.accesses(kernel.body.walk())[1]}
+        self._written = changing_memories(kernel, known)
         self.has_streamed = False
 
     def _may_repeat(self, construct: Op) -> bool:

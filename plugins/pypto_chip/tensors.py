@@ -23,9 +23,11 @@ class View:
     extents: Exprs
     strides: Exprs
     offset: Expr = 0
+    distance: Expr = 0
+    """See `GlobalRef.distance`."""
 
     def element(self, indices: Sequence[Expr]) -> GlobalRef:
-        return GlobalRef(self.tensor, self.dtype, add(self.offset, dot(indices, self.strides)))
+        return GlobalRef(self.tensor, self.dtype, add(self.offset, dot(indices, self.strides)), distance=self.distance)
 
     def part(self, offsets: Sequence[Expr], counts: Sequence[Expr]) -> View:
         """Cut at the far edge, so an extent may be negative."""

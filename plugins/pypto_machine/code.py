@@ -91,6 +91,8 @@ class GlobalRef:
     dtype: DataType
     offset: Expr
     pitch: Expr = 1
+    distance: Expr = 0
+    """For a peer's copy of a window: how many bytes that lies past the rank's own."""
 
 
 Operand: TypeAlias = TileRef | GlobalRef | Expr
@@ -228,6 +230,8 @@ class TensorParam:
     element_bytes: int
     extents: tuple[Var, ...]
     strides: tuple[Var, ...]
+    may_be_window: bool = False
+    """Whether other ranks may reach it while the program runs."""
 
 
 @attrs.frozen(eq=False)
@@ -270,6 +274,10 @@ class Kernel(EmbeddedIR):
         """The variables that the launch gives values."""
         of_tensors = [variable for tensor in self.tensors for variable in (*tensor.extents, *tensor.strides)]
         return [self.block, self.blocks, *of_tensors, *(scalar.variable for scalar in self.scalars)]
+
+    def uses(self, *names: str) -> bool:
+        """Whether it has an instruction of one of these names."""
+        return any(instruction.name in names for instruction in instructions(self.code))
 
     def written_memories(self) -> set[int | None]:
         """The `memory` of each tensor that it writes."""
@@ -315,7 +323,7 @@ def _expressions(item: Operand | None) -> tuple[Expr, ...]:
     if isinstance(item, TileRef):
         return (*item.valid, item.offset)
     if isinstance(item, GlobalRef):
-        return item.offset, item.pitch
+        return item.offset, item.pitch, item.distance
     return () if item is None else (item,)
 
 

@@ -89,7 +89,7 @@ class _Printer:
         if tensor not in self._names:
             extents, strides = (_list(map(self._expr, variables)) for variables in (tensor.extents, tensor.strides))
             args = (repr(tensor.name), repr(tensor.memory), str(tensor.element_bytes), extents, strides)
-            self._declare(tensor, tensor.name, _call("tensor", *args))
+            self._declare(tensor, tensor.name, _call("tensor", *args, may_be_window=tensor.may_be_window or None))
         return self._names[tensor]
 
     def _buffer(self, buffer: m.Buffer) -> str:
@@ -124,7 +124,8 @@ class _Printer:
             )
         if isinstance(item, m.GlobalRef):
             name = f"{self._tensor(item.tensor)}.{item.dtype.name}"
-            return _call(name, self._expr(item.offset), pitch=self._unless(item.pitch, 1))
+            pitch, distance = self._unless(item.pitch, 1), self._unless(item.distance, 0)
+            return _call(name, self._expr(item.offset), pitch=pitch, distance=distance)
         return self._expr(item)
 
     def _line(self, text: str, depth: int) -> None:

@@ -58,13 +58,14 @@ def verify(kernel: Kernel, chip: Chip) -> None:
 
 
 def writes_beside_tiles(kernel: Kernel) -> list[Instruction]:
-    """The scalar writes into memory that the kernel also stores tiles in. On a chip, either may undo the other."""
+    """The scalar writes into memory that the kernel, or another rank, stores tiles in. Either may undo the other."""
     stores = [
         (instruction, kernel.tensors[instruction.target.tensor].memory)
         for instruction in instructions(kernel.code)
         if isinstance(instruction.target, GlobalRef)
     ]
     with_tiles = {memory for instruction, memory in stores if instruction.tiles}
+    with_tiles |= {tensor.memory for tensor in kernel.tensors if tensor.may_be_window}
     return [instruction for instruction, memory in stores if instruction.name == "write" and memory in with_tiles]
 
 

@@ -3,15 +3,37 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pypto.ops import properties
-from pypto_core import Backend, ConfigError, Executable, Option, Program, Rule, Target, hookimpl
+from pypto_core import (
+    Backend,
+    ConfigError,
+    Dispatch,
+    Engine,
+    Executable,
+    Fabric,
+    Option,
+    Program,
+    Rule,
+    RunOptions,
+    Target,
+    Windows,
+    hookimpl,
+    installed,
+)
 from pypto_machine import FLAGS_PLACED, KERNELS_PLANNED, WHOLE_OPS
 from pypto_tasks.options import DEVICE_ID
 
 PYPTO_API_VERSION = 1
+
+
+def _mode() -> str:
+    mode = os.environ.get("PYPTO_ASCEND_RUN") or "vendor"
+    if mode not in ("vendor", "planned", "device-headers"):
+        raise ConfigError(f"PYPTO_ASCEND_RUN is {mode!r}", fix="set it to vendor, planned or device-headers")
+    return mode
 
 
 class AscendBackend(Backend):
@@ -35,7 +57,7 @@ class AscendBackend(Backend):
         artifact.write(program, target, directory)
 
     def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
-        mode = os.environ.get("PYPTO_ASCEND_RUN") or "vendor"
+        mode = _mode()
         if mode == "planned":
             from .planned import planned_executable
 
@@ -44,11 +66,21 @@ class AscendBackend(Backend):
             from .planned import device_headers_executable
 
             return device_headers_executable(lowered(), target, directory)
-        if mode != "vendor":
-            raise ConfigError(f"PYPTO_ASCEND_RUN is {mode!r}", fix="set it to vendor, planned or device-headers")
         from .vendor.executable import VendorExecutable
 
         return VendorExecutable(directory, target)
+
+    def engine(self, target: Target, dispatches: Sequence[Dispatch], windows: Windows, options: RunOptions) -> Engine:
+        from . import planned
+
+        return planned.engine(target, dispatches, windows, options)
+
+    def own_fabric(self, target: Target) -> Fabric:
+        if _mode() != "vendor":  # machine code reaches a peer by its address, so all ranks share this process
+            return installed().fabrics["local"]
+        from .vendor.world import SimplerFabric
+
+        return SimplerFabric()
 
 
 @hookimpl

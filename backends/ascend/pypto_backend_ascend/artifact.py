@@ -23,6 +23,7 @@ from pypto_core import (
     UnsupportedError,
     summarize,
 )
+from pypto_machine.contexts import windows_of
 
 from . import kernels
 from .orchestration import limits, spelling
@@ -46,6 +47,8 @@ class Param:
     """The name of a `DataType`."""
     direction: str
     """"IN" or "INOUT" for a tensor, and "SCALAR". An `Out` is uploaded too, which keeps its unwritten cells."""
+    remote_access: list[Any] | None = None
+    """If it must be a window, whose context follows the entry's scalars: the span of an op that needs that, or []."""
 
 
 @attrs.frozen
@@ -98,7 +101,11 @@ def _params(entry: Function) -> list[Param]:
             spelling.wire_dtype(param.dtype)
     except Error as error:
         raise error.at(entry.span) from None
-    return [Param(p.name, p.dtype.name, next(directions) if p.is_tensor else "SCALAR") for p in entry.params]
+    accesses = {window: list(op.span or ()) for window, op in windows_of(entry).items()}
+    return [
+        Param(p.name, p.dtype.name, next(directions) if p.is_tensor else "SCALAR", accesses.get(p))
+        for p in entry.params
+    ]
 
 
 def _write(path: Path, text: str) -> None:
@@ -109,7 +116,8 @@ def _write(path: Path, text: str) -> None:
 def _placement(function: Function, ids: dict[str, int]) -> Placement:
     cube, vector = ids.get("aic", -1), ids.get("aiv", -1)
     has_barrier = any(op.definition is prim.barrier for op in function.body.walk())
-    return Placement(cube, vector, vector if len(ids) == 2 else -1, has_barrier)
+    defers = any(op.definition is prim.signal_wait and op["deferred"] for op in function.body.walk())
+    return Placement(cube, vector, vector if len(ids) == 2 else -1, has_barrier, defers)
 
 
 def _external_files(function: Function, declared: External) -> list[KernelFile]:

@@ -1,7 +1,7 @@
 """Running without the vendor's runtime: each task executes on the on-chip addresses that were planned for it.
 
-`sim` interprets the orchestration. It is given the kernels without their bodies, and a session that puts ours in.
-An external kernel keeps its body, which is its stand-in.
+`sim` interprets the orchestration, and schedules the ranks. It is given each kernel as a function that runs a task,
+in place of its body. An external kernel keeps its body, which is its stand-in.
 """
 
 from __future__ import annotations
@@ -14,70 +14,103 @@ from typing import Any
 import attrs
 
 from pypto.ops.chips import CHIPS
-from pypto_core import Block, Executable, Program, Report, RunOptions, Session, Target, Task, installed, warn
+from pypto.ops.function_attributes import TASK_RUNNER
+from pypto_core import (
+    Block,
+    Dispatch,
+    Engine,
+    Executable,
+    Function,
+    Program,
+    Report,
+    RunOptions,
+    Target,
+    Task,
+    Windows,
+    installed,
+    warn,
+)
 from pypto_machine.attribute import kernels_of
 from pypto_tasks.options import DEVICE_ID
 
 from . import kernels
-from .arguments import checked_tensors
+from .arguments import check_dispatch, checked_tensors
 from .artifact import Manifest
+from .orchestration.limits import too_many_ranks
+
+Runners = Callable[[str], Callable[[Task], None]]
+"""For the name of a kernel, it gives what runs one task of it."""
 
 
-class _PlannedSession:
-    """A session in which each task runs its kernel's machine code, in place of the empty body that `sim` has."""
+def _on_sim(target: Target) -> Target:
+    return Target(installed().backends["sim"], target.runtime, target.platform)
 
-    def __init__(self, session: Session, kernel: Callable[[str], Callable[[Task], None] | None]) -> None:
-        self._session, self._kernel = session, kernel
 
-    def submit(self, task: Task) -> int:
-        if task.run:
-            task.run = self._kernel(task.launch.name) or task.run
-        return self._session.submit(task)
+def interpreter(kernel: Runners, program: Program, target: Target, directory: Path) -> Executable:
+    """The program's orchestration on `sim`, with other runners for its kernels."""
+    planned = kernels_of(program)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._session, name)
+    def hollow(function: Function) -> Function:
+        attributes = {**function.attributes, TASK_RUNNER: lambda task: kernel(function.name)(task)}
+        return attrs.evolve(function, body=Block(function.params), attributes=attributes)
+
+    functions = [hollow(f) if f.name in planned else f for f in program.functions.values()]
+    return _on_sim(target).backend.load(directory, _on_sim(target), lambda: program.with_functions(functions))
+
+
+class InterpretedExecutable:
+    """A program whose orchestration `sim` interprets."""
+
+    def __init__(self, kernel: Runners, program: Program, target: Target, directory: Path) -> None:
+        self.interpreter = interpreter(kernel, program, target, directory)
+        self.manifest = Manifest.read(directory)
+
+    def __call__(self, args: Sequence[Any], options: RunOptions) -> Report:
+        checked_tensors(self.manifest.params, args)
+        if options[DEVICE_ID]:
+            warn("device_id= has no effect on planned addresses: no device takes part")
+        return self.interpreter(args, options)
 
 
 def planned_executable(program: Program, target: Target, directory: Path) -> Executable:
     """Runs kernels in NumPy."""
     kernel = functools.cache(lambda name: kernels.planned_kernel(program, name, target))
-    return _with_kernels(kernel, program, target, directory)
+    return InterpretedExecutable(kernel, program, target, directory)
 
 
 def device_headers_executable(program: Program, target: Target, directory: Path) -> Executable:
     """Runs the kernels' C++, through the device's headers."""
     from .device_headers.kernels import runners
 
-    return _with_kernels(runners(kernels_of(program), CHIPS[target.chip]).__getitem__, program, target, directory)
+    kernel = runners(kernels_of(program), CHIPS[target.chip]).__getitem__
+    return InterpretedExecutable(kernel, program, target, directory)
 
 
-def interpreter(
-    kernel: Callable[[str], Callable[[Task], None]], program: Program, target: Target, directory: Path
-) -> Executable:
-    """The program's orchestration on `sim`. For the name of a kernel, `kernel` gives what runs one task of it."""
-    planned = kernels_of(program)
-    hollow = program.with_functions(
-        [f.with_body(Block(f.params)) if f.name in planned else f for f in program.functions.values()]
+@attrs.frozen
+class _ProgramOfSim:
+    """A `ChipProgram` that loads as `sim`'s own executable."""
+
+    key: str
+    directory: Path
+    interpreter: Executable
+
+    def load(self) -> Executable:
+        return self.interpreter
+
+
+def _for_sim(dispatch: Dispatch) -> Dispatch:
+    if callable(dispatch.work):
+        return dispatch
+    executable = dispatch.work.load()
+    assert isinstance(executable, InterpretedExecutable)
+    check_dispatch(executable.manifest, dispatch)
+    return attrs.evolve(
+        dispatch, work=_ProgramOfSim(dispatch.work.key, dispatch.work.directory, executable.interpreter)
     )
 
-    def runner(name: str) -> Callable[[Task], None] | None:
-        return kernel(name) if name in planned else None
 
-    runtime = attrs.evolve(target.runtime, start=lambda options: _PlannedSession(target.runtime.start(options), runner))
-    sim = installed().backends["sim"]
-    return sim.load(directory, Target(sim, runtime, target.platform), lambda: hollow)
-
-
-def _with_kernels(
-    kernel: Callable[[str], Callable[[Task], None]], program: Program, target: Target, directory: Path
-) -> Executable:
-    interpret = interpreter(kernel, program, target, directory)
-    params = Manifest.read(directory).params
-
-    def run(args: Sequence[Any], options: RunOptions) -> Report:
-        checked_tensors(params, args)
-        if options[DEVICE_ID]:
-            warn("device_id= has no effect on planned addresses: no device takes part")
-        return interpret(args, options)
-
-    return run
+def engine(target: Target, dispatches: Sequence[Dispatch], windows: Windows, options: RunOptions) -> Engine:
+    """Runs several ranks, each as an `InterpretedExecutable` runs alone."""
+    for problem in filter(None, map(too_many_ranks, windows.copies)):
+        warn(f"{problem}, so this runs only on planned addresses")
+    return _on_sim(target).backend.engine(_on_sim(target), list(map(_for_sim, dispatches)), windows, options)

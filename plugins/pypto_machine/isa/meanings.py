@@ -253,5 +253,5 @@ def require(core: CoreState, instruction: Instruction, condition: Expr) -> None:
         raise failed_requirement(instruction)
 
 
-def nothing(core: CoreState, instruction: Instruction, *sources: GlobalRef) -> None:
-    """For what acts on caches, of which this model has none."""
+def nothing(core: CoreState, instruction: Instruction, *sources: GlobalRef | Expr) -> None:
+    """For what only waits, or acts on caches, of which this model has none."""

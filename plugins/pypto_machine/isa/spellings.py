@@ -30,7 +30,7 @@ class Speller(Protocol):
         """The address of the first element."""
 
     def is_written(self, place: GlobalRef) -> bool:
-        """Whether the kernel writes that memory."""
+        """Whether that memory can change while the kernel runs."""
 
     def message(self, instruction: Instruction) -> str:
         """A string literal of the instruction's line and mode."""

@@ -10,8 +10,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from pypto.ops.chips import BLOCK_BYTES, FRACTAL, Chip
 from pypto_core import Array, RunError, Task
+from pypto_tasks.regions import address_of, view_at
+from pypto_tasks.windows import running_rank
 
-from ..code import GlobalRef, Kernel, TileRef
+from ..code import GlobalRef, Kernel, MachineCodeError, TileRef
 from ..scalars import Calc, Expr, Var, evaluate
 from ..units import per_block
 
@@ -46,11 +48,21 @@ def _strided(memory: Array, first: int, shape: Pair, strides: Sequence[int], nam
     return np.ndarray(shape, memory.dtype, memory.view(np.uint8), first * size, [step * size for step in strides])
 
 
+def _at_peer(own: Array, distance: int, name: str) -> Array:
+    windows = running_rank(name, None).windows
+    start = windows.start_of(own, name)
+    _, copies = windows.copies_at(start)
+    for copy in copies:
+        if copy is not None and address_of(copy) == start + distance:
+            return view_at(address_of(own) + distance, own.shape, own.strides, own.dtype, owner=copy)
+    raise MachineCodeError(f"`{name}` is reached through the context of another domain", None)
+
+
 class CoreState:
     """One core of one block. Tiles lie on their planned addresses, so those that wrongly overlap give wrong numbers."""
 
     def __init__(self, kernel: Kernel, chip: Chip, task: Task, block: int) -> None:
-        self._kernel, self._chip = kernel, chip
+        self._kernel, self._chip, self._task = kernel, chip, task
         self._spaces: dict[str, Array] = {}
         self.tensors = list(map(bytes_of, task.tensors))
         """As bytes."""
@@ -101,7 +113,12 @@ class CoreState:
         memory = self.tensors[place.tensor]
         elements = memory[: len(memory) - len(memory) % place.dtype.get_byte()].view(place.dtype.numpy)
         name = self._kernel.tensors[place.tensor].name
-        return _strided(elements, self.value(place.offset), shape, (self.value(place.pitch), 1), name)
+        own = _strided(elements, self.value(place.offset), shape, (self.value(place.pitch), 1), name)
+        return _at_peer(own, distance, name) if (distance := self.value(place.distance)) else own
+
+    def tensor_of(self, place: GlobalRef) -> tuple[str, Array]:
+        """The name of the parameter that a place lies in, and what the task was given for it."""
+        return self._kernel.tensors[place.tensor].name, self._task.tensors[place.tensor]
 
     def _memory(self, tile: TileRef) -> Array:
         """The elements from the tile's first to the end of its buffer."""

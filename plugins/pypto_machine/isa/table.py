@@ -11,7 +11,7 @@ from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType, Span
 
 from ..code import Destination, Instruction, MachineCodeError, Operand, TileRef
-from . import headers, limits, meanings, spellings
+from . import headers, limits, meanings, ranks, spellings
 from .opcodes import Limit, Opcode, signature
 
 HIGH_PRECISION = "high_precision"
@@ -260,7 +260,49 @@ _SCALAR_ROWS = (
     ),
 )
 
-OPCODES = (*_elementwise_rows(), *_reduction_rows(), *_OTHER_VECTOR_ROWS, *_TRANSFER_ROWS, *_CUBE_ROWS, *_SCALAR_ROWS)
+_CONTEXT: dict[str, Any] = {"spelling": ranks.query, "on_both_cores": True}
+_RANK_ROWS = (
+    _row("rank_in", "n = n", "S", _SCALARS, ranks.rank_in, **_CONTEXT),
+    _row("rank_count", "n = n", "S", _SCALARS, ranks.rank_count, **_CONTEXT),
+    _row("peer_distance", "n = n n", "S", _SCALARS, ranks.peer_distance, **_CONTEXT),
+    _row(
+        ranks.NOTIFY,
+        "Global = n",
+        "S",
+        _takes("INT32"),
+        ranks.notify,
+        spelling=ranks.on_a_cell("notify", set="comm::NotifyOp::Set", add="comm::NotifyOp::AtomicAdd"),
+        modes=("set", "add"),
+    ),
+    _row(
+        ranks.WAIT,
+        "none = Global n",
+        "S",
+        _takes("INT32"),
+        meanings.nothing,
+        spelling=ranks.on_a_cell("wait_for", eq="comm::WaitCmp::EQ", ge="comm::WaitCmp::GE"),
+        modes=("eq", "ge"),
+    ),
+    _row(
+        ranks.DEFERRED_WAIT,
+        "none = Global n",
+        "S",
+        _takes("INT32"),
+        meanings.nothing,
+        spelling=ranks.on_a_cell("defer_wait", ge="args"),
+        modes=("ge",),
+    ),
+)
+
+OPCODES = (
+    *_elementwise_rows(),
+    *_reduction_rows(),
+    *_OTHER_VECTOR_ROWS,
+    *_TRANSFER_ROWS,
+    *_CUBE_ROWS,
+    *_SCALAR_ROWS,
+    *_RANK_ROWS,
+)
 """Every row."""
 
 _BY_FORM = {(opcode.name, operands): opcode for opcode in OPCODES for operands in opcode.operands}

@@ -22,13 +22,21 @@ _CORES: tuple[Core, ...] = ("aic", "aiv")
 
 def runners(kernels: Mapping[str, Kernel], chip: Chip) -> dict[str, Callable[[Task], None]]:
     """For each kernel, the function that runs one task of it."""
-    if chip.instruction_set == MODELLED_INSTRUCTION_SET:
-        return _on_the_model(kernels, chip)
+    if chip.instruction_set != MODELLED_INSTRUCTION_SET:
+        return _only_compiled(kernels, chip, f"{chip.name}'s intrinsics have no model: its kernels")
+    with_peers = {name: kernel for name, kernel in kernels.items() if cpp.reaches_other_ranks(kernel)}
+    found = _on_the_model({name: kernel for name, kernel in kernels.items() if name not in with_peers}, chip)
+    if with_peers:
+        found |= _only_compiled(with_peers, chip, "the model has one chip: the kernels that reach other ranks")
+    return found
+
+
+def _only_compiled(kernels: Mapping[str, Kernel], chip: Chip, which: str) -> dict[str, Callable[[Task], None]]:
     sources = [source for kernel in kernels.values() for source in cpp.sources(kernel, chip)]
     for core in _CORES:
         if texts := [source.text for source in sources if source.core == core]:
             toolchain().check(chip.instruction_set, core, texts)
-    warn(f"{chip.name}'s intrinsics have no model: its kernels compile against its headers, and run as `planned`")
+    warn(f"{which} compile against its headers, and run as `planned`")
     return {name: planned.Runner(kernel, chip).run for name, kernel in kernels.items()}
 
 

@@ -11,6 +11,7 @@ from pypto.ops.chips import Chip
 from pypto_core import DataType, Error, Span
 from pypto_machine import code as m
 from pypto_machine.code import Code, Core, GlobalRef, Instruction, Kernel, TileRef
+from pypto_machine.isa import ranks
 from pypto_machine.isa.spellings import Speller
 from pypto_machine.scalars import Calc, Var
 
@@ -75,6 +76,10 @@ def shared_head() -> str:
     return "\n".join([_HEAD, _support("scalars"), _support("tiles")])
 
 
+def reaches_other_ranks(kernel: Kernel) -> bool:
+    return kernel.uses(*ranks.NAMES)
+
+
 def sources(kernel: Kernel, chip: Chip, mark: Mark | None = None) -> list[KernelSource]:
     """A file for each core that the kernel uses."""
     found = []
@@ -95,6 +100,10 @@ def _source(kernel: Kernel, chip: Chip, core: Core, call: str, functions: dict[s
     parts = [comment(title), shared_head()]
     if any(isinstance(statement, m.Signal | m.BlockBarrier) for statement in m.walk(kernel.code)):
         parts.append(_support("cores"))
+    if reaches_other_ranks(kernel):
+        parts.append(_support("ranks"))
+    if kernel.uses(ranks.DEFERRED_WAIT):
+        parts.append(_support("deferred"))
     definitions = {text for function in functions.values() for text in function.names.definitions}
     if definitions:
         parts.append("".join(f"PYPTO_INLINE {text}\n" for text in sorted(definitions)))
@@ -117,6 +126,8 @@ class _Function:
         self._declarations: list[str] = []
         """What the instruction in hand needs before it."""
         self._written = kernel.written_memories()
+        if kernel.uses(ranks.WAIT):  # only the core that waits drops its cache
+            self._written = {tensor.memory for tensor in kernel.tensors}
         self._block(code)
 
     def text(self, name: str) -> str:
@@ -263,7 +274,8 @@ class _Function:
         key = place.tensor, place.dtype
         if key not in self._pointers:
             self._pointers[key] = self.names.new(self._kernel.tensors[place.tensor].name)
-        return self._pointers[key] + ("" if place.offset == 0 else f" + {self.names.term(place.offset)}")
+        own = self._pointers[key] + ("" if place.offset == 0 else f" + {self.names.term(place.offset)}")
+        return own if place.distance == 0 else f"at_peer({own}, {self.names.expression(place.distance)})"
 
     def is_written(self, place: GlobalRef) -> bool:
         return self._kernel.tensors[place.tensor].memory in self._written

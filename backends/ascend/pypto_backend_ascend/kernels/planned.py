@@ -12,12 +12,20 @@ from pypto.ops.chips import Chip
 from pypto_core import Error, RunError, Task
 from pypto_machine import code as m
 from pypto_machine.code import Code, Instruction, Kernel
+from pypto_machine.isa import ranks
 from pypto_machine.isa.state import CoreState
+from pypto_tasks.windows import Wait, running_rank
+
+from ..orchestration.limits import DEFERRED_WAITS, too_many_deferred_waits
 
 _CUBE = -1
 
-Ready = Callable[[], bool]
-"""Says whether a core that waits may go on."""
+Ready = Callable[[], bool] | Wait
+"""What a core waits for: a test of whether it may go on, or a signal of another rank."""
+
+
+def _may_go_on(awaited: Ready) -> bool:
+    return awaited.passes() if isinstance(awaited, Wait) else awaited()
 
 
 class Runner:
@@ -27,12 +35,13 @@ class Runner:
         self._kernel, self._chip = kernel, chip
         parts = {_CUBE: kernel.cube, 0: kernel.vector, 1: kernel.spare}
         self._parts = {lane: code for lane, code in parts.items() if code}
-        self._has_barrier = any(isinstance(statement, m.BlockBarrier) for statement in m.walk(kernel.code))
+        has_barrier = any(isinstance(statement, m.BlockBarrier) for statement in m.walk(kernel.code))
+        self._blocks_wait = has_barrier or kernel.uses(ranks.WAIT, ranks.DEFERRED_WAIT)
 
     def run(self, task: Task) -> None:
         blocks = range(task.blocks)
         with np.errstate(all="ignore"):
-            for together in [blocks] if self._has_barrier else [[block] for block in blocks]:
+            for together in [blocks] if self._blocks_wait else [[block] for block in blocks]:
                 self._run_together(task, list(together))
 
     def _run_together(self, task: Task, blocks: list[int]) -> None:
@@ -42,16 +51,27 @@ class Runner:
             for block in blocks
             for lane, code in self._parts.items()
         }
+        deferred = 0
         while waiting:
-            strand = next((strand for strand, is_ready in waiting.items() if is_ready()), None)
+            strand = next((strand for strand, awaited in waiting.items() if _may_go_on(awaited)), None)
             if strand is None:
-                cause = f"deadlock in `{self._kernel.name}`"
-                raise RunError(cause, self._kernel.span, fix="let every block reach each barrier", code="deadlock")
+                self._await_other_ranks([awaited for awaited in waiting.values() if isinstance(awaited, Wait)])
+                continue
             del waiting[strand]
             if condition := next(strand, None):
                 waiting[strand] = condition
+            if isinstance(condition, Wait) and condition.deferred:
+                deferred += 1
+                if deferred > DEFERRED_WAITS:
+                    raise too_many_deferred_waits().at(condition.span)
         if any(+counts for counts in signals.values()):
             raise RunError(f"`{self._kernel.name}` ends with a signal that nobody took", self._kernel.span)
+
+    def _await_other_ranks(self, waits: list[Wait]) -> None:
+        if not waits:
+            cause = f"deadlock in `{self._kernel.name}`"
+            raise RunError(cause, self._kernel.span, fix="let every block reach each barrier", code="deadlock")
+        running_rank(waits[0].signal, waits[0].span).wait(waits)
 
 
 class _Core:
@@ -68,6 +88,8 @@ class _Core:
             if isinstance(s, Instruction):
                 try:
                     s.opcode.meaning(state, s, *s.sources)
+                    if s.name in (ranks.WAIT, ranks.DEFERRED_WAIT):  # no memory is touched after a deferred one
+                        yield ranks.wait_of(state, s)
                 except Error as error:
                     error.at(s.span)
                     raise

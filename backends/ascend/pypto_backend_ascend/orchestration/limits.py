@@ -6,12 +6,28 @@ from collections.abc import Sequence
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
-from pypto_core import Aliases, ConfigError, Function, Op, Program, Span, Target, UnsupportedError, Value
+from pypto_core import (
+    Aliases,
+    ConfigError,
+    Function,
+    Memory,
+    Op,
+    Program,
+    RunError,
+    Span,
+    Target,
+    UnsupportedError,
+    Value,
+)
+from pypto_machine.contexts import windows_of
 
 # From simpler's arg_direction.h and runtime.h.
 TASK_TENSORS, TASK_SCALARS = 32, 16
 ENTRY_TENSORS, ENTRY_SCALARS = 256, 128
 KERNELS = 1024
+# From its comm_context.h and aicore_completion_mailbox_types.h.
+DOMAIN_RANKS = 64
+DEFERRED_WAITS = 64
 
 RUNTIMES = ("tensormap_and_ringbuffer", "host_build_graph")
 """The wire names of the runtimes that the vendor has."""
@@ -30,6 +46,17 @@ def is_access(op: Op) -> bool:
     return op.definition in (prim.get, prim.put) and bool(op.tensors)
 
 
+def too_many_ranks(domain: Memory) -> str:
+    """Why the runtime cannot make this domain, or ""."""
+    ranks = len(domain.devices)
+    return f"{ranks} ranks share a window, and Ascend's runtime takes {DOMAIN_RANKS}" if ranks > DOMAIN_RANKS else ""
+
+
+def too_many_deferred_waits() -> RunError:
+    cause = f"on Ascend a task has at most {DEFERRED_WAITS} deferred waits"
+    return RunError(cause, fix="spread them over several tasks, or let the senders add to one cell", code="limit")
+
+
 def check_limits(program: Program, target: Target) -> None:
     if target.runtime.wire_name not in RUNTIMES:
         raise ConfigError(
@@ -37,7 +64,7 @@ def check_limits(program: Program, target: Target) -> None:
             fix='use runtime="tensormap" or "host-build-graph", or a backend that runs on the CPU',
         )
     entry = program.entry
-    _check_counts(entry, entry.span, ENTRY_TENSORS, ENTRY_SCALARS, "an entry function")
+    _check_counts(entry, entry.span, ENTRY_TENSORS, ENTRY_SCALARS - len(windows_of(entry)), "an entry function")
     for function in program.functions.values():
         for op in () if function.func_type.is_kernel else function.body.walk():
             if op.definition is control.call and (callee := program.functions[op["callee"]]).func_type.is_kernel:

@@ -12,6 +12,7 @@ from pypto.ops.launch_options import options_of
 from pypto.ops.meanings import element
 from pypto.rules.ascend_orchestration import OrchestrationRule
 from pypto_core import ArgDirection, Function, Op, Operand, RunError, UnsupportedError, Value, warn
+from pypto_machine.contexts import context_of
 from pypto_tasks import messages
 
 from . import spelling
@@ -80,6 +81,11 @@ def _put_element(out: Writer, op: Op) -> None:
     out.line(f"pypto::write({_cell(out, op, write=True)}, {bits});")
 
 
+def _context_of(out: Writer, op: Op) -> str:
+    place = len(out.scalar_places) + out.unit.windows.index(op["window"])
+    return spelling.from_bits(f"args.scalar({place})", op.result.dtype)
+
+
 def _call(out: Writer, op: Op) -> None:
     callee = out.unit.program.functions[op["callee"]]
     tensors = [arg for param, arg in zip(callee.params, op["args"], strict=True) if param.is_tensor]
@@ -125,7 +131,9 @@ def _launch(out: Writer, op: Op, callee: Function, tensors: Sequence[Value]) -> 
             out.line(f"{task}.after_creator({out.text(tensor)});")
     for bits in _scalars(out, op, callee):
         out.line(f"{task}.args.add_scalar({bits});")
-    if op["allow_early_resolve"]:
+    if op["allow_early_resolve"] and placement.defers:
+        warn("allow_early_resolve= has no effect on a task with a deferred wait: its followers would not wait", op.span)
+    elif op["allow_early_resolve"]:
         out.line(f"{task}.args.set_allow_early_resolve();")
     starts_at_once = op["sync_start"] or placement.has_barrier
     if starts_at_once:
@@ -199,4 +207,5 @@ RULES = [
     OrchestrationRule(prim.allocate, _allocate),
     OrchestrationRule(prim.get, _get),
     OrchestrationRule(prim.put, _put_element),
+    OrchestrationRule(context_of, _context_of),
 ]

@@ -10,6 +10,7 @@ from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.scalar_functions import ScalarFunction, c_definition
 from pypto_core import Block, Error, Function, Op, Program, Target, Value
+from pypto_machine.contexts import windows_of
 
 from . import spelling
 from .limits import orchestrates_on_host
@@ -29,6 +30,8 @@ class Placement:
     vector1: int = -1
     has_barrier: bool = False
     """Its blocks wait for each other, so they must all start at once."""
+    defers: bool = False
+    """Its task may end later than its blocks do."""
 
     @property
     def ids(self) -> tuple[int, int, int]:
@@ -72,6 +75,7 @@ class Orchestration:
         self.on_host = orchestrates_on_host(target)
         self.checks: list[Error] = []
         entry = program.entry
+        self.windows = list(windows_of(entry))
         graphs = [f for f in program.functions.values() if f is not entry and not f.func_type.is_kernel]
         self.graphs = {graph.name: (n, spelling.identifier(f"graph_{graph.name}", n)) for n, graph in enumerate(graphs)}
         self._scalar_functions: dict[str, str] = {}
@@ -83,7 +87,7 @@ class Orchestration:
         lines += [
             "",
             f"{export} PTO2OrchestrationConfig aicpu_orchestration_config(const ChipTaskArgs &) {{",
-            f"  return PTO2OrchestrationConfig{{{len(entry.params)}}};",
+            f"  return PTO2OrchestrationConfig{{{len(entry.params) + len(self.windows)}}};",
             "}",
             "",
             *self._definition(entry, f"{export} void {ENTRY_SYMBOL}(const ChipTaskArgs &args)"),

@@ -13,6 +13,7 @@ from sweep_ops import Op
 from pypto_core import DataType
 from pypto_machine.attribute import kernels_of
 from pypto_machine.code import instructions
+from pypto_machine.isa import ranks
 from pypto_machine.isa.opcodes import signature
 from pypto_machine.isa.table import OPCODES
 from pypto_machine.units import round_up
@@ -139,8 +140,8 @@ class Case(NamedTuple):
 
 
 def forms_in_table(chip):
-    """Each way to use an instruction on that chip: its name, its operands, and one of its modes."""
-    opcodes = [opcode for opcode in OPCODES if opcode.dtypes[chip.instruction_set]]
+    """Each way to use an instruction on that chip alone: its name, its operands, and one of its modes."""
+    opcodes = [opcode for opcode in OPCODES if opcode.dtypes[chip.instruction_set] and opcode.name not in ranks.NAMES]
     return {(op.name, operands, mode) for op in opcodes for operands in op.operands for mode in op.modes or [""]}
 
 

@@ -19,9 +19,8 @@ CORE = pl.Level.CORE_GROUP
 
 
 def test_every_op_that_can_stand_in_a_kernel_has_a_rule():
-    standard = {getattr(primitives, name) for name in primitives.__all__ if name not in vars(primitives.ranks)} - {
-        primitives.allocate
-    }
+    elsewhere = {primitives.allocate, primitives.world_size, primitives.window_buffer, primitives.window_view}
+    standard = {getattr(primitives, name) for name in primitives.__all__} - elsewhere
     constructs = {control.for_, control.while_, control.cond, control.if_}
     whole = {installed().ops[name] for name in WHOLE_OPS}
     sorts = {op for op in sorting.OPS if isinstance(op, Primitive)}

@@ -30,12 +30,11 @@
 #define PTO_NPU_A5_TPREFETCH_ASYNC_HPP
 namespace pto {
 struct PrefetchAsyncContext;
-namespace comm {
-struct AsyncEvent {};
 }
-}  // namespace pto
+#include <pto/comm/comm_types.hpp>
 
 #include <pto/pto-inst.hpp>
 
 #include "intrinsic.h"
+#include "signals.h"
 #include "tensor.h"

@@ -168,4 +168,14 @@ template <In<TileType::Acc> D, In<TileType::Left> A, In<TileType::Right> B> void
 template <In<TileType::Acc> D, In<TileType::Left> A, In<TileType::Right> B> void TMATMUL_ACC(D &, D &, A &, B &);
 void SYNCALL_SOFT_ATOMIC_BARRIER(int32_t *, int32_t);
 
+namespace comm {
+enum class NotifyOp { AtomicAdd, Set };
+enum class WaitCmp { EQ, GE };
+struct Signal {
+  explicit Signal(int32_t *);
+};
+void TNOTIFY(Signal &, int32_t, NotifyOp);
+void TWAIT(Signal &, int32_t, WaitCmp);
+}  // namespace comm
+
 }  // namespace pto
