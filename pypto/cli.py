@@ -28,7 +28,7 @@ from .host.interception import Interceptor, intercepted
 from .host.options import declared
 from .jit import JITFunction
 from .ops.chips import PLATFORMS
-from .ranks.calls import usable_fabric
+from .ranks.calls import launched
 
 _TARGET_VARIABLES = {
     "backend": "PYPTO_BACKEND",
@@ -315,7 +315,9 @@ def _parser(chosen_command: str) -> argparse.ArgumentParser:
 
 def _starts_the_script(module: str) -> bool:
     launchers = (fabric.launch.__module__ for fabric in installed().fabrics.values())
-    return module in (__name__, "runpy") or module.partition(".")[0] in {name.partition(".")[0] for name in launchers}
+    return module in (__name__, launched.__module__, "runpy") or module.partition(".")[0] in {
+        name.partition(".")[0] for name in launchers
+    }
 
 
 def _failed(failure: Exception) -> int:
@@ -342,6 +344,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _export_flags(options, _options_of(command))
         fabric = os.environ.get(FABRIC.variable) if options.takes_script else None
-        return int(usable_fabric(fabric).launch(lambda: options.action(options)) if fabric else options.action(options))
+        return int(launched(fabric, lambda: options.action(options)))
     except Exception as failure:
         return _failed(failure)

@@ -14,6 +14,7 @@ Process 0 runs the user's script, and the others serve it. Each process hosts a 
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -49,8 +50,8 @@ class MpiFabric(Fabric):
         try:
             import mpi4py.MPI
         except (ImportError, RuntimeError) as failure:
-            why = str(failure).partition("\n")[0]
-            return f"mpi4py finds no MPI ({why}): load your cluster's, or run `pip install mpich`"
+            why = textwrap.indent(str(failure), "    ")
+            return f"mpi4py has no MPI to use: load your cluster's, or run `pip install mpich`\n{why}"
         finally:
             mpi4py.rc.initialize = initializes
         return ""

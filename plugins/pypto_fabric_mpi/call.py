@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -86,10 +85,10 @@ class Call:
         self._unordered = _unordered(dispatches)
         self._outputs_as_sent: dict[int, list[Array]] = {}
         self._ready_here: collections.deque[int] = collections.deque()
-        self._output: collections.deque[Printed | Warned] = collections.deque()
+        self._warnings: collections.deque[Warned] = collections.deque()
         self._events = 0
         """How often a dispatch has been handed out or has ended."""
-        self._failure: Error | None = None
+        self._failure: Exception | None = None
         self._part: Part | None = None
 
     def run(self, world_number: int, domains: Sequence[Memory], options: RunOptions) -> Report:
@@ -179,8 +178,10 @@ class Call:
             self._start(self._schedule.take_ready())
 
     def _hear(self, server: int, message: Any) -> None:
-        if isinstance(message, Printed | Warned):
-            self._output.append(message)
+        if isinstance(message, Printed):
+            self._print(message.text)
+        elif isinstance(message, Warned):
+            self._warnings.append(message)
         elif self._failure:
             return
         elif isinstance(message, Ended):
@@ -188,10 +189,19 @@ class Call:
             self._take_outputs(number, list(map(array_in, message.outputs)))
             self._note_end(number, message.report)
         elif isinstance(message, Failed):
-            self._failure = message.error
-            self._job.parts.give_up(self._number)
+            self._fail(message.error)
         else:
             self._censuses.answers[server] = message
+
+    def _fail(self, failure: Exception) -> None:
+        self._failure = self._failure or failure
+        self._job.parts.give_up(self._number)
+
+    def _print(self, text: str) -> None:
+        try:
+            print(text, end="", flush=True)
+        except (OSError, ValueError) as failure:  # the script's own output is closed, or cannot encode it
+            self._fail(failure)
 
     def _take_outputs(self, number: int, results: Sequence[Array]) -> None:
         dispatch = self._dispatches[number]
@@ -207,7 +217,7 @@ class Call:
         while not self._schedule.is_over:
             if self._failure:
                 raise self._failure
-            self._show_output()
+            self._show_warnings()
             events, is_answered = self._events, self._censuses.is_answered
             moved = self._run_here()
             if is_answered and events == self._events and not self._failure:
@@ -222,7 +232,6 @@ class Call:
             number = self._ready_here.popleft()
             dispatch = self._dispatches[number]
             if dispatch.device is None:
-                self._show_output()
                 self._note_end(number, call_on_host(dispatch))
             else:
                 assert self._part
@@ -248,15 +257,11 @@ class Call:
         if self._part and own.stall.can_overtake:
             self._part.engine.overtake()
 
-    def _show_output(self) -> None:
-        """In the calling thread, where a warning may become an exception."""
-        while self._output:
-            message = self._output.popleft()
-            if isinstance(message, Printed):
-                sys.stdout.write(message.text)
-                sys.stdout.flush()
-            else:
-                warn(message.text, message.span)
+    def _show_warnings(self) -> None:
+        """In the calling thread, since the script's filters may make an exception of one."""
+        while self._warnings:
+            warning = self._warnings.popleft()
+            warn(warning.text, warning.span)
 
     def _close_here(self) -> None:
         with self._channel.lock:
@@ -274,7 +279,7 @@ class Call:
         self._job.parts.close(self._number)
         self._job.replies([ticket for ticket in tickets.values() if ticket is not None])
         self._close_here()
-        self._show_output()
+        self._show_warnings()
 
 
 def _outline(dispatch: Dispatch) -> Outline:

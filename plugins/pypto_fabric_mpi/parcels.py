@@ -25,9 +25,14 @@ def _bytes_of(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(_BYTE)
 
 
+def _buffer_of(flat: Any) -> pickle.PickleBuffer:
+    """Of the array itself: CPython can crash when it collects a cycle that holds one of a memoryview."""
+    return pickle.PickleBuffer(flat)
+
+
 def parcel_of(array: Array) -> Parcel:
     """It shares the memory of a dense array."""
-    return array.shape, array.dtype, pickle.PickleBuffer(_bytes_of(array).data)
+    return array.shape, array.dtype, _buffer_of(_bytes_of(array))
 
 
 def array_in(parcel: Parcel) -> Array:
@@ -82,7 +87,7 @@ def packed_arguments(args: Sequence[Array | Placement | int | float]) -> PackedA
         block = _bytes_of(owner) if len(members) == 1 else view_at(start, (end - start,), (1,), _BYTE, owner=owner)
         for n in members:
             packed[n] = _InBlock(len(blocks), address_of(arrays[n]) - start, arrays[n].shape, arrays[n].dtype)
-        blocks.append(pickle.PickleBuffer(block.data))
+        blocks.append(_buffer_of(block))
     return blocks, packed
 
 

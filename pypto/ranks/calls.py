@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from .config import DistributedConfig, checked_device_ids
 from .dispatches import Callback, Lister
 from .views import View
 
+T = TypeVar("T")
+
 _NUMBERS = itertools.count()
 """Of memories. No two worlds share one, so that a tensor cannot pass for another worker's."""
 
@@ -32,6 +34,11 @@ def usable_fabric(name: str) -> Fabric:
     if why := fabric.unavailable():
         raise ConfigError(f"the {name} fabric cannot work here: {why}", fix='mend that, or use fabric="local"')
     return fabric
+
+
+def launched(fabric: str | None, script: Callable[[], T]) -> T:
+    """Run something as the script of a fabric's processes, if one is named."""
+    return usable_fabric(fabric).launch(script) if fabric else script()
 
 
 def _fabric_for(target: Target, choices: Choices) -> Fabric:

@@ -1,6 +1,6 @@
 """For authors of plugins, and of tests: what we use ourselves.
 
-`python -m pypto.testing --backend NAME` (or `--runtime NAME`) runs the conformance suite.
+`python -m pypto.testing --backend NAME` (or `--runtime NAME`, or `--fabric NAME`) runs the conformance suite.
 """
 
 from .conformance import assert_conforms

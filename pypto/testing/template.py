@@ -11,7 +11,7 @@ from pathlib import Path
 from pypto_core import API_VERSION, ConfigError
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_PREFIX = re.compile(r"^pypto-((pass|op|backend|runtime)-(?=[a-z]))?")
+_PREFIX = re.compile(r"^pypto-((pass|op|backend|runtime|fabric)-(?=[a-z]))?")
 
 
 def create(name: str, kind: str, directory: Path) -> Path:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pypto_core import Array, Dispatch, Memory, Placement, Report, RunOptions, Target, Windows
+from pypto_core import Array, Dispatch, Memory, Placement, Report, RunOptions, Target, Windows, World
 
 from .dispatching import Dispatcher, zeroed_pages
 
@@ -15,8 +15,8 @@ def domains_of(dispatches: Sequence[Dispatch]) -> list[Memory]:
     return [memory for memory in dict.fromkeys(placed) if memory.is_domain]
 
 
-class LocalWorld:
-    """A `World` in which each copy of a memory is a NumPy array. A subclass may leave copies to other processes."""
+class LocalWorld(World):
+    """Each copy of a memory is a NumPy array. A subclass may leave copies to other processes."""
 
     def __init__(self, target: Target) -> None:
         self.target: Target = target
@@ -28,10 +28,6 @@ class LocalWorld:
         copy = self.copies[memory][memory.devices.index(device)]
         assert copy is not None
         return copy
-
-    def windows(self, domains: Sequence[Memory]) -> Windows:
-        """How the kernels of one call reach these domains."""
-        return Windows({memory: self.copies[memory] for memory in domains})
 
     def allocate(self, memory: Memory) -> None:
         self.copies[memory] = [zeroed_pages(memory.size) for _ in memory.devices]
@@ -51,7 +47,8 @@ class LocalWorld:
         into[...] = self.copy_of(memory, memory.devices[0])[offset : offset + into.size]
 
     def run(self, dispatches: Sequence[Dispatch], options: RunOptions) -> Report:
-        engine = self.target.backend.engine(self.target, dispatches, self.windows(domains_of(dispatches)), options)
+        windows = Windows({memory: self.copies[memory] for memory in domains_of(dispatches)})
+        engine = self.target.backend.engine(self.target, dispatches, windows, options)
         return Dispatcher(dispatches, engine, self.copy_of).run()
 
     def close(self) -> None:

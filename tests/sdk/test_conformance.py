@@ -1,8 +1,9 @@
-"""The conformance suite passes our backends, and fails wrong backends and runtimes."""
+"""The conformance suite passes our backends, and fails wrong backends, runtimes and fabrics."""
 
 import pytest
 
 from pypto.ops import primitives
+from pypto.ranks.planning import Planner
 from pypto.testing import assert_conforms, conformance
 from pypto.testing.__main__ import main
 from pypto_backend_sim import SimBackend
@@ -46,18 +47,36 @@ RUNTIME = """
         return [Runtime("mine", "mine", Mine, (properties.SCOPES_PLACED, properties.DIRECTIONS))]
 """
 
+FABRIC = """
+    import attrs
+    from pypto_tasks.local_world import LocalWorld
+    class World(LocalWorld):
+        {}
+    class Mine(Fabric):
+        name = "mine"
+        def open(self, device_ids, target):
+            return World(target)
+    @hookimpl
+    def pypto_fabrics():
+        return [Mine()]
+"""
+
 
 def test_sim_conforms_and_the_cases_reach_the_primitives(monkeypatch):
-    seen, load = set(), SimBackend.load
+    seen, load, plan = set(), SimBackend.load, Planner.run
 
     def watched(self, directory, target, lowered):
         seen.update(op.definition for function in lowered().functions.values() for op in function.body.walk())
         return load(self, directory, target, lowered)
 
+    def watched_on_host(self, host, args):
+        seen.update(op.definition for op in host.body.walk())
+        plan(self, host, args)
+
     monkeypatch.setattr(SimBackend, "load", watched)
+    monkeypatch.setattr(Planner, "run", watched_on_host)
     assert_conforms(backend="sim")
-    of_one_chip = [name for name in primitives.__all__ if name not in vars(primitives.ranks)]
-    assert {name for name in of_one_chip if getattr(primitives, name) not in seen} == {"move"}  # folded away
+    assert {name for name in primitives.__all__ if getattr(primitives, name) not in seen} == {"move"}  # folded away
 
 
 ASCEND_LACKS = {
@@ -70,6 +89,8 @@ ASCEND_LACKS = {
 
 def test_the_backend_under_test_passes_every_case_but_those_that_it_is_known_to_lack(backend):
     outcomes = list(conformance.outcomes(backend, "tensormap"))
+    if backend == "ascend":  # several ranks need the vendor's simulator, and have tests of their own
+        outcomes = [outcome for outcome in outcomes if not outcome.title.startswith("ranks_")]
     lacking = {outcome.title: outcome.detail for outcome in outcomes if outcome.verdict != conformance.PASSED}
     expected = ASCEND_LACKS if backend == "ascend" else {}
     assert lacking.keys() == expected.keys(), lacking
@@ -124,6 +145,29 @@ def test_a_wrong_runtime_fails_where_its_sound_twin_passes(install, fault, case)
         assert [outcome.verdict for outcome in conformance.outcomes("sim", "mine", case)] == [verdict]
 
 
+@pytest.mark.parametrize(
+    ("fault", "case"),
+    [
+        ("def clear(self, memory): pass", "starts_from_zeros"),
+        ("def read(self, memory, offset, into): pass", "resident"),
+        ("def allocate(self, m): super().allocate(m); self.copies[m] = self.copies[m][:1] * len(m.devices)", "store"),
+        ("def run(self, all, o): return super().run([attrs.evolve(d, waits_for=()) for d in all[::-1]], o)", "hand_on"),
+        ("def run(self, *args): raise UnsupportedError('not here')", "domain"),
+        ("def run(self, *args): raise RunError('timed out', code='deadlock')", "deadlock"),
+    ],
+)
+def test_a_wrong_fabric_fails_where_its_sound_twin_passes(install, capsys, fault, case):
+    for body, status, verdict in (("pass", 0, "passed"), (fault, 1, "FAILED")):
+        install("acme-mine", FABRIC.format(body))
+        assert main(["--fabric", "mine", "--backend", "sim", "-k", case]) == status
+        assert capsys.readouterr().out.startswith(verdict)
+
+
+def test_a_backend_without_an_engine_may_refuse_ranks(install):
+    install("acme-mine", BACKEND.format("raise KeyError(op.name)"))
+    assert {outcome.verdict for outcome in conformance.outcomes("mine", None, "ranks_")} == {conformance.REFUSED}
+
+
 def test_assert_conforms_names_the_failing_case(install):
     install("acme-mine", RUNTIME.format("def access(self, *args, write): pass"))
     with pytest.raises(AssertionError, match=r"orchestration_reads_what_a_task_wrote \[sim, mine\]"):
@@ -135,6 +179,7 @@ def test_assert_conforms_names_the_failing_case(install):
     [
         ([], "nothing to check"),
         (["--runtime", "nope"], "unknown runtime"),
+        (["--fabric", "nope"], "unknown fabric"),
         (["--backend", "sim", "-k", "?"], "no case"),
     ],
 )

@@ -10,7 +10,7 @@ from pypto.runtime import RunConfig
 from pypto.testing import conformance
 
 
-@pytest.mark.parametrize("kind", ["pass", "op", "backend", "runtime"])
+@pytest.mark.parametrize("kind", ["pass", "op", "backend", "runtime", "fabric"])
 def test_a_new_plugin_passes_its_tests(command, install, tmp_path, monkeypatch, kind):
     name, module = f"pypto-{kind}-my-idea", f"pypto_{kind}_my_idea"
     assert command("new-plugin", name, "--kind", kind, "--directory", "new folder").status == 0
@@ -27,7 +27,7 @@ def test_a_new_plugin_passes_its_tests(command, install, tmp_path, monkeypatch, 
 
 
 def few(outcomes):
-    return lambda backend, runtime: outcomes(backend, runtime, "order")
+    return lambda backend, runtime, fabric: outcomes(backend, runtime, "keep" if fabric else "order", fabric)
 
 
 @pytest.mark.parametrize("name", ["pypto", "mine", "pypto-core", "pypto-op-if", "pypto-1", "../pypto-up", 'pypto-a"b'])

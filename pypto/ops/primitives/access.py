@@ -153,4 +153,4 @@ def _show(op: Op, label: str, value: Any, extent: Numbers) -> None:
         text = "\n" + np.array2string(part.astype(np.float32) if op["value"].dtype.is_float else part)
     else:
         text = f" {np.float32(value) if type(value) is float else value!s}"
-    print(f"{label}:{text}", flush=True)
+    print(f"{label}:{text}\n", end="", flush=True)  # one write, since ranks may print at once

@@ -9,26 +9,41 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pypto_core import Array, Error, Program, Report
+from pypto_core import Array, Backend, Error, Program, Report, UnsupportedError, installed
+from pypto_tasks.options import FABRIC
 
 from ...host.compiled_program import compile
 from ...host.config import RunConfig
+from ...ranks.config import DistributedConfig
 
 
 @attrs.frozen
 class Runner:
-    """Runs a case's programs on the backend and the runtime under test."""
+    """Runs a case's programs on the backend, the runtime and the fabric under test."""
 
     backend: str
     runtime: str
+    fabric: str = FABRIC.default
+
+    def _options(self) -> dict[str, Any]:
+        return {"backend": self.backend, "runtime": self.runtime, "check": False, "passes": ()}
 
     def __call__(self, program: Any, *args: Any) -> Report:
         """Compile a program or a jit function, whatever the environment says, and run it once."""
-        options: dict[str, Any] = {"backend": self.backend, "runtime": self.runtime, "check": False, "passes": ()}
+        options = self._options()
         if isinstance(program, Program):
             return compile(program, **options).run(*args)
         report: Report = program.compile(*args, config=RunConfig(**options)).run(*args)
         return report
+
+    def on_ranks(self, count: int, host: Any, *args: Any) -> Any:
+        """Compile a `@pl.jit.host` function for so many ranks."""
+        kind = type(installed().backends[self.backend])
+        if kind.engine is Backend.engine and kind.own_fabric is Backend.own_fabric:
+            # Before it meets primitives that its author may never have seen.
+            raise UnsupportedError(f"the {self.backend} backend has no engine for several ranks")
+        ranks = DistributedConfig(device_ids=range(count))
+        return host.compile(*args, config=RunConfig(**self._options(), fabric=self.fabric, distributed_config=ranks))
 
 
 Check = Callable[[Runner], None]
@@ -40,6 +55,7 @@ class Case:
 
     check: Check
     concerns_runtimes: bool
+    concerns_fabrics: bool
     may_refuse: tuple[type[Error], ...]
     """Errors that are as good as the right result, since a plugin need not offer what the case uses."""
 
@@ -51,8 +67,10 @@ class Case:
 CASES: list[Case] = []
 
 
-def case(*, concerns_runtimes: bool = False, may_refuse: tuple[type[Error], ...] = ()) -> Callable[[Check], None]:
-    return lambda check: CASES.append(Case(check, concerns_runtimes, may_refuse))
+def case(
+    *, concerns_runtimes: bool = False, concerns_fabrics: bool = False, may_refuse: tuple[type[Error], ...] = ()
+) -> Callable[[Check], None]:
+    return lambda check: CASES.append(Case(check, concerns_runtimes, concerns_fabrics, may_refuse))
 
 
 def whole_numbers(*shape: int, dtype: Any = np.float32) -> Array:
@@ -72,8 +90,8 @@ def expect(actual: Any, expected: Any, *, tolerance: float = 0) -> None:
 
 
 @contextlib.contextmanager
-def stops(code: str) -> Iterator[None]:
-    """Expect the run to end with this kind of error, at a line of the case's program."""
+def stops(code: str, *words: str) -> Iterator[None]:
+    """Expect the run to end with this kind of error, with these words, at a line of the case's program."""
     try:
         yield
     except Error as error:
@@ -82,5 +100,7 @@ def stops(code: str) -> Iterator[None]:
         line = error.span.excerpt() if error.span else ""
         if "# stops here" not in line:
             raise AssertionError(f"the error does not point at the line that fails: {error}") from None
+        if missing := [text for text in words if text not in str(error)]:
+            raise AssertionError(f"the error does not say {missing[0]!r}: {error}") from None
     else:
         raise AssertionError(f"the run did not stop with the error `{code}`")
