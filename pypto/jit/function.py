@@ -166,7 +166,7 @@ class JITFunction:
     def compile(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:
         """Compile for arguments like these. If all are fully annotated, they may be left out."""
         assembly, config = Assembly(), checked_config(config)
-        known = entry_types(assembly, self.source, self._named(assembly, args, keywords))
+        known = entry_types(assembly, self.source, self._named(assembly, args, keywords), are_samples=True)
         return self._built(assembly, known, config, settings_of(config)).compiled.with_config(config)
 
     @user_facing

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from pypto_core import MAX_RANK, DataType, Error, ScalarType, TensorType, Type, type_of
+from pypto_core import MAX_RANK, DataType, Error, ScalarType, TensorType, Type, type_of, warn
 from pypto_core.types import MAX_HOST_RANK
 
 from ..host.signature import check_tensor, not_a_tensor, number_for
@@ -27,8 +27,10 @@ OMITTED: Any = object()
 Axes = dict[tuple[str, int], DynVar]
 
 
-def entry_types(assembly: Assembly, source: Source, args: dict[str, Any]) -> dict[str, Known]:
-    """A tensor that is `OMITTED` takes its type from its annotation."""
+def entry_types(
+    assembly: Assembly, source: Source, args: dict[str, Any], *, are_samples: bool = False
+) -> dict[str, Known]:
+    """A tensor that is `OMITTED` takes its type from its annotation. Nothing will be run on samples."""
     annotations = assembly.annotations(source)
     extents: dict[str, tuple[int, str]] = {}
     dynamic = _dynamic_axes(assembly, source, {})
@@ -58,7 +60,14 @@ def entry_types(assembly: Assembly, source: Source, args: dict[str, Any]) -> dic
             bare = Annotation(TensorType, array.shape, DTYPES[array.dtype])
             declared = _declared(bare, {axis: s for (param, axis), s in dynamic.items() if param == name})
         assert declared is not None
-        check_tensor(name, declared, array, extents)
+        try:
+            check_tensor(name, declared, array, extents)
+        except ArgumentError as mismatch:
+            # Upstream never compares a host function's samples with its annotations, and its harness may give them
+            # in another order than the call's. Each call is checked.
+            if not (are_samples and ON_HOST in source.attributes and annotation and annotation.type):
+                raise
+            warn(f"{mismatch.cause}; it is compiled as annotated", source.span(source.tree))
         known[name] = declared
     return known
 

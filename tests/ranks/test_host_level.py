@@ -122,6 +122,20 @@ def test_each_caller_keeps_its_own_ranks(on_sim):
     ]
 
 
+def test_a_sample_that_contradicts_its_annotation_is_a_warning_and_such_a_call_an_error(on_sim, rand):
+    @pl.jit.host
+    def host(x: Rows, y: pl.Out[Rows]):
+        double(x, y, device=0)
+
+    x = rand(4, 16)
+    with pytest.warns(pypto.PyptoWarning, match="compiled as annotated"):
+        compiled = host.compile(x[:2], x, config=on_sim(1))
+    assert_array_equal(compiled(x), 2 * x)
+    for call in (compiled, host):
+        with pytest.raises(pypto.Error, match=r"got the shape \[2, 16\]"):
+            call(x[:2], x, config=on_sim(1))
+
+
 @pl.program
 class WithPython:
     @pl.function(level=pl.Level.HOST, role=pl.Role.SubWorker)
