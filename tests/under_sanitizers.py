@@ -7,7 +7,12 @@ import os
 import subprocess
 import sys
 
-PROGRAMS = ["tests/programs/test_spmd.py", "tests/programs/test_graphs.py", "tests/runtimes/test_stress.py"]
+PROGRAMS = [
+    "tests/programs/test_spmd.py",
+    "tests/programs/test_graphs.py",
+    "tests/runtimes/test_stress.py",
+    "tests/ranks/test_on_cpu.py",
+]
 RUNS = {
     "address,undefined": ("asan", [*PROGRAMS, "tests/programs/test_values.py", "tests/ops/test_groups.py"]),
     "thread": ("tsan", [*PROGRAMS, "tests/cpu_host/test_strain.py::test_calls_from_many_threads"]),
@@ -20,6 +25,7 @@ def run(sanitizers, library, tests):
     environment = os.environ | {
         "CC": f"gcc {flags}",
         "PYPTO_TEST_SANITIZE": sanitizers,
+        "PYPTO_TEST_PLANS": "5",
         "LD_PRELOAD": found.stdout.strip(),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # Python frees little at its exit
         "TSAN_OPTIONS": "halt_on_error=1",

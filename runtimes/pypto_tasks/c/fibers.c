@@ -1,12 +1,8 @@
-/* Fibers on ucontext, with the notes that AddressSanitizer and ThreadSanitizer need to follow them. */
-#ifdef __APPLE__
-#define _XOPEN_SOURCE 700
-#define _DARWIN_C_SOURCE
-#endif
+/* Fibers, with the notes that AddressSanitizer and ThreadSanitizer need to follow them. */
+#include "context.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include "strands.h"
 
@@ -38,14 +34,13 @@ struct pt_fiber {
   char *mapping;
   size_t stack_bytes;
   pt_scratch scratch;
-  ucontext_t own, resumer;
+  pt_context own, resumer;
   UNDER_ASAN(const void *resumer_stack; size_t resumer_stack_size;)
   UNDER_TSAN(void *own_name; void *resumer_name;)
 };
 
-/* makecontext passes only ints. */
-static void enter(unsigned high, unsigned low) {
-  pt_fiber *fiber = (pt_fiber *)((size_t)high << 32 | low);
+static void enter(void *opaque) {
+  pt_fiber *fiber = opaque;
   UNDER_ASAN(__sanitizer_finish_switch_fiber(NULL, &fiber->resumer_stack, &fiber->resumer_stack_size));
   fiber->body(fiber->argument);
   fiber->ended = 1;
@@ -63,13 +58,6 @@ static pt_fiber *map_fiber(size_t stack_bytes) {
   return NULL;
 }
 
-static void aim(pt_fiber *fiber) {
-  getcontext(&fiber->own);
-  fiber->own.uc_stack = (stack_t){.ss_sp = fiber->mapping + GUARD_BYTES, .ss_size = fiber->stack_bytes};
-  fiber->own.uc_link = NULL;
-  makecontext(&fiber->own, (void (*)(void))enter, 2, (unsigned)((size_t)fiber >> 32), (unsigned)(size_t)fiber);
-}
-
 pt_fiber *pt_fiber_new(pt_run *run, size_t stack_bytes, void (*body)(void *), void *argument) {
   pthread_mutex_lock(&run->mutex);
   pt_fiber **place = &run->spare_fibers;
@@ -81,7 +69,7 @@ pt_fiber *pt_fiber_new(pt_run *run, size_t stack_bytes, void (*body)(void *), vo
   fiber->body = body;
   fiber->argument = argument;
   fiber->ended = 0;
-  aim(fiber);
+  pt_make_context(&fiber->own, fiber->mapping + GUARD_BYTES, stack_bytes, enter, fiber);
   UNDER_TSAN(fiber->own_name = __tsan_create_fiber(0));
   return fiber;
 }
@@ -92,7 +80,7 @@ static void switch_to(pt_fiber *fiber) {
   fiber->outside_call = NULL;
   UNDER_ASAN(void *saved; __sanitizer_start_switch_fiber(&saved, fiber->mapping + GUARD_BYTES, fiber->stack_bytes));
   UNDER_TSAN(fiber->resumer_name = __tsan_get_current_fiber(); __tsan_switch_to_fiber(fiber->own_name, 0));
-  swapcontext(&fiber->resumer, &fiber->own);
+  pt_switch_context(&fiber->resumer, &fiber->own);
   UNDER_ASAN(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
 }
 
@@ -111,7 +99,7 @@ void pt_fiber_yield(pt_fiber *fiber) {
   UNDER_ASAN(void *saved = NULL; __sanitizer_start_switch_fiber(fiber->ended ? NULL : &saved, fiber->resumer_stack,
                                                                 fiber->resumer_stack_size));
   UNDER_TSAN(__tsan_switch_to_fiber(fiber->resumer_name, 0));
-  swapcontext(&fiber->own, &fiber->resumer);
+  pt_switch_context(&fiber->own, &fiber->resumer);
   UNDER_ASAN(__sanitizer_finish_switch_fiber(saved, &fiber->resumer_stack, &fiber->resumer_stack_size));
 }
 

@@ -84,11 +84,17 @@ typedef struct pt_item {
 typedef struct pt_fiber pt_fiber;
 typedef struct pt_rank pt_rank;
 
+/* How quickly a strand's waits for signals follow each other. */
+typedef struct {
+  pt_int lap_start, lap_waits, waits;
+} pt_pace;
+
 /* A strand with its way back to the run. */
 typedef struct {
   pt_strand strand;
   pt_run *run;
   pt_fiber *fiber;
+  pt_pace pace;
 } pt_core;
 
 typedef struct {
@@ -144,9 +150,9 @@ typedef struct {
 } pt_arguments;
 
 static inline pt_core pt_new_core(pt_run *run, const pt_services *services, pt_int block, pt_int blocks) {
-  return (pt_core){{.block = block, .blocks = blocks, .services = services, .stop = run->stop, .domains = run->domains},
-                   run,
-                   NULL};
+  pt_strand strand = {.block = block, .blocks = blocks, .services = services, .stop = run->stop};
+  strand.domains = run->domains;
+  return (pt_core){.strand = strand, .run = run};
 }
 
 /* run.c */

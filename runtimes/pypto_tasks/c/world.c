@@ -4,8 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-/* Parking a strand and resuming it takes about as long as this spin. */
-enum { SPIN_NANOSECONDS = 4000, POLL_NANOSECONDS = 500000, KEPT_RANKS = 16 };
+enum { POLL_NANOSECONDS = 500000, KEPT_RANKS = 16 };
 
 static _Atomic(pt_world *) spare_world;
 
@@ -32,6 +31,7 @@ static void help(pt_job *job, int thread) {
   int own = thread * world->running / world->threads % world->running, other = own;
   pt_int steps = 0, idle_since = 0;
   while (!world->stop && !world->is_ending) {
+    if (thread) pt_watch_solo(world);
     if (step(world, thread, own, &other)) {
       steps++;
       idle_since = 0;
@@ -53,15 +53,14 @@ static void help(pt_job *job, int thread) {
 static int is_over(pt_job *job) { return ((pt_world *)job)->is_over; }
 
 static void run_ranks(pt_world *world) {
-  world->threads = PT_MAX_THREADS;
+  int threads = PT_MAX_THREADS;
   for (int n = 0; n < world->running; n++) {
     int wanted = pt_thread_count(world->ranks[n]->run);
-    if (wanted < world->threads) world->threads = wanted;
+    if (wanted < threads) threads = wanted;
   }
-  if (world->threads > 1 && !pt_pool_take(world->threads)) world->threads = 1;
-  int others_run_meanwhile = world->running <= world->threads && (world->running > 1 || world->has_link);
-  world->spin_nanoseconds = others_run_meanwhile ? SPIN_NANOSECONDS : 0;
+  world->threads = threads > 1 && pt_pool_take(threads) ? threads : 1;
   world->is_ending = world->is_over = 0;
+  world->solo_must_beat = 0;
   if (world->threads > 1)
     pt_pool_run(&world->job);
   else

@@ -53,11 +53,13 @@ struct pt_world {
   pt_job job;
   pt_rank **ranks; /* those that run, and then spare ones, whose memory is ready */
   int running, rank_count, capacity;
-  int threads, has_link, until_all_end;
-  pt_int spin_nanoseconds; /* before a strand is parked */
+  atomic_int threads;
+  int has_link, until_all_end;
   volatile int stop;
   atomic_int is_ending, is_over;
+  _Atomic pt_int solo_must_beat; /* nanoseconds between a strand's waits; 0 while all threads work */
 
+  _Alignas(64) _Atomic pt_int solo_waits;
   _Alignas(64) atomic_int parked;
   _Alignas(64) atomic_int helpers;
   _Atomic pt_int progress;
@@ -81,6 +83,10 @@ PT_EXPORT void pt_world_close(pt_world *);
 
 /* signals.c */
 PT_EXPORT void pt_world_notify(pt_world *, int *cell, int value, int adds);
+
+/* solo.c */
+void pt_count_wait(pt_world *, pt_pace *);
+void pt_watch_solo(pt_world *); /* returns when it is over */
 
 /* rank.c. After `pt_run_begin` on its run; gives 0 if there is no memory. */
 int pt_rank_begin(pt_rank *, const pt_domain *, const pt_tensor *, const pt_scalar *);
