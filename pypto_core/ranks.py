@@ -36,6 +36,9 @@ class Memory:
     size: int
     is_domain: bool = False
 
+    def __hash__(self) -> int:
+        return self.number  # each call looks up dozens
+
 
 @attrs.frozen
 class Placement:
@@ -153,8 +156,10 @@ class Windows:
     copies: Mapping[Memory, Sequence[Array | None]]
     """For each domain, the bytes of each of its ranks, or None where only the `link` reaches them."""
     link: Link | None = None
-    """None if all ranks live in this process. Otherwise a signal can change at any time: through `Engine.notify`, or,
-    if the backend `shares_windows`, by a kernel of another process, which tells nobody."""
+    """None if all ranks live in this process. Otherwise `Engine.notify` can change a signal at any time."""
+    are_shared: bool = False
+    """Whether kernels of other processes address some of these copies, and so change signals without telling anybody.
+    That is only for a backend that `shares_windows`."""
 
 
 class Waiter(NamedTuple):
@@ -195,7 +200,7 @@ class Engine(Protocol):
         """Run until some dispatches have ended, and return their reports by place. None means a stall.
 
         It raises a rank's error, and names the rank in it. Each call looks anew at every cell that is waited for, and
-        after a stall nothing runs until the next. With a `link` it may poll first, for a fraction of a millisecond.
+        after a stall nothing runs until the next. Where windows `are_shared`, it may poll for a moment first.
         """
 
     def stall(self) -> Stall:

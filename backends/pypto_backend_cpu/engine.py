@@ -101,7 +101,7 @@ class CpuEngine:
         if self._programs:
             self._first = next(iter(self._programs.values()))
             self._library = _with_world_functions(self._first.library)
-            self._world = self._library.pt_world_open(windows.link is not None)
+            self._world = self._library.pt_world_open(windows.are_shared)
             if not self._world:
                 raise events.out_of_memory()
 

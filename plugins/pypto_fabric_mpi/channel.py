@@ -68,6 +68,7 @@ class Channel:
         self._unfinished_sends: collections.deque[pkl5.Request] = collections.deque()
         self._tickets = itertools.count()
         self._replies: dict[int, Reply] = {}
+        self._last_polled = 0.0
         self._is_closed = False
         self._service: threading.Thread | None = None
 
@@ -87,6 +88,7 @@ class Channel:
         if not self.lock.acquire(blocking=False):
             return False
         try:
+            self._last_polled = time.perf_counter()
             return self._receive()
         except BaseException:
             self.is_torn = True
@@ -131,7 +133,8 @@ class Channel:
         try:
             while not (self._is_closed or self.is_torn):
                 time.sleep(_SERVICE_NAP_SECONDS if is_needed() else _LONGEST_NAP_SECONDS)
-                if is_needed() and (self.poll() or self._unfinished_sends):
+                is_neglected = time.perf_counter() - self._last_polled > _SERVICE_NAP_SECONDS / 2
+                if is_needed() and is_neglected and (self.poll() or self._unfinished_sends):
                     self._serve_burst()
         except Exception:
             if not self._is_closed:

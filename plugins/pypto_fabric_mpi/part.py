@@ -30,13 +30,15 @@ class Part:
     ) -> None:
         self.call, self.dispatches = call, dispatches
         copies = {memory: _addressed(world, memory, shares=options[SHARED_MEMORY]) for memory in domains}
-        has_neighbours = any(
+        are_shared = any(
             copy is not None and not world.is_own(device)
             for memory in domains
             for device, copy in zip(memory.devices, copies[memory], strict=True)
         )
-        self._link = MessageLink(channel, call, world.owners, confirms_all=has_neighbours)
-        self.engine = world.target.backend.engine(world.target, dispatches, Windows(copies, self._link), options)
+        self._link = MessageLink(channel, call, world.owners, confirms_all=are_shared)
+        self.engine = world.target.backend.engine(
+            world.target, dispatches, Windows(copies, self._link, are_shared), options
+        )
         self.receiver = Receiver(channel, world, self.engine)
         self._starter = Starter(self.engine, world.copy_of)
         self.standstill = Standstill.of_idle_process(call)

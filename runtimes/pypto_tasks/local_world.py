@@ -12,7 +12,7 @@ from .dispatching import Dispatcher, zeroed_pages
 def domains_of(dispatches: Sequence[Dispatch]) -> list[Memory]:
     """The domains whose windows these dispatches are given."""
     placed = (arg.memory for dispatch in dispatches for arg in dispatch.args if isinstance(arg, Placement))
-    return [memory for memory in dict.fromkeys(placed) if memory.is_domain]
+    return list(dict.fromkeys(memory for memory in placed if memory.is_domain))
 
 
 class LocalWorld(World):
