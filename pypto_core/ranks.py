@@ -191,6 +191,7 @@ class Engine(Protocol):
 
     Where ranks live in several processes, it is made with this process's dispatches alone, without their arguments.
     Only then are `accumulate`, `notify` and `interrupt` called: from any thread, also during `advance`, until `close`.
+    And `finish` is then not called, since the checker keeps all ranks in one process.
     """
 
     def start(self, number: int, args: Sequence[Array | int | float]) -> None:

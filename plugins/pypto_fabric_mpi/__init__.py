@@ -5,7 +5,7 @@ Process 0 runs the user's script, and the others serve it. Each process hosts a 
 | Module | Job |
 |---|---|
 | `job` | Starts and ends the job. Process 0 asks the others through it. |
-| `world`, `call` | Process 0: what the SDK sees, and the lead of one call |
+| `world`, `call`, `censuses` | Process 0: what the SDK sees, the lead of one call, and the search for deadlocks |
 | `server` | The loop of every other process |
 | `hosting`, `part`, `link` | Every process: its memory, its part of one call, and its kernels' way to other processes |
 | `channel`, `messages`, `parcels` | What travels, and how |

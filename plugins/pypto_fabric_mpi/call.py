@@ -8,14 +8,15 @@ from typing import Any
 
 import attrs
 
-from pypto_core import Array, Dispatch, Error, Memory, Report, RunOptions, warn
+from pypto_core import Array, Dispatch, Memory, Report, RunOptions, warn
 from pypto_tasks.dispatching import Schedule, call_on_host
 from pypto_tasks.options import THREADS
 
+from .censuses import Censuses
 from .channel import Backoff
 from .hosting import HostedWorld
 from .job import Job
-from .messages import Begin, Census, End, Ended, Failed, Outline, Overtake, Printed, Standstill, Start, Warned
+from .messages import Begin, End, Ended, Failed, Outline, Overtake, Printed, Standstill, Start, Warned
 from .parcels import array_in, copy_changes, outputs_among, packed_arguments
 from .part import Part
 
@@ -23,43 +24,9 @@ _SECONDS_BEFORE_A_CENSUS = 0.0005
 """It only saves messages: no verdict depends on time."""
 
 
-class _Censuses:
-    """Tells when nothing can run in any process, and nothing is under way that could change that.
-
-    That holds if two censuses in a row count the same progress everywhere, and as many messages received as sent. Then
-    nothing ran between the two, and in the second each process has looked at its signals once more.
-    """
-
-    def __init__(self, job: Job, call: int, servers: Sequence[int]) -> None:
-        self._channel, self._call, self._servers = job.channel, call, servers
-        self.answers: dict[int, Standstill] = {}
-        self._is_open = False
-        self._last_counts: object = None
-
-    @property
-    def is_answered(self) -> bool:
-        return self._is_open and len(self.answers) == len(self._servers)
-
-    def open(self) -> None:
-        if not self._is_open:
-            self._is_open, self.answers = True, {}
-            for server in self._servers:
-                self._channel.send(server, Census(self._call))
-
-    def conclude(self, own: Standstill, events: int) -> list[Standstill] | None:
-        """That of every process, if all stand still for good. `own` is later than the answers."""
-        self._is_open = False
-        everywhere = [own, *(self.answers[server] for server in self._servers)]
-        counts = events, [(each.stall.progress, each.sent, each.received) for each in everywhere]
-        is_final = counts == self._last_counts and sum(each.sent - each.received for each in everywhere) == 0
-        self._last_counts = None if is_final else counts
-        return everywhere if is_final else None
-
-
-def _unordered(dispatches: Sequence[Dispatch]) -> set[int]:
-    """Those that share bytes with another device's dispatch, and may yet run at the same time as it."""
-    pairs = ((number, earlier) for number, dispatch in enumerate(dispatches) for earlier in dispatch.follows)
-    return {n for pair in pairs if dispatches[pair[0]].device != dispatches[pair[1]].device for n in pair}
+def _may_run_out_of_order(dispatches: Sequence[Dispatch]) -> bool:
+    """Whether two that share bytes may ever run at the same time."""
+    return any(dispatches[earlier].device != later.device for later in dispatches for earlier in later.follows)
 
 
 class Call:
@@ -82,40 +49,33 @@ class Call:
                 self._places[number] = process, len(self._numbers_in[process])
                 self._numbers_in[process].append(number)
         self._servers = sorted(self._numbers_in.keys() - {0})
-        self._unordered = _unordered(dispatches)
+        self._may_run_out_of_order = _may_run_out_of_order(dispatches)
         self._outputs_as_sent: dict[int, list[Array]] = {}
         self._ready_here: collections.deque[int] = collections.deque()
         self._warnings: collections.deque[Warned] = collections.deque()
         self._events = 0
         """How often a dispatch has been handed out or has ended."""
-        self._failure: Exception | None = None
+        self._number = -1
+        self._censuses = Censuses(job.channel, self._servers)
+        self._failure: BaseException | None = None
         self._part: Part | None = None
 
     def run(self, world_number: int, domains: Sequence[Memory], options: RunOptions) -> Report:
-        with self._job.in_order:
-            self._number = next(self._job.numbers)
-            self._censuses = _Censuses(self._job, self._number, self._servers)
-            self._begin_on_servers(world_number, domains, options)
-            try:
-                self._begin_here(domains, options)
-            except Exception:
-                self._end(has_failed=True)
-                raise
         try:
+            with self._job.in_order:
+                self._number = next(self._job.numbers)
+                self._begin_on_servers(world_number, domains, options)
+                self._begin_here(domains, options)
             self._lead()
-            report = self._schedule.report()
-            report = self._part.engine.finish(report) if self._part else report
         except KeyboardInterrupt:
             self._close_here()  # the whole job ends
             raise
-        except BaseException:
-            cause = self._failure  # what this process's engine has raised since may only be its echo
-            self._end(has_failed=True)
-            if cause:
-                raise cause from None
-            raise
-        self._end(has_failed=False)
-        return report
+        except BaseException as failure:
+            self._fail(failure)
+        self._end()
+        if self._failure:  # the first: what this process's engine has raised after it may only be its echo
+            raise self._failure
+        return self._schedule.report()
 
     def _options_of(self, process: int, options: RunOptions) -> RunOptions:
         if options[THREADS]:
@@ -162,7 +122,7 @@ class Call:
             if process == 0:
                 self._ready_here.append(number)
                 continue
-            if number in self._unordered:
+            if self._may_run_out_of_order:
                 self._outputs_as_sent[number] = [output.copy() for output in outputs_among(dispatch.args, dispatch)]
             starts.append((process, Start(self._number, place, packed_arguments(dispatch.args))))
         return starts
@@ -193,9 +153,10 @@ class Call:
         else:
             self._censuses.answers[server] = message
 
-    def _fail(self, failure: Exception) -> None:
-        self._failure = self._failure or failure
-        self._job.parts.give_up(self._number)
+    def _fail(self, failure: BaseException) -> None:
+        with self._channel.lock:
+            self._failure = self._failure or failure
+            self._job.parts.give_up(self._number)
 
     def _print(self, text: str) -> None:
         try:
@@ -214,16 +175,14 @@ class Call:
 
     def _lead(self) -> None:
         backoff = Backoff()
-        while not self._schedule.is_over:
-            if self._failure:
-                raise self._failure
+        while not (self._schedule.is_over or self._failure):
             self._show_warnings()
             events, is_answered = self._events, self._censuses.is_answered
             moved = self._run_here()
             if is_answered and events == self._events and not self._failure:
                 self._conclude_census(events)
             elif not moved and backoff.idle_seconds > _SECONDS_BEFORE_A_CENSUS:
-                self._censuses.open()
+                self._censuses.open(self._number)
             backoff.pace(self._channel.poll() or moved or events != self._events)
 
     def _run_here(self) -> bool:
@@ -268,14 +227,11 @@ class Call:
             self._job.listeners.pop(self._number, None)
         self._job.parts.close(self._number)
 
-    def _end(self, *, has_failed: bool) -> None:
+    def _end(self) -> None:
         """After a failure, wait until no server runs anything: the next call will clear the windows."""
-        with self._channel.lock:
-            if has_failed:
-                self._failure = self._failure or Error("given up")
-            tickets = {server: self._channel.new_ticket() if has_failed else None for server in self._servers}
-            for server, ticket in tickets.items():
-                self._channel.send(server, End(self._number, ticket))
+        tickets = {server: self._channel.new_ticket() if self._failure else None for server in self._servers}
+        for server, ticket in tickets.items():
+            self._channel.send(server, End(self._number, ticket))
         self._job.parts.close(self._number)
         self._job.replies([ticket for ticket in tickets.values() if ticket is not None])
         self._close_here()
