@@ -1,7 +1,8 @@
 """Several ranks on the cpu backend. Each time is the best of several runs.
 
 sums: a sum over 2 ranks on 2 threads, within a running program, beside `MPI_Allreduce` called from C on 2 processes.
-It needs `mpicc` and `mpiexec`. Our times include the call from Python, spread over its rounds.
+It needs `mpicc`, `mpiexec` and mpi4py. On `local`, the time includes the call from Python, spread over its rounds.
+On `mpi`, in 2 processes, the time of a call with no rounds is taken off, and shown beside it.
 many: one sum of 64 values over 256 ranks, with compiling, if the cache is empty.
 step: one token through 60 tensor-parallel layers, on one rank and on two, with the same threads.
 """
@@ -9,6 +10,7 @@ step: one token through 60 tensor-parallel layers, on one rank and on two, with 
 import argparse
 import resource
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -35,14 +37,27 @@ def rounds_for(size):
     return max(3, min(10_000, (32 << 20) // size))
 
 
-def our_sum_seconds(size, **options):
-    config, rounds = on_ranks(2, threads=2, **options), rounds_for(size)
+def call_seconds(size, round_counts, **options):
+    """Of a call with each of these numbers of rounds."""
+    config = on_ranks(2, **options)
     x, y = np.float32([[1], [2]]), np.zeros((2, 1), np.float32)
-    compiled = rank_programs.repeated_sum(size // 4, 2).compile(x, y, rounds, config=config)
+    compiled = rank_programs.repeated_sum(size // 4, 2).compile(x, y, 3, config=config)
     with compiled.prepare(config, persistent=True, reset_persistent_windows=False) as worker:
         worker(x, y, 3, config=config)
         assert y.tolist() == [[12], [12]]
-        return best(lambda: worker(x, y, rounds, config=config), REPEATS) / rounds
+        return [best(lambda: worker(x, y, rounds, config=config), REPEATS) for rounds in round_counts]
+
+
+def local_sum_seconds(size):
+    return call_seconds(size, [rounds_for(size)], threads=2)[0] / rounds_for(size)
+
+
+def fabric_seconds(size):
+    """On the mpi fabric: of one sum, and of a call without any."""
+    command = ["mpiexec", "-n", "2", sys.executable, "-m", "pypto", "run", "--fabric", "mpi", __file__]
+    output = subprocess.run([*command, "--", "--in-job", str(size)], capture_output=True, check=True).stdout
+    empty, full = map(float, output.split())
+    return (full - empty) / rounds_for(size), empty
 
 
 def mpi_sum_seconds(program, size):
@@ -54,10 +69,13 @@ def sums():
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, "mpi_allreduce")
         subprocess.run(["mpicc", "-O2", Path(__file__).with_name("mpi_allreduce.c"), "-o", program], check=True)
-        print(f"{'bytes':>10}{'local, us':>12}{'MPI, us':>12}{'ratio':>8}")
+        headings = ("bytes", "MPI, us", "local, us", "ratio", "mpi, us", "ratio", "its call, us")
+        print("".join(f"{heading:>14}" for heading in headings))
         for size in SIZES:
-            ours, theirs = our_sum_seconds(size), mpi_sum_seconds(program, size)
-            print(f"{size:10,}{ours * 1e6:12.2f}{theirs * 1e6:12.2f}{ours / theirs:8.2f}")
+            theirs, local = mpi_sum_seconds(program, size), local_sum_seconds(size)
+            fabric, call = fabric_seconds(size)
+            figures = theirs * 1e6, local * 1e6, local / theirs, fabric * 1e6, fabric / theirs, call * 1e6
+            print(f"{size:14,}" + "".join(f"{figure:14.2f}" for figure in figures))
 
 
 def many(ranks=256):
@@ -96,6 +114,10 @@ PARTS = {"many": many, "sums": sums, "step": step}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", nargs="?", choices=PARTS, help="only this one")
-    chosen = parser.parse_args().part
-    for part in [PARTS[chosen]] if chosen else PARTS.values():
-        part()
+    parser.add_argument("--in-job", type=int, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.in_job:
+        print(*call_seconds(given.in_job, [0, rounds_for(given.in_job)]))
+    else:
+        for part in [PARTS[given.part]] if given.part else PARTS.values():
+            part()
