@@ -71,13 +71,14 @@ class Manifest:
     params: list[Param]
     kernels: list[KernelFile]
     checks: list[dict[str, Any]]
+    files: list[str] | None = None
+    """The user's files that kernels come from. A simulated kernel that stops gives only the last part of the path."""
 
     @classmethod
     def read(cls, directory: Path) -> Manifest:
         data = json.loads((directory / MANIFEST).read_bytes())
-        return cls(
-            [Param(**row) for row in data["params"]], [KernelFile(**row) for row in data["kernels"]], data["checks"]
-        )
+        params, listed = [Param(**row) for row in data["params"]], [KernelFile(**row) for row in data["kernels"]]
+        return cls(params, listed, data["checks"], data.get("files"))
 
     def failure(self, code: int, detail: str) -> RunError | None:
         """The error behind a code that orchestration reported, if it is one of ours."""
@@ -176,7 +177,10 @@ def write(program: Program, target: Target, directory: Path) -> None:
     for header in _SUPPORT.glob("*.h"):
         shutil.copyfile(header, (directory / ORCHESTRATION).with_name(header.name))
     checks = [{"span": e.span and list(e.span), "cause": e.cause, "fix": e.fix, "code": e.code} for e in unit.checks]
-    manifest = Manifest(params, listed, checks)
+    in_kernels = (
+        op for function in program.functions.values() if function.func_type.is_kernel for op in function.body.walk()
+    )
+    manifest = Manifest(params, listed, checks, sorted({op.span.file for op in in_kernels if op.span}))
     fields = attrs.asdict(manifest, filter=lambda _, value: value is not None)
     _write(directory / MANIFEST, json.dumps({"format": FORMAT_VERSION, **fields}))
     _write(directory / "kernel_config.py", _kernel_config(manifest, target))
