@@ -13,7 +13,7 @@ from pypto.ops import primitives as prim
 from pypto_core import Op, Shape
 from pypto_machine.code import GlobalRef
 from pypto_machine.isa.ranks import DEFERRED_WAIT, NOTIFY, WAIT
-from pypto_machine.scalars import Expr, Facts, Var, calc, clamp, every, is_not, positive
+from pypto_machine.scalars import Expr, Facts, Var, mul, positive
 
 from .. import tensors, transfers
 from ..lowering import Lowering
@@ -22,26 +22,17 @@ from ..strided import Strided
 from ..tensors import Box, View
 
 
-def _ask(name: str, least: int, kernel: Lowering, op: Op) -> Var:
-    """A number of the context of the op's window."""
-    number = Var(name, facts=Facts(least, (1 << 31) - 1))
-    kernel.out.emit(name, number, kernel.context(kernel.view(op.tensors[0])))
+def _from_context(kernel: Lowering, op: Op, name: str, least: int) -> Var:
+    number = Var(op.result.name or name, facts=Facts(least, (1 << 31) - 1))
+    kernel.out.emit(name, number, kernel.context(kernel.view(op["window"])))
     return number
 
 
-_rank_in = functools.partial(_ask, "rank_in", 0)
-_rank_count = functools.partial(_ask, "rank_count", 1)
-
-
 def _peers_copy(kernel: Lowering, op: Op, is_touched: Expr = 1) -> View:
-    """The op's window on its peer. As on a CPU, the peer of an empty box need not exist."""
-    out, window, peer = kernel.out, op.tensors[0], kernel.scalar(op["peer"])
-    own, ranks, distance = kernel.view(window), _rank_count(kernel, op), Var("distance")
-    exists = every((calc("lt", -1, peer), calc("lt", peer, ranks)))
-    holds = exists if is_touched == 1 else calc("or", is_not(is_touched), exists)
-    out.require(holds, f"this peer is out of bounds for the domain of `{window.name or 'the window'}`")
-    known_peer = peer if is_touched == 1 else clamp(peer, calc("sub", ranks, 1))
-    out.emit("peer_distance", distance, kernel.context(own), known_peer)
+    """The op's window on its peer. As on a CPU, the peer of an empty box need not exist, so rank 0 stands in."""
+    window, peer = op.tensors[0], mul(is_touched, kernel.scalar(op["peer"]))
+    own, distance = kernel.view(window), Var("distance")
+    kernel.out.emit("peer_distance", distance, kernel.context(own), peer, mode=window.name)
     return attrs.evolve(own, distance=distance)
 
 
@@ -79,8 +70,8 @@ def _wait(kernel: Lowering, op: Op) -> None:
 
 
 RULES = [
-    Direct(prim.rank_in, _rank_in),
-    Direct(prim.rank_count, _rank_count),
+    Direct(prim.rank_in, functools.partial(_from_context, name="rank_in", least=0)),
+    Direct(prim.rank_count, functools.partial(_from_context, name="rank_count", least=1)),
     Direct(prim.peer_load, _peer_load),
     Direct(prim.peer_store, _peer_store),
     Direct(prim.peer_accumulate, functools.partial(_peer_store, mode="add")),

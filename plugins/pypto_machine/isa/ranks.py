@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
 from pypto_core import Array
@@ -43,8 +44,11 @@ def rank_count(core: CoreState, instruction: Instruction, context: Expr) -> None
 
 
 def peer_distance(core: CoreState, instruction: Instruction, context: Expr, peer: Expr) -> None:
-    _, copies = _domain(core, context)
-    theirs = copies[core.value(peer)]
+    """Its mode is the window's name, for the error of a peer that does not exist."""
+    (_, copies), rank = _domain(core, context), core.value(peer)
+    if not 0 <= rank < len(copies):
+        raise windows.no_peer(instruction.mode, rank, len(copies), None)
+    theirs = copies[rank]
     assert theirs is not None
     _assign(core, instruction, address_of(theirs) - core.value(context))
 
@@ -66,9 +70,15 @@ def wait_of(core: CoreState, instruction: Instruction) -> windows.Wait:
     return windows.Wait(cell, name, indices, instruction.mode, core.value(expected), is_deferred, instruction.span)
 
 
-def query(cpp: Speller, instruction: Instruction) -> str:
+def query(cpp: Speller, instruction: Instruction, *more: str) -> str:
     """Of an instruction that reads a context."""
-    return f"{cpp.operand(instruction.target)} = {instruction.name}({', '.join(map(cpp.operand, instruction.sources))})"
+    args = ", ".join([*map(cpp.operand, instruction.sources), *more])
+    return f"{cpp.operand(instruction.target)} = {instruction.name}({args})"
+
+
+def query_of_a_peer(cpp: Speller, instruction: Instruction) -> str:
+    cause = f"this peer is out of bounds for the domain of `{instruction.mode or 'the window'}`"
+    return query(cpp, instruction, cpp.message(attrs.evolve(instruction, mode=cause)))
 
 
 def on_a_cell(function: str, **modes: str) -> Spelling:

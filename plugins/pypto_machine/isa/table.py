@@ -260,11 +260,19 @@ _SCALAR_ROWS = (
     ),
 )
 
-_CONTEXT: dict[str, Any] = {"spelling": ranks.query, "on_both_cores": True}
+_CONTEXT: dict[str, Any] = {"takes": _SCALARS, "on_both_cores": True}
 _RANK_ROWS = (
-    _row("rank_in", "n = n", "S", _SCALARS, ranks.rank_in, **_CONTEXT),
-    _row("rank_count", "n = n", "S", _SCALARS, ranks.rank_count, **_CONTEXT),
-    _row("peer_distance", "n = n n", "S", _SCALARS, ranks.peer_distance, **_CONTEXT),
+    _row("rank_in", "n = n", "S", meaning=ranks.rank_in, spelling=ranks.query, **_CONTEXT),
+    _row("rank_count", "n = n", "S", meaning=ranks.rank_count, spelling=ranks.query, **_CONTEXT),
+    _row(
+        "peer_distance",
+        "n = n n",
+        "S",
+        meaning=ranks.peer_distance,
+        spelling=ranks.query_of_a_peer,
+        modes=None,
+        **_CONTEXT,
+    ),
     _row(
         ranks.NOTIFY,
         "Global = n",

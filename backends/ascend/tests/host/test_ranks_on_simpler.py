@@ -138,7 +138,7 @@ def test_one_ranks_fault_stops_the_other_and_the_worker_goes_on(compiled):
 
 @needs_vendor
 def test_an_interrupt_ends_ranks_that_wait_for_ever(compiled):
-    shared_before = set(os.listdir("/dev/shm"))
+    shared_before = set(Path("/dev/shm").glob("simpler_*"))
     with compiled.prepare(callbacks={"look": len}) as worker:
         worker(*arguments())
         processes = descendants(os.getpid())
@@ -148,4 +148,4 @@ def test_an_interrupt_ends_ranks_that_wait_for_ever(compiled):
             worker(*arguments(count=2))
         signal.signal(signal.SIGALRM, handler)
     assert_all_end(processes)
-    assert set(os.listdir("/dev/shm")) <= shared_before
+    assert set(Path("/dev/shm").glob("simpler_*")) <= shared_before

@@ -11,7 +11,8 @@ PYPTO_INLINE __gm__ Context *context_at(int64_t address) { return reinterpret_ca
 PYPTO_INLINE int64_t rank_in(int64_t context) { return context_at(context)->rank; }
 PYPTO_INLINE int64_t rank_count(int64_t context) { return context_at(context)->ranks; }
 
-PYPTO_INLINE int64_t peer_distance(int64_t context, int64_t peer) {
+template <typename Text> PYPTO_INLINE int64_t peer_distance(int64_t context, int64_t peer, Text no_such_peer) {
+  require(0 <= peer && peer < rank_count(context), no_such_peer);
   return int64_t(context_at(context)->starts[peer] - context_at(context)->starts[rank_in(context)]);
 }
 
