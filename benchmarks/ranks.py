@@ -4,7 +4,7 @@ sums: a sum over 2 ranks on 2 threads, within a running program, beside `MPI_All
 It needs `mpicc`, `mpiexec` and mpi4py. On `local`, the time includes the call from Python, spread over its rounds.
 On `mpi`, in 2 processes, the time of a call with no rounds is taken off, and shown beside it.
 many: one sum of 64 values over 256 ranks, with compiling, if the cache is empty.
-step: one token through 60 tensor-parallel layers, on one rank and on two, with the same threads.
+`llm_ranks.py` times a model's step.
 """
 
 import argparse
@@ -15,11 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import rank_programs
-from rank_programs import INNER, LAYERS, WIDTH
-from timing import best, side_by_side
+from timing import best
 
 from pypto.ir.distributed_compiled_program import DistributedConfig
 from pypto.runtime import RunConfig
@@ -91,25 +89,7 @@ def many(ranks=256):
     )
 
 
-def step():
-    generator = np.random.default_rng(0)
-    up, down = (
-        np.stack([(generator.standard_normal(shape) / 32).astype(ml_dtypes.bfloat16)] * LAYERS)
-        for shape in ((INNER, WIDTH), (WIDTH, INNER))
-    )
-    h = generator.standard_normal((1, WIDTH)).astype(np.float32)
-    whole, shared = (h, up, down), (np.stack([h, h]), np.stack(np.split(up, 2, 1)), np.stack(np.split(down, 2, 2)))
-    config = on_ranks(2)
-    with rank_programs.step_on_two_ranks.compile(*shared, config=config).prepare(config, persistent=True) as worker:
-        calls = lambda: rank_programs.step(*whole, config=RunConfig(backend="cpu")), lambda: worker(*shared)
-        for call in calls:
-            call()
-        np.testing.assert_allclose(shared[0], np.stack([h, h]), atol=0.01 * abs(h).max())
-        one, two = side_by_side(*calls, rounds=6, repeats=8)
-    print(f"a step: one rank {one * 1e3:.2f} ms, two ranks {two * 1e3:.2f} ms: {two / one:.2f} times as long")
-
-
-PARTS = {"many": many, "sums": sums, "step": step}
+PARTS = {"many": many, "sums": sums}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

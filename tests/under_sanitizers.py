@@ -25,7 +25,7 @@ def run(sanitizers, library, tests):
     environment = os.environ | {
         "CC": f"gcc {flags}",
         "PYPTO_TEST_SANITIZE": sanitizers,
-        "PYPTO_TEST_PLANS": "5",
+        "PYPTO_TEST_PLANS": "2",
         "LD_PRELOAD": found.stdout.strip(),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # Python frees little at its exit
         "TSAN_OPTIONS": "halt_on_error=1",

@@ -1,5 +1,6 @@
 """Several ranks on cpu: threads, batches, the heap, and tiles that stay in place. PYPTO_TEST_PLANS sets a count."""
 
+import itertools
 import os
 import signal as signals
 import threading
@@ -8,7 +9,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import pypto
 import pypto.language as pl
 import pypto.language.distributed as pld
 from pypto.ir.distributed_compiled_program import DistributedConfig
@@ -271,6 +271,7 @@ def test_a_fault_stops_a_rank_that_would_never_end(launch_once, rand, rejected):
 
 LANES, MESSAGES, LANE_WIDTH, SPARE_ROWS = 4, 12, 16, 512
 SEND, RECEIVE, WORK = range(3)
+PLANS = int(os.environ.get("PYPTO_TEST_PLANS", "16"))
 
 
 @pl.jit
@@ -348,20 +349,26 @@ def outcome_on_the_chip(plans, lanes):
     return None if any(left) else lanes
 
 
-def test_random_programs_hang_just_when_the_chip_would(config_of, runtime, threads):
-    config, generator, hangs = config_of(N, runtime=runtime, threads=threads), np.random.default_rng(threads), []
-    for _ in range(int(os.environ.get("PYPTO_TEST_PLANS", "25"))):
-        plans = random_plans(generator)
+def random_cases(seed, *, hanging):
+    """Tables of plans, each with its lanes before and after."""
+    generator = np.random.default_rng(seed)
+    while True:
+        plans, lanes = random_plans(generator), generator.integers(100, size=(N, LANES, LANE_WIDTH), dtype=np.int32)
         table = np.zeros((N, 2 * MESSAGES + 3, 4), np.int32)
         for rank, plan in enumerate(plans):
             table[rank, 0, 0], table[rank, 1 : len(plan) + 1] = len(plan), plan
-        lanes = generator.integers(100, size=(N, LANES, LANE_WIDTH), dtype=np.int32)
         expected = outcome_on_the_chip(plans, lanes)
-        hangs.append(expected is None)
-        if expected is None:
-            with pytest.raises(pypto.Error, match="deadlock"):
-                follow_plans(table, lanes, config=config)
-        else:
-            follow_plans(table, lanes, config=config)
-            assert_array_equal(lanes, expected)
-    assert set(hangs) == {True, False}
+        if (expected is None) == hanging:
+            yield table, lanes, expected
+
+
+def test_random_programs_that_end_on_the_chip_end_here(config_of, runtime, threads):
+    for table, lanes, expected in itertools.islice(random_cases(threads, hanging=False), PLANS):
+        follow_plans(table, lanes, config=config_of(N, runtime=runtime, threads=threads))
+        assert_array_equal(lanes, expected)
+
+
+def test_random_programs_that_hang_on_the_chip_are_deadlocks(config_of, runtime, threads, rejected):
+    for table, lanes, _ in itertools.islice(random_cases(threads, hanging=True), PLANS // 2):
+        with rejected("deadlock", "is 0, and must reach 1"):
+            follow_plans(table, lanes, config=config_of(N, runtime=runtime, threads=threads))
