@@ -3,6 +3,7 @@
 import concurrent.futures
 import gc
 import os
+import shutil
 import socket
 import struct
 import sys
@@ -298,7 +299,9 @@ def test_a_resident_tensor_costs_its_size_in_its_own_process_alone(config):
     launcher = os.getppid()
     (server,) = {*map(int, Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split())} - {os.getpid()}
     shard, x = np.arange(25 * MIB, dtype=np.int32), zeros(2, 4, 16)
-    compiled, growth = double.compile(x, x.copy(), config=config()), peak_growth([os.getpid(), server])
+    compiled = double.compile(x, x.copy(), config=config())
+    compiled(x, x.copy())  # which frees what earlier tests have dropped
+    growth = peak_growth([os.getpid(), server])
     for _ in range(2):  # a worker that is dropped unclosed lets go of its tensors too
         worker = compiled.prepare()
         tensor = worker.alloc_tensor(shard.shape, np.int32, init=shard, worker_id=1)
@@ -318,6 +321,26 @@ def test_a_rank_that_cannot_hold_a_tensor_says_so(config):
         with pytest.raises(pypto.Error, match=r"in process \d \(on .*cannot hold"):
             worker.malloc(1 << 59, worker_id=1)
         worker(x, x.copy())
+
+
+def test_windows_that_shared_memory_cannot_hold_are_refused(backend, config):
+    @pl.jit
+    def chip(signal: Window):
+        with pl.at(level=CORE):
+            pld.tensor.barrier(signal)
+
+    @pl.jit.host
+    def host(size: pl.Scalar[pl.INT64]):
+        memory = pld.alloc_window_buffer(size)
+        for r in pl.range(2):
+            chip(pld.window(memory, [2, 1], dtype=pl.INT32), device=r)
+
+    if backend != "cpu":
+        pytest.skip("it shares no windows")
+    with host.compile(8, config=config()).prepare() as worker:
+        with pytest.raises(pypto.Error, match=r"(?s)/dev/shm has less room.*PYPTO_MPI_SHARED_MEMORY=0"):
+            worker(shutil.disk_usage("/dev/shm").total)
+        worker(8)
 
 
 if __name__ == "__main__":
