@@ -46,7 +46,6 @@ class MpiFabric(Fabric):
         except ImportError:
             return "mpi4py is missing: install pypto-sdk with the extra [mpi]"
         initializes, mpi4py.rc.initialize = mpi4py.rc.initialize, False
-        mpi4py.rc.finalize = True  # which would follow `initialize`
         try:
             import mpi4py.MPI
         except (ImportError, RuntimeError) as failure:

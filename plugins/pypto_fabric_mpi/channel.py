@@ -20,29 +20,35 @@ from .messages import Reply
 
 _SPIN_SECONDS = 0.001
 _NAP_SHARE = 1 / 32
-_LONGEST_NAP_SECONDS = 0.005
+_LONGEST_NAP_SECONDS = 0.02
 _SERVICE_NAP_SECONDS = 0.001
 
 
 class Backoff:
     """Paces a loop that polls, since MPI's own waits spin. A nap is a small share of the time already spent idle."""
 
-    def __init__(self, longest_nap: float = _LONGEST_NAP_SECONDS) -> None:
-        self._longest_nap = longest_nap
+    def __init__(self) -> None:
         self._idle_since = time.perf_counter()
 
     @property
     def idle_seconds(self) -> float:
         return time.perf_counter() - self._idle_since
 
+    @property
+    def nap_seconds(self) -> float:
+        return min(self.idle_seconds * _NAP_SHARE, _LONGEST_NAP_SECONDS)
+
+    def reset(self) -> None:
+        self._idle_since = time.perf_counter()
+
     def pace(self, moved: bool) -> None:
         """Call it once in each round, with whether anything has happened."""
         if moved:
-            self._idle_since = time.perf_counter()
-        elif (idle := self.idle_seconds) < _SPIN_SECONDS:
+            self.reset()
+        elif self.idle_seconds < _SPIN_SECONDS:
             os.sched_yield()
         else:
-            time.sleep(min(idle * _NAP_SHARE, self._longest_nap))
+            time.sleep(self.nap_seconds)
 
 
 def abort_job() -> NoReturn:
@@ -130,11 +136,15 @@ class Channel:
         self._service.start()
 
     def _serve(self, is_needed: Callable[[], bool]) -> None:
+        unneeded = Backoff()
         try:
             while not (self._is_closed or self.is_torn):
-                time.sleep(_SERVICE_NAP_SECONDS if is_needed() else _LONGEST_NAP_SECONDS)
+                time.sleep(max(_SERVICE_NAP_SECONDS, unneeded.nap_seconds))
+                if not is_needed():
+                    continue
+                unneeded.reset()
                 is_neglected = time.perf_counter() - self._last_polled > _SERVICE_NAP_SECONDS / 2
-                if is_needed() and is_neglected and (self.poll() or self._unfinished_sends):
+                if is_neglected and (self.poll() or self._unfinished_sends):
                     self._serve_burst()
         except Exception:
             if not self._is_closed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import collections
 import functools
 import os
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mpi4py import MPI
+from mpi4py.run import set_abort_status
 
 from pypto.digests import package_digest
 from pypto_core import ConfigError, installed
@@ -29,9 +31,21 @@ class Process(NamedTuple):
     """Of the packages of the SDK and of its plugins."""
 
 
+def _finalize(pid: int) -> None:
+    if os.getpid() == pid:  # a forked child would take its parent out of the job
+        MPI.Finalize()
+
+
+def abort_at_exit(status: int) -> None:
+    """End all processes once Python has ended here, instead of waiting for them."""
+    atexit.unregister(_finalize)
+    set_abort_status(status)
+
+
 def start_mpi() -> None:
     if not MPI.Is_initialized():
         MPI.Init_thread(MPI.THREAD_MULTIPLE)
+        atexit.register(_finalize, os.getpid())
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
         cause = "this MPI does not let several threads call it (MPI_THREAD_MULTIPLE)"
         raise ConfigError(cause, fix="use one that does, such as that of `pip install mpich`")

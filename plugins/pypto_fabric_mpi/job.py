@@ -11,12 +11,10 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from mpi4py.run import set_abort_status
-
 from pypto_core import ConfigError, Error, RunError
 
 from .channel import Channel, abort_job
-from .cluster import Cluster, start_mpi
+from .cluster import Cluster, abort_at_exit, start_mpi
 from .hosting import Host
 from .messages import Ended, Failed, Printed, Quit, Reply, Request, Standstill, Warned
 from .part import Parts
@@ -127,7 +125,7 @@ class Job:
             return
         self.channel.close()
         if not self.is_usable:
-            set_abort_status(_INTERRUPTED_STATUS if self._is_interrupted else 1)
+            abort_at_exit(_INTERRUPTED_STATUS if self._is_interrupted else 1)
             return
         self._has_ended = True
         try:

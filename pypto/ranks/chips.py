@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from pypto_core import Executable, ParamDirection, Program, summarize
+from pypto_core import ConfigError, Executable, ParamDirection, Program, installed, summarize
 
 from ..host import artifact
 from ..host.chosen_passes import from_stored_form, stored_form
@@ -42,7 +42,13 @@ class Chip:
         return self.compiled._loaded
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = self.compiled.settings
+        settings, registry = self.compiled.settings, installed()
+        ops = (op for function in self.compiled.program.functions.values() for op in function.body.walk())
+        fix = "let a plugin register it, and install that for every process"
+        if op := next((op for op in ops if op.name not in registry.ops), None):
+            raise ConfigError(f"another process cannot run the op `{op.name}`, which no plugin has", op.span, fix=fix)
+        if step := next((step for step in settings.passes if not registry.has_pass(step)), None):
+            raise ConfigError(f"another process cannot run the pass {step.name}, which no plugin has", fix=fix)
         stored = settings._replace(passes=tuple(map(stored_form, settings.passes)))  # type: ignore[arg-type]
         return _rebuilt, (artifact.serialize(self.compiled.program), stored)
 

@@ -1,5 +1,6 @@
 """A script for two ranks that ends as its argument says, with a worker still open."""
 
+import os
 import sys
 
 import numpy as np
@@ -30,6 +31,10 @@ worker(x, 1)
 print("result", *x[:, 0], flush=True)
 match sys.argv[1]:
     case "exit":
+        if os.fork() == 0:  # whose own exit must leave the job alone
+            sys.exit(0)
+        os.wait()
+        worker(x, 1)
         sys.exit(3)
     case "raise":
         raise KeyError("the script's own")

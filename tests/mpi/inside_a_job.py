@@ -21,8 +21,10 @@ import pypto.language as pl
 import pypto.language.distributed as pld
 from pypto import ir
 from pypto.ir.distributed_compiled_program import DistributedConfig
+from pypto.ops.kinds import Data
 from pypto.runtime import RunConfig
 from pypto.testing import assert_conforms
+from pypto_core import Pass, Stage, Value, composite
 
 CORE = pl.Level.CORE_GROUP
 ADD, GE = pld.NotifyOp.AtomicAdd, pld.WaitCmp.Ge
@@ -321,6 +323,27 @@ def test_a_rank_that_cannot_hold_a_tensor_says_so(config):
         with pytest.raises(pypto.Error, match=r"in process \d \(on .*cannot hold"):
             worker.malloc(1 << 59, worker_id=1)
         worker(x, x.copy())
+
+
+def test_an_op_or_a_pass_of_the_script_cannot_reach_another_process(config):
+    @composite
+    def doubled(x: Data) -> Value:
+        return pl.mul(x, 2.0)
+
+    @pl.jit
+    def chip(x: pl.InOut[pl.Tensor]):
+        with pl.at(level=CORE):
+            x[:] = doubled(pl.neg(x))
+
+    @pl.jit.host
+    def host(x: pl.InOut[pl.Tensor]):
+        chip(x, device=1)
+
+    with pytest.raises(pypto.Error, match=r"the op `op\.doubled`, which no plugin has"):
+        host(zeros(4, 16), config=config())
+    mine = Pass("Mine", lambda program, target: program, Stage.OPTIMIZE)
+    with pytest.raises(pypto.Error, match="the pass Mine, which no plugin has"):
+        double(zeros(2, 4, 16), zeros(2, 4, 16), config=config(passes=[mine]))
 
 
 def test_windows_that_shared_memory_cannot_hold_are_refused(backend, config):

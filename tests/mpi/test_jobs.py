@@ -85,7 +85,7 @@ def test_the_job_has_the_status_of_the_script_which_runs_once(processes, how, ex
         assert output.count('KeyError: "the script\'s own"') == 1
         assert "pypto_fabric_mpi" not in output
     else:
-        assert output == "result 1.0 1.0\n"
+        assert (output.count("result 1.0 1.0\n"), "rror" in output) == (1, False)
 
 
 def descendants(pid):
