@@ -25,6 +25,8 @@ KINDS = (
     "mixed-kernel",
     "lanes-disagree",
     "no-instruction",
+    "stale-signal",
+    "collective",
     "portability",
 )
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 import attrs
 import numpy as np
 
-from .errors import Span
+from .errors import Error, RunError, Span
 from .nodes import ParamDirection
 from .tasks import Array, Report, RunOptions
 
@@ -184,6 +184,8 @@ class Stall(NamedTuple):
     progress: int = 0
     """A count that has risen if any kernel or orchestration has run since the last stall, and has not otherwise. Ranks
     in several processes are stuck when it stands still in all of them."""
+    explain: Callable[[RunError], Error] | None = None
+    """If this is a deadlock: gives what to raise in its place. The checker adds its findings so."""
 
 
 class Engine(Protocol):

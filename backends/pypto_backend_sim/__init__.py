@@ -18,7 +18,6 @@ from pypto_core import (
     ReportSection,
     RunOptions,
     Target,
-    UnsupportedError,
     Windows,
     hookimpl,
 )
@@ -49,7 +48,9 @@ class SimBackend(Backend):
 
     def engine(self, target: Target, dispatches: Sequence[Dispatch], windows: Windows, options: RunOptions) -> Engine:
         if target[CHECK]:
-            raise UnsupportedError("the checker cannot run several ranks", fix="drop check=True")
+            from .checker.ranks.engine import CheckedEngine
+
+            return CheckedEngine(target, dispatches, windows, options)
         from .ranks import SimEngine
 
         return SimEngine(target, dispatches, windows, options)

@@ -20,14 +20,15 @@ def rank_of(op: Op) -> RunningRank:
     return running_rank(op.tensors[0].name, op.span)
 
 
-def _cell(op: Op, signal: Array, place: Numbers) -> Array:
+def cell_of(op: Op, signal: Array, place: Numbers) -> Array:
+    """A view of one element of a signal."""
     check_place(op["signal"].name, signal.shape, place, op.span)
     return signal[tuple([slice(n, n + 1) for n in place])]
 
 
 def wait_of(op: Op, signal: Array, place: Numbers, expected: int, comparison: str, deferred: bool) -> Wait:
     """What a `signal_wait` with these arguments waits for."""
-    return Wait(_cell(op, signal, place), op["signal"].name, place, comparison, expected, deferred, op.span)
+    return Wait(cell_of(op, signal, place), op["signal"].name, place, comparison, expected, deferred, op.span)
 
 
 def _rank_in(op: Op, window: Array) -> int:
@@ -59,7 +60,7 @@ def _accumulate(op: Op, tile: Array, tensor: Array, offsets: Numbers, extent: Nu
 
 def _notify(op: Op, signal: Array, peer: int, place: Numbers, value: int) -> None:
     adds = op.definition is prim.signal_add
-    rank_of(op).windows.notify(_cell(op, signal, place), peer, op["signal"].name, value, add=adds)
+    rank_of(op).windows.notify(cell_of(op, signal, place), peer, op["signal"].name, value, add=adds)
 
 
 MEANINGS: dict[OpDef[..., Any], Callable[..., Any]] = {

@@ -22,7 +22,7 @@ from .machine import Host, Simulation
 from .translate import failing_span
 
 
-class _Fiber:
+class Fiber:
     """Orchestration or one task, which can pause anywhere. It goes on when `can_go_on` says so."""
 
     def __init__(self, rank: Rank, body: Callable[[], None], task: Task | None = None) -> None:
@@ -82,13 +82,13 @@ class Rank:
         self.device, self.windows = device, windows
         self.report: Report | None = None
         self._queued: collections.deque[tuple[Task, Callable[[Task], None]]] = collections.deque()
-        self._started: list[_Fiber] = []
+        self._started: list[Fiber] = []
         self._unfinished: dict[int, Task] = {}
 
         def body() -> None:
             self.report = orchestrate(self)
 
-        self._running = self._orchestration = _Fiber(self, body)
+        self._running = self._orchestration = Fiber(self, body)
 
     def session(self, runtimes: Session) -> Session:
         """The session that orchestration must use, in place of the runtime's own."""
@@ -127,11 +127,11 @@ class Rank:
         """Go on in program order as far as that leads. Returns whether anything ran."""
         moved = False
         while self.report is None and not is_interrupted() and (fiber := self._next_in_order()):
-            self._resume(fiber)
+            self.resume(fiber)
             moved = True
         return moved
 
-    def _next_in_order(self) -> _Fiber | None:
+    def _next_in_order(self) -> Fiber | None:
         if self._started:
             return next((fiber for fiber in self._started if fiber.can_go_on()), None)
         return self._start(0) if self._queued else self._orchestration
@@ -147,15 +147,15 @@ class Rank:
 
     def overtake(self) -> None:
         place = self._first_unblocked()
-        self._resume(self._orchestration if place is None else self._start(place))
+        self.resume(self._orchestration if place is None else self._start(place))
 
-    def _start(self, place: int) -> _Fiber:
+    def _start(self, place: int) -> Fiber:
         task, run = self._queued[place]
         del self._queued[place]
-        self._started.append(_Fiber(self, lambda: run(task), task))
+        self._started.append(Fiber(self, lambda: run(task), task))
         return self._started[-1]
 
-    def _resume(self, fiber: _Fiber) -> None:
+    def resume(self, fiber: Fiber) -> None:
         self._running = fiber
         try:
             fiber.resume()

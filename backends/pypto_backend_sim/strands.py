@@ -10,6 +10,7 @@ import attrs
 
 from pypto.ops import primitives as prim
 from pypto_core import Op, RunError
+from pypto_tasks.windows import Wait
 
 from .rank_ops import rank_of, wait_of
 
@@ -32,6 +33,9 @@ class Strand:
 
     def resume(self, signals: list[Any]) -> None:
         """It has waited for the strands that gave these signals."""
+
+    def pass_wait(self, op: Op, wait: Wait) -> None:
+        """Its wait for a cell of a signal is over."""
 
 
 @attrs.define
@@ -100,7 +104,10 @@ class Scheduler:
         if op.definition is prim.barrier:
             return _BLOCKED
         if op.definition is prim.signal_wait:
-            return None if wait_of(op, *args).passes() else _BLOCKED
+            if not (wait := wait_of(op, *args)).passes():
+                return _BLOCKED
+            strand.pass_wait(op, wait)
+            return None
         pipe = self._pipes[strand.block, op["pipe"]]
         if op.definition is prim.pipe_push:
             if pipe.occupied >= op["depth"]:

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import TypeVar
 
-from pypto_core import Array, Check, Executable, Program, Report, RunOptions, Target
+from pypto_core import Check, Program, Report, RunOptions, Target
 from pypto_core.plugins import installed
 
 from ..findings import CHECK_WARNINGS, CheckError, Finding, concluded
 
+Work = TypeVar("Work")
 
-class WithChecks:
-    """An executable of a checking backend, and the checks that a run's options turn on."""
 
-    def __init__(self, executable: Executable, program: Program, target: Target) -> None:
-        self._executable, self._program, self._target = executable, program, target
+class Checks:
+    """The checks that a run's options turn on, for one compiled program."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self._program, self._target = program, target
         self._of_program: dict[Check, list[Finding]] = {}
 
-    def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
+    def run(self, execute: Callable[[Work, RunOptions], Report], work: Work, options: RunOptions) -> Report:
+        """One run on a checking backend: of an executable with its arguments, or of a world with its dispatches."""
         checks = [check for check in installed().checks.values() if options[check.switch]]
         report: Report | None
         try:
-            report = self._executable(args, options)
+            report = execute(work, options)
             findings = list(report.sections.get(CHECK_WARNINGS.name, ()))
         except CheckError as error:
             if not checks:

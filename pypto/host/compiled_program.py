@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 import shutil
 import tempfile
@@ -21,7 +22,7 @@ from ..ops.chips import PLATFORMS
 from ..ops.function_attributes import has_host_level
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
-from .checks import WithChecks
+from .checks import Checks
 from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
 from .interception import ACTIVE
 from .options import Choices
@@ -95,8 +96,12 @@ class CompiledProgram:
         return self._target.backend.load(self._built(), self._target, self._lower)
 
     @cached_property
+    def _checks(self) -> Checks:
+        return Checks(self.program, self._target)
+
+    @cached_property
     def _executable(self) -> Executable:
-        return WithChecks(self._loaded, self.program, self._target) if self._target[CHECK] else self._loaded
+        return functools.partial(self._checks.run, self._loaded) if self._target[CHECK] else self._loaded
 
     def write_outputs(self, config: RunConfig) -> None:
         """Write the files that a config asks for."""

@@ -132,7 +132,10 @@ class Ranks:
         )
         if any(isinstance(arg, Resident) for arg in bound):
             self._check_residents(dispatches)
-        execute = functools.partial(self.world.run, dispatches, run_options(choices, compiled.settings, report=report))
+        options = run_options(choices, compiled.settings, report=report)
+        execute = functools.partial(self.world.run, dispatches, options)
+        if compiled.settings.target[CHECK]:
+            execute = functools.partial(compiled._checks.run, self.world.run, dispatches, options)
         try:
             return ACTIVE[-1].run(compiled, execute, bound) if ACTIVE else execute()
         finally:

@@ -10,7 +10,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pypto_core import Array, Dispatch, Engine, Memory, ParamDirection, Placement, Report, RunError, TaskRecord, Waiter
+from pypto_core import (
+    Array,
+    Dispatch,
+    Engine,
+    Memory,
+    ParamDirection,
+    Placement,
+    Report,
+    RunError,
+    Stall,
+    TaskRecord,
+    Waiter,
+)
 
 from .deadlocks import deadlock
 from .options import DISPATCHES
@@ -155,8 +167,14 @@ class Dispatcher:
                 elif (stall := engine.stall()).can_overtake:
                     engine.overtake()
                 else:
-                    self._start(self._schedule.take_out_of_order(stall.waiters))
+                    self._start(self._next_despite(stall))
             return engine.finish(self._schedule.report())
+
+    def _next_despite(self, stall: Stall) -> int:
+        try:
+            return self._schedule.take_out_of_order(stall.waiters)
+        except RunError as error:
+            raise stall.explain(error) if stall.explain else error from None
 
     def _start(self, number: int) -> None:
         dispatch = self._dispatches[number]

@@ -21,8 +21,8 @@ SCALAR_STORES = (prim.put, prim.scatter)
 
 
 def line_of(buffer: Buffer, address: int) -> Region:
-    """A buffer starts on a line, as it does on the chip."""
-    return Region(address - (address - buffer.start) % LINE_BYTES, LINE_BYTES)
+    """As on the chip, wherever the buffer lies here."""
+    return Region(address - (address - buffer.start + buffer.line_offset) % LINE_BYTES, LINE_BYTES)
 
 
 def uncached_writes(program: Program) -> set[Op]:
@@ -75,7 +75,7 @@ class CacheLines:
         ):
             return
         # The blocks of a launch start together. Tasks may never meet, and one core may do the work of both lanes.
-        are_blocks = old.strand.task == new.strand.task and old.strand.block != new.strand.block
+        are_blocks = old.strand.shares_task_with(new.strand) and old.strand.block != new.strand.block
         is_cached = any(one.op.definition is prim.put and one.op not in self._uncached for one in (old, new))
         severity: Severity = "error" if are_blocks and is_cached else "warning"
         region = region_text(new.box)

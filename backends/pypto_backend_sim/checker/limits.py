@@ -35,8 +35,8 @@ class LaunchLimits:
         self._chip = CHIPS[target.chip]
         self._barrier = next((op for op in ops if op.definition is prim.barrier), None)
         uses_cube = kernel.func_type is FunctionType.AIC or kernel.attributes.get("members", 1) > 1
-        self._core = "cube" if uses_cube or any(op.definition is prim.contract for op in ops) else "vector"
-        self._cores: int = getattr(self._chip.cores, self._core)
+        self.core = "cube" if uses_cube or any(op.definition is prim.contract for op in ops) else "vector"
+        self.cores: int = getattr(self._chip.cores, self.core)
         is_mixed = bool(parts.senders) or kernel.attributes.get("members", 1) > 1
         self._most_blocks = MOST_SUBTASKS // 3 if is_mixed else MOST_SUBTASKS
         self.added_tensors = int(is_mixed) + int(self._barrier is not None)
@@ -44,7 +44,7 @@ class LaunchLimits:
 
     def findings(self, launch: Op, task: Task, *, blocks_met: bool) -> Iterator[Finding]:
         """For a task that has run. `blocks_met` tells whether it came to a barrier."""
-        if task.blocks > self._cores and (self._barrier or launch["sync_start"]):
+        if task.blocks > self.cores and (self._barrier or launch["sync_start"]):
             yield self._too_many_blocks(launch, task, "error" if blocks_met else "warning")
         counts = (
             ("blocks", task.blocks, self._most_blocks, "launch fewer, and loop in each"),
@@ -60,12 +60,12 @@ class LaunchLimits:
     def _too_many_blocks(self, launch: Op, task: Task, severity: Severity) -> Finding:
         message = (
             f"the {task.blocks} blocks of `{task.launch.name}` must all run at once, "
-            f"and {self._chip.name} has {self._cores} {self._core} cores"
+            f"and {self._chip.name} has {self.cores} {self.core} cores"
         )
         notes = [(launch.span, "it is launched here" if self._barrier else "sync_start=True asks for that here")]
         if self._barrier:
             notes.append((self._barrier.span, "each block waits for all the others here"))
-        fix = f"launch at most {self._cores} blocks and loop in each, or split the kernel into two launches"
+        fix = f"launch at most {self.cores} blocks and loop in each, or split the kernel into two launches"
         return Finding(KIND, message, tuple(notes), fix, severity=severity)
 
 

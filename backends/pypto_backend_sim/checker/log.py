@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Sequence
+
+import attrs
 
 from pypto.findings import Finding
 from pypto_core import Span
@@ -19,6 +22,15 @@ class Log:
         self.findings: list[Finding] = []
         self._ignore = ignore
         self._seen: set[Hashable] = set()
+        self._prefix = ""
+        self.whole = self
+        """The log that names no rank."""
+
+    def on_rank(self, rank: int) -> Log:
+        """A log that adds to the same findings, and names this rank in them: the first that shows a fault."""
+        part = copy.copy(self)
+        part._prefix = f"on rank {rank}: "
+        return part
 
     @property
     def has_errors(self) -> bool:
@@ -35,5 +47,5 @@ class Log:
         self._seen.add((finding.kind, finding.tensor, frozenset(span and span[:2] for span in spans)))
         if finding.is_silenced(self._ignore):
             return False
-        self.findings.append(finding)
+        self.findings.append(attrs.evolve(finding, message=self._prefix + finding.message))
         return True

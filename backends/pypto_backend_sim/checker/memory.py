@@ -71,6 +71,8 @@ class Buffer:
     is_output: bool = False
     is_created: bool = False
     """By orchestration. Otherwise it is the caller's."""
+    line_offset: int = 0
+    """Where it starts in a cache line of the chip. Only a window can start within one."""
     cached_lines: RegionIndex[Access] | None = None
     """The latest scalar stores into each cache line."""
     shadow: Array | None = None
@@ -153,11 +155,17 @@ class Memory:
         for buffer in merged:
             self.add(buffer)
 
+    def buffer_at(self, address: int) -> Buffer | None:
+        place = bisect.bisect_right(self._starts, address)
+        buffer = self._buffers[place - 1] if place else None
+        return buffer if buffer and address < buffer.start + buffer.size else None
+
     def view(self, array: Array) -> View:
         """For an array that is not empty."""
         if (view := self._views.get(id(array))) is None:
             if len(self._views) > 256:
                 self._views.clear()
-            buffer = self._buffers[bisect.bisect_right(self._starts, address_of(array)) - 1]
+            buffer = self.buffer_at(address_of(array))
+            assert buffer is not None
             view = self._views[id(array)] = View(array, buffer)
         return view

@@ -125,8 +125,8 @@ class HandOffs:
         self._signalled = {pair for parts in kernels for pair in parts.signalled}
         self._unordered: dict[WatchedStrand, _Unordered] = {}
 
-    def start_task(self) -> None:
-        self._unordered.clear()
+    def end_task(self, task: int) -> None:
+        self._unordered = {strand: record for strand, record in self._unordered.items() if strand.task != task}
 
     def _of(self, strand: WatchedStrand) -> _Unordered:
         record = self._unordered.get(strand)

@@ -35,17 +35,23 @@ class WatchedHost(Host):
         order: TaskOrder,
         memory: Memory,
         added_tensors: Callable[[Task], int],
+        is_own: Callable[[Access], bool],
     ) -> None:
         super().__init__(session)
         self._base = session if isinstance(session, BaseSession) else None
         self._runtime, self._log, self._order, self._memory = runtime, log, order, memory
-        self._added_tensors = added_tensors
+        self._added_tensors, self._is_own = added_tensors, is_own
         self._most_edges = runtime.limits.get("task_edges")
         self._depth = 1
         self._manual_tasks: set[int] = set()
         self._graph_call_of: dict[int, int] = {}
         """For each task of a Graph call, the call's first task. To the rest of the graph a call is one task."""
         self._in_graph = False
+
+    @property
+    def next_task(self) -> int:
+        """The id of the next task that it submits."""
+        return self._base.task_count if self._base else self._order.current + 1
 
     def open_scope(self, span: Span | None, *, manual: bool) -> None:
         self._depth += 1
@@ -105,16 +111,17 @@ class WatchedHost(Host):
         if self._base is None or not any(other in indexes for other in CONFLICTS[mode]):
             return
         writers = self._base.writers.look_up([(view.region, ArgDirection.Input)])
-        self._order.await_all(writers)
+        self._order.await_all(writers, self.next_task)
         element = view.region_at(box)
         conflicting = [indexes[other] for other in CONFLICTS[mode] if other in indexes]
-        for old in (old for index in conflicting for region in index.overlapping(element) for old in index[region]):
+        earlier = (old for index in conflicting for region in index.overlapping(element) for old in index[region])
+        for old in filter(self._is_own, earlier):
             task = old.strand.task
             if self._order.has_ended(task) or self._log.has("race", view.buffer.name, old.op.span, op.span):
                 continue
             if mode is not READ:
                 is_retained = view.buffer.is_created and task not in self._manual_tasks
-                self._order.await_all([task] if is_retained else self._order.waiters_of(writers))
+                self._order.await_all([task] if is_retained else self._order.waiters_of(writers), self.next_task)
             if not self._order.has_ended(task):
                 self._report(view.buffer.name, old, op, mode, region_text(box))
 

@@ -18,7 +18,7 @@ _LINKS_TRIED = 32
 
 
 class TaskOrder:
-    """Whether an earlier task is an ancestor of the newest one.
+    """Whether an earlier task is an ancestor of the current one.
 
     Tasks are laid in chains, each task after one that it waits for, so reaching any later link of a chain settles
     the question. The search goes backwards, newest first, and is resumed by the next question about the same task.
@@ -29,21 +29,27 @@ class TaskOrder:
         self._chain: dict[int, int] = {}
         self._tails: set[int] = set()
         self._descendant: dict[int, int] = {}
-        self._newest = -1
+        self.current = -1
         self._frontier: list[int] = []
         self._visited: set[int] = set()
         self._followed: set[int] = set()  # the identities of the lists of edges that the search has been through
         self._reached: dict[int, int] = {}  # by chain: its latest link that is known to be an ancestor
-        self._ended: set[int] = set()  # the tasks that orchestration has waited for, and their ancestors
+        self._ended: dict[int, int] = {}
+        """The tasks that orchestration has waited for and their ancestors, each with the next that it submitted."""
 
     def add(self, task: int, waits_for: Sequence[int]) -> None:
         """It takes constant time. `waits_for` is best in rising order, and one object for tasks with the same edges."""
-        has_other_ancestors = self._edges.get(self._newest) is not waits_for
-        self._edges[task], self._newest = waits_for, task
+        self._edges[task] = waits_for
         link = max((other for other in waits_for[-_LINKS_TRIED:] if other in self._tails), default=None)
         self._tails.discard(link)
         self._tails.add(task)
         self._chain[task] = task if link is None else self._chain[link]
+        self.turn_to(task)
+
+    def turn_to(self, task: int) -> None:
+        """Make it the current one. Only on several ranks does a task go on after another has run."""
+        has_other_ancestors = self._edges.get(self.current) is not self._edges[task]
+        self.current = task
         if has_other_ancestors:
             self._frontier, self._visited, self._reached, self._followed = [-task], set(), {}, set()
 
@@ -58,37 +64,38 @@ class TaskOrder:
                 self._reached[self._chain[task]] = max(task, self._reached.get(self._chain[task], -1))
 
     def _is_waited_for(self, task: int) -> bool:
-        edges = self._edges[self._newest]
+        edges = self._edges[self.current]
         place = bisect.bisect_left(edges, task)
         return place < len(edges) and edges[place] == task
 
     def _is_reached(self, task: int) -> bool:
         return self._reached.get(self._chain[task], -1) >= task
 
-    def await_all(self, tasks: Iterable[int]) -> None:
-        """Orchestration waits for these, so they and their ancestors precede every task from now on."""
-        pending, followed = set(tasks) - self._ended, set()
+    def await_all(self, tasks: Iterable[int], next_task: int) -> None:
+        """Orchestration waits for these, so they and their ancestors precede every task from the next one on."""
+        pending, followed = set(tasks).difference(self._ended), set()
         while pending:
-            self._ended.add(task := pending.pop())
+            task = pending.pop()
+            self._ended[task] = next_task
             edges = self._edges.get(task, ())
             if id(edges) not in followed:
                 followed.add(id(edges))
-                pending |= set(edges) - self._ended
+                pending |= set(edges).difference(self._ended)
 
     def has_ended(self, task: int) -> bool:
         return task in self._ended
 
     def waiters_of(self, tasks: frozenset[int]) -> list[int]:
         """The tasks that have an edge to one of these."""
-        first = min(tasks, default=self._newest)
+        first = min(tasks, default=self.current)
         later = itertools.takewhile(lambda task: task > first, reversed(self._edges))
         return [task for task in later if task not in self._ended and not tasks.isdisjoint(self._edges[task])]
 
     def precedes(self, task: int) -> bool:
-        if task in self._ended:
+        if task in self._ended and self._ended[task] <= self.current:
             return True
         if self._is_waited_for(task):
-            self._descendant.setdefault(task, self._newest)
+            self._descendant.setdefault(task, self.current)
             return True
         shortcut = self._descendant.get(task, task)
         while not (self._is_reached(task) or self._is_reached(shortcut)):
@@ -96,7 +103,7 @@ class TaskOrder:
                 return False
             self._visit(self._edges[-heapq.heappop(self._frontier)])
         if shortcut == task or not self._is_reached(shortcut):
-            self._descendant[task] = self._newest
+            self._descendant[task] = self.current
         return True
 
 
@@ -120,6 +127,15 @@ class WatchedStrand(Strand):
     known: dict[Strand, int] = attrs.field(factory=dict)
     lane: Lane | None = None
     lane_meetings: int = 0
+    dispatch: int = 0
+    rank: int | None = None
+
+    def shares_task_with(self, other: WatchedStrand) -> bool:
+        return self.task == other.task and self.dispatch == other.dispatch
+
+    def moment(self) -> int:
+        """On several ranks: the number by which clocks know what it does now."""
+        return 0
 
     def side_by_side(self, loop: Op, indices: range) -> Iterable[int]:
         # A kernel runs its own `pl.parallel` loops in order.

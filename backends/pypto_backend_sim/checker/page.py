@@ -76,7 +76,11 @@ def _source(kernel: Function) -> dict[str, Any]:
 
 
 def _page_data(
-    program: Program, runs: Sequence[TaskRun], findings: Sequence[Finding], racing: Iterable[tuple[Any, Any]]
+    program: Program,
+    runs: Sequence[TaskRun],
+    findings: Sequence[Finding],
+    racing: Iterable[tuple[Any, Any]],
+    title: str,
 ) -> dict[str, Any]:
     counts = Counter(run.launch for run in runs)  # a loop's tasks fold into the launch that submits them
     numbers = {launch: n for n, launch in enumerate(counts)}
@@ -88,7 +92,7 @@ def _page_data(
         edges.update((site_of[n], site_of[run.id], through_a_join or n in named) for n in run.waits_for if n in site_of)
     kernels = {launch: program.functions[launch["callee"]] for launch in counts}
     return {
-        "title": program.name,
+        "title": title,
         "sites": [
             {
                 "name": kernel.name,
@@ -99,7 +103,7 @@ def _page_data(
             for launch, kernel in kernels.items()
         ],
         "edges": [[*edge, count] for edge, count in edges.items()],
-        "races": [[numbers[a], numbers[b]] for a, b in racing],
+        "races": [[numbers[a], numbers[b]] for a, b in racing if a in numbers and b in numbers],
         "tasks": [[site_of[run.id], *slot, run.blocks] for run, slot in zip(runs, _schedule(runs), strict=True)],
         "findings": [finding.as_json() for finding in findings],
     }
@@ -117,13 +121,18 @@ def _trace_events(data: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def write_trace(
-    directory: Path, program: Program, runs: Sequence[TaskRun], findings: Sequence[Finding], racing: Any
+    directory: Path,
+    program: Program,
+    runs: Sequence[TaskRun],
+    findings: Sequence[Finding],
+    racing: Any,
+    suffix: str = "",
 ) -> None:
     """Writes `NAME.html` and `NAME.trace.json`, with a number in the name if it is taken."""
-    data = _page_data(program, runs, findings, racing)
+    data = _page_data(program, runs, findings, racing, program.name + suffix)
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     embedded = json.dumps(data).replace("<", "\\u003c")  # so that no text of the user's can close the script
-    stem = identifier(program.name)[:50]
+    stem = identifier(program.name)[:50] + suffix
     try:
         directory.mkdir(parents=True, exist_ok=True)
         names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(1)))

@@ -29,6 +29,7 @@ class Access(NamedTuple):
     box: tuple[slice, ...]
     changes_nothing: bool = False
     """For a lane's store: whether the elements hold its values already."""
+    moment: int = 0
 
 
 class History:
@@ -45,8 +46,8 @@ class History:
 class RaceFinder:
     """Compares each new access with the earlier ones to its buffer."""
 
-    def __init__(self, log: Log) -> None:
-        self.order = TaskOrder()
+    def __init__(self, log: Log, order: TaskOrder) -> None:
+        self.order = order
         self.racing: set[tuple[Op | None, Op | None]] = set()
         """The launches between which a race was reported."""
         self._log = log
@@ -59,7 +60,7 @@ class RaceFinder:
                 continue
             for other in index.overlapping(region):
                 for old in index[other]:
-                    if not self.is_ordered(old, new) and not self._log.has("race", name, old.op.span, new.op.span):
+                    if self._is_race(name, old, new) and not self._log.has("race", name, old.op.span, new.op.span):
                         self._report(name, old, new)
                     elif new.changes_nothing and other == region and _repeats_other_lane(old, new):
                         kept = new._replace(lane=None)  # either lane may count on it
@@ -68,10 +69,18 @@ class RaceFinder:
                     index.remove(other)
         own.add(region, ())
         alike = own[region]
-        if alike and alike[-1].op is new.op and self.is_ordered(alike[-1], new):
+        if alike and alike[-1].op is new.op and self._replaces(alike[-1], new):
             alike[-1] = kept
         elif len(alike) < 2 or not all(old.op is new.op and _same_phase(old, new) for old in alike[-2:]):
             alike.append(kept)  # two strands of a task stand for all: any other strand differs from one of them
+
+    def _is_race(self, name: str, old: Access, new: Access) -> bool:
+        """For two accesses that conflict."""
+        return not self.is_ordered(old, new)
+
+    def _replaces(self, old: Access, new: Access) -> bool:
+        """For two of one op to the same elements: whether all that races with the old one races with the new one."""
+        return self.is_ordered(old, new)
 
     def _reads_settled_data(self, history: History, new: Access) -> bool:
         """Most reads come after every write to their buffer, and then no element needs a look."""
@@ -80,6 +89,7 @@ class RaceFinder:
             return False
         if new.mode is not READ:
             writers.add(task)
+            history.verdict = -1, False
         if task in writers:
             return False
         if history.verdict[0] != task:
@@ -94,16 +104,20 @@ class RaceFinder:
         return self.order.precedes(old.strand.task)
 
     def _report(self, name: str, old: Access, new: Access) -> None:
-        box = new.box
-        if old.view == new.view and len(old.box) == len(box):
-            box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(old.box, box, strict=True))
-        region = region_text(box)
+        region = common_region(old, new)
         notes = tuple((access.op.span, f"{actor(access, old, new)} {access.mode} it here") for access in (old, new))
         message = f"a race on `{name}`{region}: nothing orders these two accesses on the chip"
         # Outside one region, the lanes may be far enough apart, and one core may do the work of both.
         severity: Severity = "warning" if old.strand is new.strand and not _in_one_region(old, new) else "error"
         if self._log.add(Finding("race", message, notes, _fix(old, new), name, region, severity=severity)):
             self.racing.add((old.strand.launch, new.strand.launch))
+
+
+def common_region(old: Access, new: Access) -> str:
+    box = new.box
+    if old.view == new.view and len(old.box) == len(box):
+        box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(old.box, box, strict=True))
+    return region_text(box)
 
 
 def _are_of_two_lanes(old: Access, new: Access) -> bool:
@@ -129,12 +143,15 @@ def _in_one_region(old: Access, new: Access) -> bool:
 
 def _same_phase(old: Access, new: Access) -> bool:
     a, b = old.strand, new.strand
-    return a.task == b.task and (a.member, old.time) == (b.member, new.time) and not (a.known or b.known)
+    is_alike = (a.member, old.time, old.moment) == (b.member, new.time, new.moment)
+    return a.task == b.task and is_alike and not (a.known or b.known)
 
 
 def actor(access: Access, old: Access, new: Access) -> str:
     strand = access.strand
     task = f"task `{strand.launch['callee']}`" if strand.launch else "a task"
+    if old.strand.dispatch != new.strand.dispatch:
+        return f"{task} on rank {strand.rank}"
     if old.strand.task != new.strand.task:
         return f"an earlier {task}" if access is old and old.strand.launch is new.strand.launch else task
     if old.strand is new.strand and access.lane:

@@ -35,6 +35,7 @@ from .by_effects import run_by_effects
 from .casts import warning_of_wraps
 from .memory import Origin
 from .products import with_padding
+from .ranks.watch import RankWatch
 from .watch import Watch
 
 if TYPE_CHECKING:
@@ -50,6 +51,16 @@ _ON_TENSORS: dict[OpDef[..., Any], Meaning] = {
     prim.scatter: Watch.scatter,
 }
 """The ops of which the checker knows the very elements that they touch. It knows others by their effects."""
+
+_OF_RANKS: dict[OpDef[..., Any], Meaning] = {
+    prim.peer_load: RankWatch.peer_load,
+    prim.peer_store: RankWatch.peer_store,
+    prim.peer_accumulate: RankWatch.peer_store,
+    prim.signal_set: RankWatch.notify,
+    prim.signal_add: RankWatch.notify,
+    prim.enter_collective: RankWatch.enter_collective,
+}
+"""On one chip they keep their plain meanings, which refuse a tensor that is no window."""
 
 _OF_MARKS: dict[OpDef[..., Any], Meaning] = {
     marks.mark_lane: lambda watch, strand, op, number: strand.enter_lane(number),
@@ -113,6 +124,8 @@ class _Watcher:
         if method := (_ON_TENSORS.get(op.definition) if op.tensors else None) or _OF_MARKS.get(op.definition):
             return lambda context, *args: method(checked.watch, context, op, *args)
         meaning = plain_meaning(op)
+        if op.definition in _OF_RANKS:
+            return self._across_ranks(op, meaning)
         if op.definition is prim.convert and op.span in checked.default_casts:
             return warning_of_wraps(op, self._following(op, meaning))
         if op.effects.reads or op.effects.writes:
@@ -131,6 +144,16 @@ class _Watcher:
             return lambda context, *args: checked.watch.insert(context, op, *args)
         may_be_tainted = any(value.is_tile or value in checked.from_memory for value in op.operands)
         return self._following(op, meaning) if may_be_tainted else meaning
+
+    def _across_ranks(self, op: Op, meaning: Meaning) -> Meaning:
+        checked, method = self._checked, _OF_RANKS[op.definition]
+
+        def across_ranks(context: Any, *args: Any) -> Any:
+            if isinstance(checked.watch, RankWatch):
+                return method(checked.watch, context, op, *args)
+            return meaning(context, *taint.plain(args))
+
+        return across_ranks
 
     def _window(self, op: Op, meaning: Meaning) -> Meaning:
         """Where a slice runs over the edge of its tile, the chip reads whatever lies there."""

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pypto.findings import Finding
 from pypto.ops import meanings
 from pypto.ops.meanings import number_of, padded, places
-from pypto_core import Array, Function, Op, ParamDirection, Value
+from pypto_core import Array, Op, ParamDirection, Task
+from pypto_tasks.regions import address_of
 
 from . import taint
 from .cache_lines import CacheLines, line_of
@@ -19,8 +20,13 @@ from .log import Log, region_text
 from .memory import UNTOUCHED, Buffer, Memory, Origin, Origins, View, bits
 from .mixed import HandOffs, lanes_disagree
 from .orchestration import WatchedHost
+from .order import WatchedStrand
+from .page import TaskRun
 from .races import ATOMIC, READ, WRITE, Access, RaceFinder
 from .stale_lines import StaleLines
+
+if TYPE_CHECKING:
+    from .simulation import CheckedSimulation, WatchedKernel
 
 Box = tuple[slice, ...]
 Numbers = tuple[int, ...]
@@ -41,19 +47,23 @@ class Watch:
     def __init__(
         self,
         log: Log,
-        entry: Function,
+        simulation: CheckedSimulation,
         args: Sequence[Any],
-        written: set[Value],
-        uncached: set[Op],
-        hand_offs: HandOffs,
+        memory: Memory,
+        origins: Origins,
+        races: RaceFinder,
     ) -> None:
-        self.log, self.memory, self.origins, self.races = log, Memory(), Origins(), RaceFinder(log)
-        self.hand_offs = hand_offs
+        self.log, self.memory, self.origins, self.races = log, memory, origins, races
+        self.hand_offs = HandOffs(log, list(simulation.parts.values()))
+        self.lines = CacheLines(log, races, simulation.uncached_writes)
         self.stale_lines: StaleLines | None = None
         """Set while a task runs whose cores meet, and read or write single numbers."""
-        self._entry, self._lines = entry, CacheLines(log, self.races, uncached)
+        self.runs: list[TaskRun] | None = None
+        """The tasks so far, if a trace is wanted."""
+        entry = self._entry = simulation.program.entry
         tensors = [(param, arg) for param, arg in zip(entry.params, args, strict=True) if param.is_tensor and arg.size]
-        self.memory.add_arguments([(param.name, arg, param in written) for param, arg in tensors])
+        tensors = [(param, arg) for param, arg in tensors if not memory.buffer_at(address_of(arg))]  # without windows
+        self.memory.add_arguments([(param.name, arg, param in simulation.written) for param, arg in tensors])
         declared = dict(zip(entry.params, entry.directions, strict=True))
         self._outputs = [(param, self.memory.view(arg)) for param, arg in tensors]
         self._blank = []
@@ -68,6 +78,20 @@ class Watch:
                 view.buffer.own_origin = self.origins.number(origin)
                 view.buffer.shadow = np.full(view.buffer.size, UNTOUCHED, np.uint8)
                 self._blank.append((param, view))
+
+    def start_task(self, task: Task, kernel: WatchedKernel) -> None:
+        self.races.order.add(task.id, task.waits_for)
+        self.stale_lines = StaleLines(self.log) if kernel.may_go_stale else None
+
+    def strand(self, task: Task, launch: Op, block: int, member: int) -> WatchedStrand:
+        return WatchedStrand(block, task.blocks, member, task.id, launch)
+
+    def end_task(self, task: Task) -> None:
+        self.hand_offs.end_task(task.id)
+
+    def is_own(self, access: Access) -> bool:
+        """Whether a task of this run has made it."""
+        return True
 
     def allocated(self, op: Op, tensor: Array) -> None:
         buffer = Buffer(op.result.name or "a tensor", tensor.ctypes.data, tensor.nbytes, is_created=True)
@@ -120,15 +144,18 @@ class Watch:
         if type(context) is WatchedHost:
             context.access(op, mode, view, box)
             return
-        access = Access(context, context.time, context.lane, op, mode, view.region, box, changes_nothing)
+        access = self._access(context, op, mode, view, box, changes_nothing)
         region = view.region_at(box)
         self.races.access(buffer.history, buffer.name, region, access)
         if mode is not READ:
-            self._lines.write(buffer, region, access)
+            self.lines.write(buffer, region, access)
         if op in self.hand_offs.core_of:
             self.hand_offs.access(buffer.name, region, access)
         if self.stale_lines:
             self.stale_lines.access(buffer, region, access)
+
+    def _access(self, strand: WatchedStrand, op: Op, mode: str, view: View, box: Box, changes_nothing: bool) -> Access:
+        return Access(strand, strand.time, strand.lane, op, mode, view.region, box, changes_nothing, strand.moment())
 
     def flush(self, context: Any, op: Op, tensor: Array | None, place: Any) -> None:
         if self.stale_lines is None:
@@ -147,7 +174,7 @@ class Watch:
             self.log.add(lanes_disagree(op.span, "without split=, both lanes' tiles go into one slot, and they differ"))
 
     def load(self, context: Any, op: Op, tensor: Array, offsets: Any, shape: Numbers, extent: Any, _: Any) -> Any:
-        box = self.clipped(op, op["tensor"].name, tensor.shape, offsets, extent)
+        box = self.clipped(op, op.tensors[0].name, tensor.shape, offsets, extent)
         if box is None:
             part, origins = np.zeros((0,) * len(shape), tensor.dtype), None
         else:
@@ -157,7 +184,7 @@ class Watch:
         if part.shape == shape:
             return part if origins is None else taint.Tainted(part, origins)
         # What was clipped is already a finding. What was never asked for is padding, and undefined on the chip.
-        padding = Origin(op.result.name or op["tensor"].name, op.span, "its padding is left unwritten by this load")
+        padding = Origin(op.result.name or op.tensors[0].name, op.span, "its padding is left unwritten by this load")
         whole = np.full(shape, self.origins.number(padding), np.uint8)
         whole[meanings.corner(taint.plain(extent))] = 0
         if origins is not None:
@@ -167,7 +194,7 @@ class Watch:
     def store(
         self, context: Any, op: Op, tile: Any, tensor: Array, offsets: Any, extent: Any, mode: str = WRITE
     ) -> None:
-        box = self.clipped(op, op["tensor"].name, tensor.shape, offsets, extent)
+        box = self.clipped(op, op.tensors[0].name, tensor.shape, offsets, extent)
         if box is None:
             return
         view, place = self.memory.view(tensor), tensor[box]
@@ -216,7 +243,7 @@ class Watch:
         return number if origins is None else taint.scalar(number, int(origins.max()))
 
     def put(self, context: Any, op: Op, tensor: Array, place: Any, value: Any) -> None:
-        box = self.clipped(op, op["tensor"].name, tensor.shape, place, (1,) * len(place))
+        box = self.clipped(op, op.tensors[0].name, tensor.shape, place, (1,) * len(place))
         view = self.memory.view(tensor)
         assert box is not None
         before = tensor[box].copy()
