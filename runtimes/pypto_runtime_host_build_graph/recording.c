@@ -146,7 +146,7 @@ void pt_replay(pt_run *run, const pt_recording *recording, const pt_tensor *tens
   call->scalars = pt_take_copy(&run->queue_arena, scalars, graph->scalar_count * sizeof *scalars);
   for (int n = 0; n < graph->tensor_count; n++) call->addresses[n] = (address){tensors[n].data, tensors[n].buffer};
   run->task_count += recording->count;
-  pt_queue_item(run, &call->item, tensors, graph->writes, graph->tensor_count);
   for (pt_int number = 0; pt_needs_edges(run) && number < recording->count; number++)
     pt_report_task(run, patched(&call->item, number), recording->steps[number].infer);
+  pt_queue_item(run, &call->item, tensors, graph->writes, graph->tensor_count);
 }

@@ -5,6 +5,7 @@ import os
 import signal as signals
 import threading
 
+import attrs
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,6 +14,8 @@ import pypto.language as pl
 import pypto.language.distributed as pld
 from pypto.ir.distributed_compiled_program import DistributedConfig
 from pypto.runtime import RunConfig
+from pypto_core import RunOptions, Target, Windows
+from pypto_core.plugins import installed
 
 pytestmark = pytest.mark.parametrize("backend", ["cpu"])
 
@@ -252,6 +255,12 @@ def test_calls_from_several_threads_have_worlds_of_their_own(backend):
     for caller in callers:
         caller.join()
     assert results[:, :, 0, 0].tolist() == [[400, 400], [402, 402], [404, 404], [406, 406]]
+
+
+def test_a_runtime_with_only_a_python_form_is_refused(backend, rejected):
+    cpu, runtime = installed().backends[backend], attrs.evolve(installed().runtimes["tensormap"], c_sources=())
+    with rejected("tensormap has no C form", 'backend="sim"'):
+        cpu.engine(Target(cpu, runtime), [], Windows({}), RunOptions())
 
 
 def test_a_fault_stops_a_rank_that_would_never_end(launch_once, rand, rejected):

@@ -55,7 +55,7 @@ PT_EXPORT void pt_call(const prepared_call *call, const argument *arguments, voi
   pt_run_program(call->program, call->runtime, &call->settings, tensors, scalars, call->host, context);
 }
 
-/* As `pt_call`, but the run becomes a rank of a world, and goes on when that advances. Gives 0 if there is no memory. */
+/* As `pt_call`, but the run is a rank of a world, and goes on when that advances. Gives 0 if there is no memory. */
 PT_EXPORT int pt_world_start(pt_world *world, pt_int number, const pt_runtime *runtime, const prepared_call *call,
                              const argument *arguments, const pt_domain *domains, void *context) {
   pt_tensor tensors[call->program->tensor_count + 1];

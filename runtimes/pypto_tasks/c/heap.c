@@ -125,6 +125,18 @@ void pt_heap_settle(pt_heap *heap) {
   }
 }
 
+void pt_heap_settle_unused(pt_run *run) {
+  run->heap.cooling_bytes = 0;
+  for (pt_size_class *class = run->heap.classes; class < run->heap.classes + PT_SIZE_CLASSES; class++) {
+    pt_buffer *cooling = class->cooling;
+    *class = (pt_size_class){.idle = class->idle};
+    for (pt_buffer *next; cooling; cooling = next) {
+      next = cooling->next;
+      pt_heap_give(run, cooling);
+    }
+  }
+}
+
 void pt_heap_trim(pt_heap *heap, pt_int keep) {
   for (int number = PT_SIZE_CLASSES; number-- && (heap->bytes > keep || heap->oversized);) {
     pt_buffer **idle = &heap->classes[number].idle;

@@ -14,23 +14,18 @@ void pt_copy_task(pt_task *to, const pt_task *from, pt_arena *arena) {
   to->deps = pt_take_copy(arena, from->deps, from->dep_count * sizeof(pt_int));
 }
 
-static void note_signals(pt_run *run, pt_item *item) {
-  for (pt_int number = 0; number < item->count; number++) {
-    const pt_kernel *kernel = pt_item_task(item, number)->launch->kernel;
-    if (!kernel || !kernel->signals) continue;
-    run->windows->used_in = run->windows->written_in = run->batch;
-    if (kernel->signals == PT_AWAITS) run->may_block = 1;
-  }
-}
-
-void pt_queue_item(pt_run *run, pt_item *item, const pt_tensor *tensors, const char *writes, int tensor_count) {
+void pt_mark_in_use(pt_run *run, const pt_tensor *tensors, const char *writes, int tensor_count) {
   for (int n = 0; n < tensor_count; n++) {
     pt_buffer *buffer = tensors[n].buffer;
     if (!buffer) continue;
     buffer->used_in = run->batch;
     if (writes[n]) buffer->written_in = run->batch;
   }
-  if (run->rank) note_signals(run, item);
+}
+
+void pt_queue_item(pt_run *run, pt_item *item, const pt_tensor *tensors, const char *writes, int tensor_count) {
+  pt_mark_in_use(run, tensors, writes, tensor_count);
+  if (run->rank) pt_rank_note_queued(run->rank, item);
   item->next = NULL;
   *(run->last_item ? &run->last_item->next : &run->first_item) = item;
   run->last_item = item;

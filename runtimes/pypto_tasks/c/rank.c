@@ -30,9 +30,20 @@ int pt_rank_begin(pt_rank *rank, const pt_domain *domains, const pt_tensor *tens
   return rank->orchestration != NULL;
 }
 
+void pt_rank_note_queued(pt_rank *rank, pt_item *item) {
+  pt_run *run = rank->run;
+  for (pt_int number = 0; number < item->count; number++) {
+    const pt_task *task = pt_item_task(item, number);
+    const pt_kernel *kernel = task->launch->kernel;
+    if (kernel && kernel->signals) run->windows->used_in = run->windows->written_in = run->batch;
+    if (kernel && kernel->signals == PT_AWAITS) run->may_block = 1;
+    pt_rank_record_place(rank, task->id, (pt_cursor){item, number, 0});
+  }
+}
+
 static void open_next_schedule(pt_rank *rank) {
   pt_order(&rank->schedule, &rank->unscheduled);
-  pt_stand_in_for_overtakers(rank);
+  pt_rank_record_schedule(rank);
   pt_open_schedule(&rank->schedule);
   rank->schedule.threads = pt_thread_count(rank->run);
 }
@@ -46,7 +57,7 @@ static void forget_queue(pt_rank *rank) {
   for (pt_overtaker *task = rank->overtakers; task; task = task->next) pt_close_schedule(&task->schedule);
   rank->overtakers = NULL;
   rank->last_item_seen = NULL;
-  rank->record_count = rank->record_capacity = 0;
+  rank->record_count = rank->record_capacity = rank->first_unfinished = rank->lacks_records = 0;
 }
 
 int pt_rank_pause(pt_rank *rank, const pt_pause *pause) {

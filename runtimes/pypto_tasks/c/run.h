@@ -170,7 +170,7 @@ void pt_run_delete(pt_run *);
 void pt_guard(pt_run *, void (*work)(pt_run *, const void *), const void *argument);
 _Noreturn void pt_abandon(pt_run *);
 
-/* interrupt.c, for the main thread. Until listening stops, Ctrl-C sets the flag. Returns an enclosing run's, or null. */
+/* interrupt.c, for the main thread. Ctrl-C now sets this flag. Returns an enclosing run's, or null. */
 volatile int *pt_listen_for_interrupt(volatile int *stop);
 /* Says whether the caller must now raise SIGINT for Python. */
 int pt_stop_listening(volatile int *outer);
@@ -199,6 +199,7 @@ pt_buffer *pt_heap_take(pt_run *, pt_int size, int watched);
 void pt_heap_clear(pt_run *, pt_buffer *, pt_int size, int watched);
 void pt_heap_give(pt_run *, pt_buffer *);
 void pt_heap_settle(pt_heap *); /* when the queue has emptied */
+void pt_heap_settle_unused(pt_run *); /* only the buffers that this batch does not use */
 void pt_heap_trim(pt_heap *, pt_int keep);
 
 /* edges.c: the chip's edges, for the report and for overtaking. */
@@ -213,6 +214,7 @@ void pt_report_graph_exit(pt_run *, const pt_graph *, const pt_tensor *);
 void pt_admit(pt_run *, pt_task *); /* gives it an id, reports it and queues a copy */
 void pt_queue_task(pt_run *, const pt_task *);
 void pt_queue_item(pt_run *, pt_item *, const pt_tensor *, const char *writes, int tensor_count);
+void pt_mark_in_use(pt_run *, const pt_tensor *, const char *writes, int tensor_count); /* by this batch */
 void pt_copy_task(pt_task *to, const pt_task *from, pt_arena *);
 int pt_drain(pt_run *); /* runs all that is queued */
 /* The same on a single chip. On a rank they return sooner if the queue is stuck, and the chip would go on. */
@@ -227,9 +229,10 @@ typedef struct {
   int writes;
 } pt_pause;
 
-/* rank.c: says whether all of the queue has run. */
-int pt_rank_pause(pt_rank *, const pt_pause *);
-/* overtaking.c: for each id in turn. */
+/* rank.c */
+void pt_rank_note_queued(pt_rank *, pt_item *);
+int pt_rank_pause(pt_rank *, const pt_pause *); /* says whether all of the queue has run */
+/* overtaking.c: for each id in turn, before its task is queued. */
 void pt_rank_record(pt_rank *, pt_int id, const pt_link *edges, int is_join);
 
 static inline const pt_task *pt_item_task(pt_item *item, pt_int number) {

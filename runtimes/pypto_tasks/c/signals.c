@@ -21,7 +21,7 @@ void pt_notify(pt_strand *strand, int *cell, int value, int adds) {
    them at once, since the notify may hang on one of theirs. */
 static int is_worth_spinning(pt_world *world, const pt_strand *strand) {
   if (world->running > world->threads || world->solo_must_beat || !pt_is_lone_strand(strand)) return 0;
-  return world->has_link || world->helpers > 1;
+  return world->shares_windows || world->helpers > 1;
 }
 
 static int passes_soon(const pt_wait *wait) {

@@ -1,7 +1,7 @@
 /* Ranks that do next to nothing between their waits are faster on one thread, where no cache line has to travel.
 
-   A strand whose waits come in quick succession starts a solo: the calling thread then runs all ranks in turn. The other
-   threads only watch, and join in again as soon as the waits come no faster than they did before. */
+   A strand whose waits come in quick succession starts a solo: the calling thread then runs all ranks in turn. The
+   other threads only watch, and join in again as soon as the waits come no faster than they did before. */
 #include "world.h"
 
 enum { QUICK_NANOSECONDS = 3000, FIRST_LAP_WAITS = 32, LONGEST_LAP_WAITS = 2048, WATCH_NANOSECONDS = 30000 };

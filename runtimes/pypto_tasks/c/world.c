@@ -37,7 +37,7 @@ static void help(pt_job *job, int thread) {
       idle_since = 0;
       continue;
     }
-    if (!world->has_link || !world->parked) break;
+    if (!world->shares_windows || !world->parked) break;
     /* A kernel of another process changes a signal without a word. */
     pt_int now = pt_nanoseconds();
     if (!idle_since) idle_since = now;
@@ -123,11 +123,11 @@ pt_int pt_world_waiters(pt_world *world, pt_waiter *waiters, pt_int room) {
 
 void pt_world_interrupt(pt_world *world) { pt_set_stop(&world->stop, 1); }
 
-pt_world *pt_world_open(int has_link) {
+pt_world *pt_world_open(int shares_windows) {
   pt_world *world = atomic_exchange(&spare_world, NULL);
   if (!world && !(world = zeroed_lines(sizeof *world))) return NULL;
   world->job = (pt_job){help, is_over};
-  world->has_link = has_link;
+  world->shares_windows = shares_windows;
   world->stop = 0;
   return world;
 }

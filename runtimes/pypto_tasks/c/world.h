@@ -20,9 +20,11 @@ typedef struct pt_overtaker {
 /* What overtaking needs to know of a task in the queue. */
 typedef struct {
   const pt_link *edges; /* by the chip's rule */
+  int is_join, has_ended;
+  pt_int next; /* the place of the next record that is not known to have ended */
+  pt_cursor in_queue;
+  pt_node *node; /* once it has been scheduled */
   pt_overtaker *overtaker;
-  int is_join;
-  pt_int unfinished_in; /* the last search that found it so */
 } pt_task_record;
 
 struct pt_rank {
@@ -44,7 +46,10 @@ struct pt_rank {
   /* These last until the queue is empty. */
   pt_overtaker *overtakers;
   pt_task_record *records; /* by id, from `first_recorded` */
-  pt_int first_recorded, record_count, record_capacity, searches;
+  pt_int first_recorded, record_count, record_capacity;
+  pt_int first_unfinished; /* a place among the records */
+  pt_int first_scheduled;  /* an id: all tasks before it have ended */
+  int lacks_records;       /* the runtime has queued a task whose edges it has not reported */
 
   pt_schedule schedule;
 };
@@ -54,7 +59,7 @@ struct pt_world {
   pt_rank **ranks; /* those that run, and then spare ones, whose memory is ready */
   int running, rank_count, capacity;
   atomic_int threads;
-  int has_link, until_all_end;
+  int shares_windows, until_all_end;
   volatile int stop;
   atomic_int is_ending, is_over;
   _Atomic pt_int solo_must_beat; /* nanoseconds between a strand's waits; 0 while all threads work */
@@ -67,8 +72,9 @@ struct pt_world {
 };
 
 /* world.c. Only one thread calls these, but any may call `pt_world_notify` and `pt_world_interrupt`. */
-PT_EXPORT pt_world *pt_world_open(int has_link); /* null if there is no memory */
-/* Null if there is no memory. */
+
+/* These two give null if there is no memory. Windows are shared if kernels of other processes address them. */
+PT_EXPORT pt_world *pt_world_open(int shares_windows);
 pt_rank *pt_world_add_rank(pt_world *);
 /* Runs until a rank has ended, or all have, or none can go on. Those that have ended deliver their events, and their
    numbers go into `ended`. Returns how many; or -1 if the world has stopped, when all ranks deliver their events. */
@@ -97,7 +103,8 @@ void pt_rank_drop_unfinished(pt_rank *);
 /* overtaking.c. The first two are for a world in which nothing runs. */
 int pt_rank_can_overtake(pt_rank *);
 void pt_rank_overtake(pt_rank *);
-/* In a new schedule, lets each task that has already started only wait for its own end. */
-void pt_stand_in_for_overtakers(pt_rank *);
+void pt_rank_record_place(pt_rank *, pt_int id, pt_cursor);
+/* Before a new schedule opens. A task in it that has already started then only waits for its own end. */
+void pt_rank_record_schedule(pt_rank *);
 
 #endif

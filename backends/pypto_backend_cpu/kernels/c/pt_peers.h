@@ -1,4 +1,4 @@
-/* What generated kernels call to reach other ranks, and to add atomically. Calls that return int do as pt_services's. */
+/* What kernels call to reach other ranks, and to add atomically. Calls that return int do as pt_services's. */
 #ifndef PT_PEERS_H
 #define PT_PEERS_H
 
