@@ -105,6 +105,15 @@ def test_shards_give_the_same_logits(weights, backend, runtime, ranks):
     np.testing.assert_array_equal(chosen, logits.argmax(-1))
 
 
+def test_shards_are_clean_under_the_checker(weights, runtime):
+    """Any finding would raise, and so would a warning."""
+    config = RunConfig(runtime=runtime, check=True)
+    model = sharded_decoder.ShardedDecoder(SHAPE, weights, 2, sequences=2, capacity=128, config=config)
+    logits, _ = feed(model, TEXTS[:, :3], sizes=(4, 2))
+    model.close()
+    np.testing.assert_allclose(logits, [reference_logits(weights, text[:3]) for text in TEXTS], atol=0.06)
+
+
 def test_it_is_clean_under_the_checker_and_replays_its_layer(weights, runtime):
     model = decoder.Decoder(SHAPE, weights, capacity=128, config=RunConfig(runtime=runtime, check=True))
     args = model.arguments([5, 9, 2], [0, 0, 0], [0, 1, 2])

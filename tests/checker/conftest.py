@@ -13,11 +13,11 @@ def faulty(request):
 def judged(faulty, run_checked, reported):
     """Run one of a pair of twins. The faulty one has exactly one finding, and the sound one has none."""
 
-    def judge(program, args, kind, *words):
+    def judge(program, args, kind, *words, **options):
         if not faulty:
-            return run_checked(program, *args)
+            return run_checked(program, *args, **options)
         with reported(kind, *words) as caught:
-            run_checked(program, *args)
+            run_checked(program, *args, **options)
         assert len(caught.value.findings) == 1, caught.value
         return None
 
