@@ -22,7 +22,7 @@ _LEAST_BYPASS_BYTES = 8 << 10
 _LEAST_BYPASS_ROW_BYTES = 256
 
 
-def touch_box(op: Op, tensor: Value, shape: Shape, footprint: Footprint) -> None:
+def _touch_box(op: Op, tensor: Value, shape: Shape, footprint: Footprint) -> None:
     in_tile = [Interval(0, size - 1) for size in shape]
     footprint.touch(tensor, footprint.shifted(in_tile, op["offsets"], op["extent"]))
 
@@ -43,7 +43,7 @@ class Load(OpRule):
         kernel.bind(op, view)
 
     def footprint(self, op: Op, footprint: Footprint) -> None:
-        touch_box(op, op[self.subject], op["shape"], footprint)
+        _touch_box(op, op[self.subject], op["shape"], footprint)
 
 
 class Store(OpRule):
@@ -72,7 +72,7 @@ class Store(OpRule):
         return tile
 
     def footprint(self, op: Op, footprint: Footprint) -> None:
-        touch_box(op, op["tensor"], op["tile"].shape, footprint)
+        _touch_box(op, op[self.subject], op["tile"].shape, footprint)
 
 
 class Accumulate(Store):

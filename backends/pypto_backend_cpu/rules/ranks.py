@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from pypto.ops import primitives
-from pypto_core import Box, Op, Value
+from pypto_core import Op
 
 from ..abi import addition_of
 from ..kernels.builder import KernelBuilder
-from ..kernels.footprint import Footprint
 from ..kernels.steps import AccessFlag
 from ..kernels.views import deliver, open_view
-from ..rule import Needed, OpRule
+from ..rule import OpRule
 from ..spelling import braced, listed
-from .boxes import Load, touch_box
+from .boxes import Load, Store
 
 
 class DomainField(OpRule):
@@ -47,7 +46,7 @@ class PeerLoad(Load):
     subject = "window"
 
 
-class PeerStore(OpRule):
+class PeerStore(Store):
     """A store straight into the peer's copy. A tile for the link is first put together in scratch."""
 
     subject = "window"
@@ -61,16 +60,6 @@ class PeerStore(OpRule):
         deliver(kernel, tile, op["extent"], view)
         arguments = [record, "strand", f"&{code.names[window]}", code.operand(op["peer"]), addition_of(tile.dtype)]
         kernel.attempt(f"pt_close_peer_store({listed(arguments)})", view)
-
-    def boxes_read(self, op: Op, tile: Value, needed: Needed) -> list[Box]:
-        return [op["extent"]]
-
-    def loop_operand(self, op: Op) -> Value:
-        tile: Value = op["tile"]
-        return tile
-
-    def footprint(self, op: Op, footprint: Footprint) -> None:
-        touch_box(op, op["window"], op["tile"].shape, footprint)
 
 
 class PeerAccumulate(PeerStore):

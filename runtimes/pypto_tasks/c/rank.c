@@ -107,7 +107,7 @@ int pt_rank_step(pt_rank *rank, int thread) {
   } while (!atomic_compare_exchange_weak(&rank->gate, &gate, gate + VISITOR));
   int has_run = !rank->orchestration_overtakes && run_some_blocks(rank, thread);
   if (rank->orchestration_overtakes || !rank->schedule.nodes_left) rank->gate &= ~GATE_OPEN;
-  if (rank->gate -= VISITOR) return has_run;
+  if (atomic_fetch_sub(&rank->gate, VISITOR) != VISITOR) return has_run;
   resume_orchestration(rank);
   return 1;
 }
