@@ -24,7 +24,7 @@ static void start_round(pt_schedule *schedule, pt_node *node) {
 }
 
 static void finish_blocks(pt_schedule *schedule, pt_node *node, pt_int count) {
-  if ((node->blocks_left -= count)) return;
+  if (atomic_fetch_sub(&node->blocks_left, count) != count) return;
   if (node->strand_set && pt_strand_set_passes_barrier(node->strand_set)) {
     node->blocks_left = node->task.blocks;
     start_round(schedule, node);
