@@ -181,8 +181,8 @@ class CpuEngine:
         self._library.pt_world_notify(self._world, address_of(cell), value, add)
 
     def interrupt(self) -> None:
-        if self._world:
-            self._library.pt_world_interrupt(self._world)
+        if world := self._world:
+            self._library.pt_world_interrupt(world)
 
     def finish(self, report: Report) -> Report:
         return report
