@@ -24,8 +24,9 @@ def _of_program(program: Program, target: Target) -> list[Finding]:
 
 def _of_run(program: Program, target: Target, report: Report) -> list[Finding]:
     from .ops.orchestration import crowded_tasks
+    from .ops.ranks import crowded_collectives
 
-    return list(crowded_tasks(program, target, report))
+    return [*crowded_tasks(program, target, report), *crowded_collectives(program, report)]
 
 
 @hookimpl

@@ -34,6 +34,7 @@ def _findings(program: Program, target: Target) -> Iterator[Finding]:
             yield from ops.findings_of_use(use)
         yield from ops.orchestration.lost_copies(function, is_entry=function is program.entry)
         yield from ops.orchestration.graph_calls(function, program)
+        yield from ops.ranks.collectives_in_loops(function)
         for kernel in kernels_of(function, program, chip):
             yield from ops.findings_of_kernel(kernel)
 

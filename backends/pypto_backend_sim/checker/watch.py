@@ -297,13 +297,16 @@ class Watch:
         assert shadow is not None
         if shadow.min() == UNTOUCHED:
             fix = f"write it with `{name}[:] = ...` on every path, or do not declare it pl.Out"
-            self.log.add(Finding("unwritten-output", f"the output `{name}` was never written", notes, fix, name))
+            self._never_written(Finding("unwritten-output", f"the output `{name}` was never written", notes, fix, name))
         elif shadow.max() == UNTOUCHED:  # the caller may know, and never look there
             unwritten = np.asarray(view.garbage(..., as_read=False) == UNTOUCHED)
             region, count = region_text(_bounding_box(unwritten)), np.count_nonzero(unwritten)
             message = f"the output `{name}` is only partly written: {count:,} elements in {region} are undefined"
             fix = "write the rest too, or declare it pl.InOut to keep what the caller put there"
             self.log.add(Finding("unwritten-output", message, notes, fix, name, region, severity="warning"))
+
+    def _never_written(self, finding: Finding) -> None:
+        self.log.add(finding)
 
     def _report_garbage(self, op: Op, view: View, box: Box) -> None:
         origins = view.garbage(box, as_read=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from pypto.findings import Finding
 
-from . import alignment, barriers, dtypes, orchestration, scratch, shapes, splits, stores, values
+from . import alignment, barriers, dtypes, orchestration, ranks, scratch, shapes, splits, stores, values
 from .kernels import Kernel
 from .uses import RULES, Use
 
@@ -17,6 +17,7 @@ __all__ = [
     "findings_of_kernel",
     "findings_of_use",
     "orchestration",
+    "ranks",
     "scratch",
     "shapes",
     "values",
@@ -35,3 +36,4 @@ def findings_of_kernel(kernel: Kernel) -> Iterator[Finding]:
     yield from splits.misplaced(kernel)
     yield from splits.narrow_halves(kernel)
     yield from stores.mixed(kernel)
+    yield from ranks.doubled_notifies(kernel)

@@ -9,6 +9,7 @@ import attrs
 
 from pypto.ops import control
 from pypto.ops.chips import Chip
+from pypto.ops.function_attributes import ON_HOST
 from pypto_core import DataType, Function, FunctionType, Op, Value, values_in
 
 from ..placement import ops_in_kernels
@@ -43,6 +44,7 @@ class Use:
     users: dict[Value, list[Op]]
     retyped: set[Value]
     """The values that may have another dtype upstream."""
+    on_host: bool
 
     def __getitem__(self, name: str) -> Any:
         return self.op[name]
@@ -85,7 +87,16 @@ def uses_in(function: Function, body: Body | None, chip: Chip) -> Iterator[Use]:
     in_kernels = ops_in_kernels(function)
     for op in function.body.walk():
         level = levels.get(op.span) if op.span else None
-        yield Use(op, level, chip, function.func_type, op in in_kernels, users, retyped)
+        yield Use(
+            op,
+            level,
+            chip,
+            function.func_type,
+            op in in_kernels,
+            users,
+            retyped,
+            ON_HOST in function.attributes and op not in in_kernels,
+        )
 
 
 def _retyped(function: Function, levels: dict[Any, Level]) -> set[Value]:

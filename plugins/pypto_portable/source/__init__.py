@@ -10,13 +10,13 @@ from collections.abc import Iterator
 
 from pypto.findings import Finding
 
-from . import calls, expressions, helpers, names, parameters, scopes, statements
+from . import calls, expressions, helpers, names, parameters, scopes, statements, windows
 from .body import Body
 from .positions import visits
 from .rules import RULES
 
 # Importing a module registers its rules.
-__all__ = ["calls", "expressions", "findings_in", "helpers", "names", "parameters", "scopes", "statements"]
+__all__ = ["calls", "expressions", "findings_in", "helpers", "names", "parameters", "scopes", "statements", "windows"]
 
 
 def findings_in(body: Body) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from pypto.ops import control
+from pypto.ops.function_attributes import SUB_WORKER
 from pypto_core import DataType, Function, FunctionSource, FunctionType, Op, Program, Span
 
 from ..placement import ops_in_kernels
@@ -83,8 +84,8 @@ class Bodies:
         self._read: dict[str, Body] = {}
 
     def of(self, function: Function) -> Body | None:
-        """None for printed IR, which is not how its user wrote it."""
-        if function.source is None or function.source.printed_format:
+        """None for printed IR, which is not how its user wrote it, and for a sub-worker, which nobody parses."""
+        if function.source is None or function.source.printed_format or SUB_WORKER in function.attributes:
             return None
         if function.name not in self._read:
             self._read[function.name] = Body(function, function.source, self)

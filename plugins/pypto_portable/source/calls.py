@@ -60,7 +60,7 @@ def _arguments(node: ast.Call, spelling: Spelling, visit: Visit) -> dict[str, Fa
 @rule(ast.Call)
 def _callee(node: ast.Call, visit: Visit) -> Problem | None:
     name, called = dotted(node.func), visit.body.outside(node.func)
-    if called is MISSING or word_of(node):
+    if called is MISSING or word_of(node) or name.startswith("pld."):
         return None
     if isinstance(called, Function | pl.InlineFunction) or getattr(type(called), "is_pypto_function", False):
         is_plain = "." not in name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from pypto.ops.function_attributes import ON_HOST
 from pypto_core import FunctionType
 
 from ..problems import Problem, miscomputed, refused
@@ -26,7 +27,8 @@ def _arguments(node: ast.Call, visit: Visit) -> Problem | None:
     callee = visit.body.callee(node)
     if callee is None:
         return None
-    if callee.source.is_jit and callee.function.func_type is FunctionType.Orchestration:
+    is_dispatch = ON_HOST in visit.body.function.attributes
+    if callee.source.is_jit and callee.function.func_type is FunctionType.Orchestration and not is_dispatch:
         return refused("a call of one @pl.jit entry from another", "make it a @pl.jit.inline helper")
     given = callee.matched(node)
     if len(given) > len(node.args) and not visit.body.source.is_jit:

@@ -58,6 +58,8 @@ def _ignored_return(node: ast.Return, visit: Visit) -> Problem | None:
 def _is_last(node: ast.stmt, block: list[ast.stmt]) -> bool:
     """Whether nothing of a block can run after this statement of it."""
     last = block[-1] if block else None
+    if last is not node and isinstance(last, ast.Return) and isinstance(last.value, ast.Name):  # it does nothing
+        return _is_last(node, block[:-1])
     if isinstance(last, ast.If):
         return _is_last(node, last.body) or _is_last(node, last.orelse)
     return _is_last(node, last.body) if isinstance(last, ast.With) else last is node

@@ -88,6 +88,24 @@ def test_ranks_that_each_take_one_whole_output(run_checked, reported, faulty):
         run_checked(host, *args, **ranks())
 
 
+def test_an_output_that_only_a_root_writes_is_a_warning_and_one_that_none_does_an_error(run_checked, reported):
+    @pl.jit
+    def chip(x: pl.Tensor, y: pl.Out[pl.Tensor], is_root: pl.INDEX):
+        with pl.at(level=CORE):
+            if is_root == 1:
+                y[:] = x[:]
+
+    @pl.jit.host
+    def host(x: pl.Tensor, y: Rows, root: pl.INDEX):
+        for r in pl.range(N):
+            chip(x[r], y[r], 1 if r == root else 0, device=r)
+
+    with pytest.warns(pypto.PyptoWarning, match="on rank 0: the output `y` was never written"):
+        run_checked(host, *arguments(), 2, **ranks())
+    with reported("unwritten-output", "on rank 0: the output `y` was never written"):
+        run_checked(host, *arguments(), N, **ranks())
+
+
 def test_a_dispatch_that_overwrites_what_another_rank_reads(judged, faulty):
     @pl.jit.host
     def host(x: pl.Tensor, y: Rows):

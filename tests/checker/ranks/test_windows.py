@@ -28,7 +28,7 @@ def test_a_window_that_is_written_again_before_it_has_been_read(judged, faulty):
 
 @pytest.mark.parametrize("reader", range(N))
 def test_a_wait_that_either_of_two_ranks_can_pass(judged, faulty, reader):
-    """Ranks run in turn, so the notify that is not meant comes before the wait for one reader, and after for another."""
+    """Ranks run in turn, so the other notify comes before the wait for one reader, and after it for another."""
 
     @pl.jit
     def chip(x: pl.Tensor, y: Rows, data: Window, signal: Window, me: pl.INDEX):

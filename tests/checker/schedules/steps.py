@@ -14,7 +14,7 @@ MOST_RANKS, SLOTS, CELLS = 3, 3, 3
 
 
 class Step(NamedTuple):
-    """`place` is a slot of the data window for PUT and GET, and else a cell. WRITE and the waits name their own rank."""
+    """`place` is a slot of the data window for PUT and GET, and else a cell. WRITE and waits name their own rank."""
 
     kind: int
     rank: int

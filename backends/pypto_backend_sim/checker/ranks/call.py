@@ -12,6 +12,7 @@ from ..log import Log
 from ..memory import Origins
 from .collectives import Collectives
 from .host_tensors import DispatchRun, races_between
+from .outputs import Outputs
 from .signals import Signals
 from .timeline import Clock, Timeline
 from .windows import window_memory
@@ -27,7 +28,7 @@ class WatchedCall:
         self, log: Log, dispatches: Sequence[Dispatch], parameters: Mapping[int, Sequence[str]], windows: Windows
     ) -> None:
         self.log, self.origins, self.timeline = log, Origins(), Timeline()
-        self.signals, self.collectives = Signals(log, self.timeline), Collectives(log)
+        self.signals, self.collectives, self.outputs = Signals(log, self.timeline), Collectives(log), Outputs()
         self._dispatches, self._parameters = dispatches, parameters
         given = [
             (dispatches[number], name, arg)
@@ -67,6 +68,7 @@ class WatchedCall:
         """Add the findings that need all of the run, or as much as there has been."""
         self.timeline.settle()
         self.signals.finish()
+        self.outputs.finish()
         for run in self._runs.values():
             for earlier in (self._runs[number] for number in run.dispatch.follows if number in self._runs):
                 for finding in races_between(earlier, run):

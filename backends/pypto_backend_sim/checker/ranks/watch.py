@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from pypto.findings import Finding
 from pypto.ops import primitives as prim
 from pypto.ops.meanings import check_place
 from pypto_core import Array, Op, Task
@@ -84,6 +85,13 @@ class RankWatch(Watch):
     def end_task(self, task: Task) -> None:
         super().end_task(task)
         self.order.end(self.order.node(task.id), [strand.joined() for strand in self._strands.pop(task.id, ())])
+
+    def finish(self) -> None:
+        self._call.outputs.expect(self._entry, [param.name for param, _ in self._blank])
+        super().finish()
+
+    def _never_written(self, finding: Finding) -> None:
+        self._call.outputs.left_out(self._entry, self.log, finding)
 
     # Accesses
 
