@@ -6,6 +6,7 @@ Most of clang's time goes into PTO-ISA's templates, which the kernels of one com
 from pathlib import Path
 
 import pypto
+from pypto.host import lowering
 from pypto.ops.chips import CHIPS
 from pypto_backend_ascend.device_headers.kernels import runners
 from pypto_backend_ascend.device_headers.toolchain import HeadersBuildError
@@ -29,3 +30,9 @@ def executables(programs, target):
         interpreter(lambda name, n=n: built[f"{n} {name}"], program, target, Path())
         for n, program in enumerate(programs)
     ]
+
+
+def on_sim(program, settings):
+    """What runs a parsed program on `sim`, with settings that are otherwise these."""
+    settings = settings._replace(backend="sim")
+    return settings.target.backend.load(Path(), settings.target, lambda: lowering.lower(program, settings))

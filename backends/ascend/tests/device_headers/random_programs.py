@@ -37,9 +37,8 @@ class RandomProgram:
         self.text, self._dtype, self._starts = writer.program(), writer.dtype, writer.pick(*generator.STARTS)
         main = main_of(on_one_tensor(self.text, self._starts), pl)
         program = lowering.runnable(main.parse(self._arguments()[0], TABLE))
-        self.for_chip = lowering.lower(program, resolve("ascend", runtime, platform))
-        on_sim = resolve("sim", runtime, platform)
-        self._on_sim = on_sim.target.backend.load(Path(), on_sim.target, lambda: lowering.lower(program, on_sim))
+        settings = resolve("ascend", runtime, platform)
+        self.for_chip, self._on_sim = lowering.lower(program, settings), batch.on_sim(program, settings)
 
     def _arguments(self):
         return arguments(self._dtype, self._starts)

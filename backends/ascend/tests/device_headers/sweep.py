@@ -1,7 +1,7 @@
 """Runs each instruction over dtypes, sizes, pitches and valid shapes, and compares the chip's result with `sim`'s.
 
 There are too many cases to run them all, so each group of ops gets a seeded sample. A whole sweep also fails if some
-form of an instruction was in no case that agreed. `--help` lists the options.
+form of an instruction was in no case that passed. `--help` lists the options.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import re
 import sys
 import warnings
 from collections import Counter
-from pathlib import Path
 
 import batch
 import ml_dtypes
@@ -22,6 +21,7 @@ import pypto
 from pypto.host import lowering
 from pypto.host.config import resolve
 from pypto.ops.chips import CHIPS
+from pypto_backend_ascend.device_headers.kernels import MODELLED_INSTRUCTION_SET
 from pypto_core import RunOptions
 from pypto_machine.code import MachineCodeError
 
@@ -30,10 +30,10 @@ BATCH = 200
 
 
 class Sweep:
-    """Counts the outcomes: "agrees", "wrong", "refused" by the chip, and "invalid" on any backend."""
+    """Counts the outcomes: "agrees" or only "compiles", "wrong", "refused" by the chip, and "invalid" anywhere."""
 
     def __init__(self, platform):
-        self._on_sim, self._on_chip = (resolve(backend, None, platform) for backend in ("sim", "ascend"))
+        self._on_chip = resolve("ascend", None, platform)
         self.chip = CHIPS[self._on_chip.target.chip]
         self.outcomes, self.reasons, self.covered = Counter(), Counter(), set()
 
@@ -55,7 +55,7 @@ class Sweep:
 
     def _lowered(self, case):
         program = lowering.runnable(case.entry().parse(*case.runs()[0]))
-        return case, lowering.lower(program, self._on_sim), lowering.lower(program, self._on_chip)
+        return case, program, lowering.lower(program, self._on_chip)
 
     def _is_hopeless(self, case, error):
         """Counts the error. Returns whether the op fails on a plain case of this dtype too."""
@@ -73,14 +73,14 @@ class Sweep:
 
     def _run(self, cases):
         built = batch.executables([for_chip for *_, for_chip in cases], self._on_chip.target)
-        for (case, for_sim, for_chip), on_chip in zip(cases, built, strict=True):
-            target = self._on_sim.target
-            on_sim = target.backend.load(Path(), target, lambda: for_sim)
-            problem = on_chip.cause if isinstance(on_chip, pypto.Error) else difference(case, on_sim, on_chip)
-            if problem:
+        has_model = self.chip.instruction_set == MODELLED_INSTRUCTION_SET
+        for (case, program, for_chip), on_chip in zip(cases, built, strict=True):
+            if isinstance(on_chip, pypto.Error):
+                self._wrong(case, on_chip.cause)
+            elif has_model and (problem := difference(case, batch.on_sim(program, self._on_chip), on_chip)):
                 self._wrong(case, problem)
             else:
-                self.outcomes["agrees"] += 1
+                self.outcomes["agrees" if has_model else "compiles"] += 1
                 self.covered |= forms_in(for_chip)
 
     def _wrong(self, case, problem):
@@ -120,7 +120,7 @@ def difference(case, on_sim, on_chip):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--platform", default="a2a3sim", help="on a5sim, kernels only compile, and run as `planned`")
+    parser.add_argument("--platform", default="a2a3sim", help="on a5sim, kernels only compile")
     parser.add_argument("--match", default="", help="only the groups whose name has this regular expression")
     parser.add_argument("--count", type=int, default=100, help="the least number of cases for each group")
     parser.add_argument("--seed", type=int, default=0)
@@ -138,7 +138,7 @@ def main():
     for form in sorted(missed):
         print("not covered:", *form)
     print(f"all: {dict(sweep.outcomes)}, with {len(sweep.covered)} forms of instructions")
-    return 1 if sweep.outcomes["wrong"] or missed or not sweep.outcomes["agrees"] else 0
+    return 1 if sweep.outcomes["wrong"] or missed or not sweep.covered else 0
 
 
 if __name__ == "__main__":
