@@ -5,6 +5,7 @@ form of an instruction was in no case that passed. `--help` lists the options.
 """
 
 import argparse
+import contextlib
 import random
 import re
 import sys
@@ -52,6 +53,15 @@ class Sweep:
                         pairs.remove((op, dtype))
         for first in range(0, len(cases), BATCH):
             self._run(cases[first : first + BATCH])
+
+    def run_missed_forms(self, ops):
+        """Plain cases, for the forms of instructions that the samples happened not to reach."""
+        for op in ops:
+            if missed := forms_in_table(self.chip) - self.covered:
+                with contextlib.suppress(pypto.Error):
+                    lowered = self._lowered(Case.plain(op, op.dtypes[0]))
+                    if missed & forms_in(lowered[-1]):
+                        self._run([lowered])
 
     def _lowered(self, case):
         program = lowering.runnable(case.entry().parse(*case.runs()[0]))
@@ -132,6 +142,8 @@ def main():
             before = sweep.outcomes.copy()
             sweep.run_group(ops, options.count, random.Random(f"{options.seed} {name}"))
             print(f"{name}: {dict(sweep.outcomes - before)}", flush=True)
+    if not options.match:
+        sweep.run_missed_forms(op for ops in GROUPS.values() for op in ops)
     for reason, count in sorted(sweep.reasons.items()):
         print(f"{count:5} {reason}")
     missed = set() if options.match else forms_in_table(sweep.chip) - sweep.covered
