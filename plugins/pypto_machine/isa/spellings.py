@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+import attrs
+
 from pypto_core import DataType
 
 from ..code import GlobalRef, Instruction, Operand, TileRef
+from ..scalars import mul
 from ..units import per_block
 
 
@@ -91,6 +94,16 @@ def elementwise(algorithm: str = "") -> Spelling:
         return _call(instruction.name + precision, _tiles_and_elements(cpp, instruction))
 
     return spelling
+
+
+def move(cpp: Speller, instruction: Instruction) -> str:
+    """A5's TMOV does not compile for 64-bit elements, so each of those goes as two words."""
+
+    def in_words(tile: TileRef) -> TileRef:
+        rows, cols = tile.valid
+        return attrs.evolve(tile, dtype=DataType.INT32, cols=2 * tile.cols, valid=(rows, mul(cols, 2)))
+
+    return _call("TMOV", [cpp.tile(in_words(tile) if tile.dtype.bits == 64 else tile) for tile in instruction.tiles])
 
 
 def count_up(cpp: Speller, instruction: Instruction) -> str:

@@ -111,7 +111,7 @@ def _elementwise_rows() -> Iterator[Opcode]:
 def _reduction_rows() -> Iterator[Opcode]:
     for fn in ("sum", "prod", "max", "min"):
         yield _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", _takes(_NUMBERS), meanings.reduction(fn, 1))
-        takes = _takes(_NUMBERS, a5=f"{_WORDS} {_BYTES}")
+        takes = _takes(_NUMBERS, a5=_WORDS if fn == "prod" else f"{_WORDS} {_BYTES}")
         yield _row(f"TCOL{fn.upper()}", _UNARY, "V", takes, meanings.reduction(fn, 0))
     for fn in ("argmax", "argmin"):
         yield _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", _REALS, meanings.reduction(fn, 1))
@@ -138,7 +138,7 @@ _OTHER_VECTOR_ROWS = (
         spelling=spellings.elementwise(),
         limits=(headers.FILLED_ROWS, headers.COLUMNS_OF_LONGS),
     ),
-    _row("TMOV", _UNARY, "V", _MOVED, meanings.move, limits=(limits.ONE_SHAPE,)),
+    _row("TMOV", _UNARY, "V", _MOVED, meanings.move, spelling=spellings.move, limits=(limits.ONE_SHAPE,)),
     _row("TCVT", _UNARY, "V", _MOVED, meanings.convert, in_place=True, modes=ROUND_MODES, **_CONVERSION),
     _row("TCVT", "Vec = Vec scratch", "V", _MOVED, meanings.convert, modes=_TO_WHOLE, **_CONVERSION),
     _row(

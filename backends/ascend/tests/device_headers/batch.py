@@ -5,12 +5,12 @@ Most of clang's time goes into PTO-ISA's templates, which the kernels of one com
 
 from pathlib import Path
 
-import pypto
 from pypto.host import lowering
 from pypto.ops.chips import CHIPS
 from pypto_backend_ascend.device_headers.kernels import runners
 from pypto_backend_ascend.device_headers.toolchain import HeadersBuildError
 from pypto_backend_ascend.planned import interpreter
+from pypto_core import UnsupportedError
 from pypto_machine.attribute import kernels_of
 
 
@@ -21,7 +21,7 @@ def executables(programs, target):
     }
     try:
         built = runners(kernels, CHIPS[target.chip])
-    except (HeadersBuildError, pypto.UnsupportedError) as error:
+    except (HeadersBuildError, UnsupportedError) as error:
         if len(programs) == 1:
             return [error]
         half = len(programs) // 2

@@ -88,6 +88,12 @@ TWINS = {
     "fill of 64 bits": ("a5", lambda n: use("TEXPANDS", tile(1, n, dtype=DataType.INT64), 1), 32, 68),
     "divided by a scalar": ("a5", lambda to: use("TDIVS", *[tile(4, 8, dtype=DataType[to])] * 2, 3), "FP32", "INT32"),
     "transposed bytes": ("a5", transposed_bytes, 256, 288),
+    "product of bytes": (
+        "a5",
+        lambda to: use("TCOLPROD", *(tile(n, 32, dtype=DataType[to]) for n in (1, 4))),
+        "INT16",
+        "INT8",
+    ),
     "chosen bytes": ("a5", chosen, "INT16", "INT8"),
     "sorted blocks": ("a5", lambda n: use("TSORT32", tile(1, 2 * n), tile(1, n), tile(1, n)), 16288, 16320),
     "compared pitch": ("a5", lambda n: use("TCMP", tile(8, 8), tile(8, 64), tile(8, 64, n), mode="EQ"), 64, 128),
@@ -217,6 +223,20 @@ def test_long_rows_of_64_bits_go_in_strips(on_chip, whole):
     x, y = whole(3, 100, dtype=np.int64, top=1000), np.zeros((3, 100), np.int64)
     on_chip(entry, x, y)
     assert_array_equal(y, 2 * (x + (1 << 40)) // 3)
+
+
+def test_64_bits_are_copied_as_words(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, z: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            y[:, :] = pl.assemble(x[:, :], pl.load(z, [0, 0], [4, 8], valid_shape=[3, 8]), [0, 0])
+        return y
+
+    x, z, y = whole(4, 8, dtype=np.int64) << 40, whole(4, 8, dtype=np.int64) << 35, np.zeros((4, 8), np.int64)
+    text = on_chip(entry, x, z, y)
+    assert "TMOV" in text
+    assert "Vec<int32_t, " in text
+    assert_array_equal(y, np.vstack([z[:3], x[3:]]))
 
 
 def test_the_end_of_a_row_of_64_bits_is_loaded_as_zeros(on_chip, whole):

@@ -116,6 +116,13 @@ using RoundZType = ROUND_Z_type;
 struct RoundOType {};
 }  // namespace __cce_simd
 
+// PTO-ISA negates a BF16 scalar, and passes -1 for one. Our BF16 is an enum, which can do neither.
+bfloat16_t operator-(bfloat16_t value);
+namespace pto {
+template <typename To, typename From>
+std::enable_if_t<std::is_same_v<typename To::DType, bfloat16_t>> TMULS_IMPL(To &to, From &from, int scalar);
+}
+
 // One of the headers that `library.h` keeps out would declare this.
 namespace pto {
 enum class GatherExec : uint8_t { Scalar, Simt };
