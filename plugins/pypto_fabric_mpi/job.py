@@ -28,7 +28,9 @@ def joined() -> Job:
     start_mpi()
     cluster = Cluster()
     if mismatch := cluster.mismatch():
-        raise mismatch if cluster.me == 0 else SystemExit(0)
+        if cluster.me == 0:
+            raise mismatch
+        raise SystemExit(0)  # one report is enough
     channel, host = Channel(cluster.everyone), Host(cluster)
     parts = Parts(channel)
     if cluster.me == 0:

@@ -15,7 +15,10 @@ import pytest
 from pypto import cli
 
 HERE = Path(__file__).parent
-PYPTO_RUN = (sys.executable, "-m", "pypto", "run", "--fabric", "mpi")
+SCRIPTS = sysconfig.get_path("scripts")
+PYPTO = Path(SCRIPTS, "pypto")
+"""`python -m pypto` would take the checkout in place of what is installed."""
+PYPTO_RUN = (PYPTO, "run", "--fabric", "mpi")
 OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
 """Without these, MPICH uses shared memory wherever it can, even between network namespaces."""
 AS_TWO_MACHINES = {"MPIR_CVAR_NUM_CLIQUES": "2"}
@@ -26,7 +29,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these tests rea
 @contextlib.contextmanager
 def started(*words, **variables):
     """`mpiexec`, which ends its processes when it is ended itself."""
-    mpiexec = which("mpiexec", path=sysconfig.get_path("scripts")) or "mpiexec"
+    mpiexec = which("mpiexec", path=SCRIPTS) or "mpiexec"
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen([mpiexec, *map(str, words)], env=os.environ | variables, text=True, **pipes) as job:
         try:
@@ -177,6 +180,6 @@ def test_a_process_with_other_software_is_named(tmp_path, there, words):
 
 
 def test_its_option_says_that_it_has_no_effect_on_another_fabric():
-    command = [sys.executable, "-m", "pypto", "run", "--backend", "sim", "--mpi-shared-memory", "0", HERE / "ending.py"]
+    command = [PYPTO, "run", "--backend", "sim", "--mpi-shared-memory", "0", HERE / "ending.py"]
     done = subprocess.run([*command, "well"], capture_output=True, text=True, check=True)
     assert "mpi_shared_memory= (PYPTO_MPI_SHARED_MEMORY, --mpi-shared-memory) has no effect" in done.stderr
