@@ -80,6 +80,11 @@ def reaches_other_ranks(kernel: Kernel) -> bool:
     return kernel.uses(*ranks.NAMES)
 
 
+def _adds_to_a_window(kernel: Kernel, instruction: Instruction) -> bool:
+    place, adds = instruction.target, (instruction.name, instruction.mode) == ("TSTORE", "add")
+    return adds and isinstance(place, GlobalRef) and kernel.tensors[place.tensor].may_be_window
+
+
 def sources(kernel: Kernel, chip: Chip, mark: Mark | None = None) -> list[KernelSource]:
     """A file for each core that the kernel uses."""
     found = []
@@ -104,6 +109,8 @@ def _source(kernel: Kernel, chip: Chip, core: Core, call: str, functions: dict[s
         parts.append(_support("ranks"))
     if kernel.uses(ranks.DEFERRED_WAIT):
         parts.append(_support("deferred"))
+    if any(_adds_to_a_window(kernel, instruction) for instruction in m.instructions(kernel.code)):
+        parts.append(_support("adds"))
     definitions = {text for function in functions.values() for text in function.names.definitions}
     if definitions:
         parts.append("".join(f"PYPTO_INLINE {text}\n" for text in sorted(definitions)))
@@ -228,7 +235,7 @@ class _Function:
         if any(isinstance(n, int) and n <= 0 for n in counts):
             return
         guards = [f"{self.names.term(n)} > 0" for n in counts if not isinstance(n, int)]
-        self._declarations = []
+        self._declarations = ["AmongChips in_turn;"] if _adds_to_a_window(self._kernel, instruction) else []
         statement = f"{instruction.opcode.spelling(self, instruction)};"
         if self._mark:
             self._line(self._mark(self, instruction))

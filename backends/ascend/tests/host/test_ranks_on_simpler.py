@@ -14,6 +14,7 @@ import pypto.language as pl
 import pypto.language.distributed as pld
 from pypto import ir
 from pypto.ir.distributed_compiled_program import DistributedConfig
+from pypto.runtime import RunConfig
 from pypto_backend_ascend.vendor import tools
 
 needs_vendor = pytest.mark.skipif(bool(tools.missing_tools("a2a3sim")), reason="needs simpler and PTO-ISA")
@@ -149,3 +150,28 @@ def test_an_interrupt_ends_ranks_that_wait_for_ever(compiled):
         signal.signal(signal.SIGALRM, handler)
     assert_all_end(processes)
     assert set(Path("/dev/shm").glob("simpler_*")) <= shared_before
+
+
+@needs_vendor
+def test_ranks_that_add_to_the_same_elements_lose_nothing():
+    rounds = 4000
+
+    @pl.jit
+    def chip(y: pl.Out[pl.Tensor], total: pld.DistributedTensor, signal: pld.DistributedTensor):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            ones = pl.full([16, 64], pl.FP32, 1.0)
+            pld.tensor.barrier(signal)
+            for _ in pl.range(rounds):
+                pld.remote_store(ones, total, 0, [0, 0], atomic=pld.AtomicType.Add)
+            pld.tensor.barrier(signal)
+            pld.tensor.get(y, 0, total)
+
+    @pl.jit.host
+    def host(y: pl.Out[pl.Tensor]):
+        totals, cells = pld.alloc_window_buffer([16, 64], dtype=pl.FP32), pld.alloc_window_buffer(4 * N)
+        for r in pl.range(N):
+            chip(y[r], pld.window(totals, [16, 64], dtype=pl.FP32), pld.window(cells, [N, 1], dtype=pl.INT32), device=r)
+
+    y = np.zeros((N, 16, 64), np.float32)
+    host(y, config=RunConfig(backend="ascend", distributed_config=DEVICES))
+    assert_array_equal(y, N * rounds)
