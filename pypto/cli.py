@@ -15,7 +15,7 @@ from typing import Any
 
 import importlib_metadata
 
-from pypto_core import ConfigError, Error, Option, Pass, Program, ProgramError
+from pypto_core import ConfigError, Error, Option, Pass, Program, ProgramError, RunOptions
 from pypto_core.compatibility import RELEASED_FLAGS
 from pypto_core.plugins import Plugin, installed
 from pypto_tasks.options import FABRIC
@@ -108,6 +108,38 @@ def _check(options: argparse.Namespace) -> int:
             f"{options.file} ran no program, so nothing was checked", fix="call the kernel in the script"
         )
     return 1 if has_errors else status
+
+
+class _Estimator(Interceptor):
+    """Runs each program under the estimator, and writes what is known so far, in case the script then fails."""
+
+    def __init__(self, file: Path) -> None:
+        self.estimates: list[dict[str, Any]] = []
+        self._file = file
+
+    def run(self, compiled: CompiledProgram, execute: Any, args: Sequence[Any]) -> Any:
+        estimate, report = compiled._estimating.run(args, RunOptions(report=True))
+        print(f"run {len(self.estimates) + 1}, `{compiled.program.name}`: {estimate}", flush=True)
+        self.estimates.append(estimate.as_json())
+        self.write()
+        return report
+
+    def write(self) -> None:
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            self._file.write_text(json.dumps(self.estimates, indent=2))
+        except OSError as failure:
+            raise ConfigError(f"cannot write {self._file}: {failure}", fix="name another directory") from None
+
+
+def _estimate(options: argparse.Namespace) -> int:
+    os.environ.setdefault("PYPTO_BACKEND", "sim")  # no program will run as it was compiled, and this builds nothing
+    estimator = _Estimator(Path(options.output, "estimate.json").absolute())
+    with intercepted(estimator):
+        _script(options)
+    if not estimator.estimates:
+        raise ProgramError(f"{options.file} ran no program", fix="call the kernel in the script")
+    return 0
 
 
 class _Compiled(BaseException):
@@ -246,7 +278,7 @@ def _options_of(command: str) -> list[Option[Any]]:
         return list(declared().values())
     if command == "check":
         return [option for option in declared().values() if option is not CHECK]
-    if command in ("compile", "passes"):
+    if command in ("compile", "estimate", "passes"):
         return [option for option in declared().values() if option.shapes_compilation]
     return []
 
@@ -303,6 +335,8 @@ def _parser(chosen_command: str) -> argparse.ArgumentParser:
         "--entry", metavar="NAME", help="compile this program instead, without running the script's main part"
     )
     build.add_argument("--dump-passes", action="store_true", help="also write the IR after each pass")
+    estimate = command("estimate", _estimate, "run a script, and estimate the time of each of its runs on the chip")
+    estimate.add_argument("-o", "--output", required=True, metavar="DIR", help="where to write estimate.json")
     command("blame", _blame, "run a script's programs after every pass, and name the first pass that changes a result")
     command("plugins", _plugins, "list the installed plugins", targeted=False, script=False)
     command("passes", _passes, "list the passes, in the order in which they run", script=False)

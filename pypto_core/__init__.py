@@ -20,6 +20,7 @@ from .errors import (
     UnsupportedError,
     warn,
 )
+from .estimators import Estimator
 from .liveness import Liveness
 from .names import identifier
 from .nodes import (
@@ -65,6 +66,7 @@ __all__ = [
     "Builder",
     "Carry",
     "Check",
+    "Estimator",
     "ChipProgram",
     "Composite",
     "ConfigError",

@@ -17,6 +17,7 @@ from .checks import Check
 from .compatibility import REPORT_FIELDS, RESERVED_OPTION_NAMES
 from .definitions import OpDef
 from .errors import ConfigError, PluginError, warn
+from .estimators import Estimator
 from .options import Option, ReportSection
 from .passes import Pass, Property
 from .ranks import Fabric
@@ -71,6 +72,11 @@ class _Hooks:
     @_hookspec
     def pypto_checks(self) -> Iterable[Check]:
         """What the plugin adds to the checker."""
+        return ()
+
+    @_hookspec
+    def pypto_estimators(self) -> Iterable[Estimator]:
+        """What estimates a program's time on a chip."""
         return ()
 
     @_hookspec
@@ -181,6 +187,7 @@ class Registry:
         self.runtimes: Table[Runtime] = Table("runtime", self.plugins)
         self.backends: Table[Backend] = Table("backend", self.plugins)
         self.fabrics: Table[Fabric] = Table("fabric", self.plugins)
+        self.estimators: Table[Estimator] = Table("estimator", self.plugins)
         self.checks: Table[Check] = Table("check", self.plugins)
         self.options: Table[Option[Any]] = Table("option", self.plugins, shared=True, reserved=RESERVED_OPTION_NAMES)
         self.report_sections: Table[ReportSection[Any]] = Table(
@@ -192,6 +199,7 @@ class Registry:
             "pypto_runtimes": {Runtime: self.runtimes},
             "pypto_backends": {Backend: self.backends},
             "pypto_fabrics": {Fabric: self.fabrics},
+            "pypto_estimators": {Estimator: self.estimators},
             "pypto_checks": {Check: self.checks},
             "pypto_options": {Option: self.options, ReportSection: self.report_sections},
         }

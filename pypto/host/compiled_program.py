@@ -24,6 +24,7 @@ from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
 from .checks import Checks
 from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
+from .estimating import Estimating
 from .interception import ACTIVE
 from .options import Choices
 from .signature import ParamInfo, Signature
@@ -227,6 +228,20 @@ class CompiledProgram:
             return compiled._execute(full, config, choices, report=True)
         except Error as error:
             raise trimmed(error) from error.__cause__
+
+    @cached_property
+    def _estimating(self) -> Estimating:
+        return Estimating(self.program, self.settings)
+
+    @user_facing
+    def estimate(self, *args: Any) -> Any:
+        """An estimate of a call's time on the platform's chip. It runs on copies of the tensors that it writes."""
+        estimating = self._estimating
+        full = args if len(args) == len(self._signature.params) else self._signature.completed(args)
+        bound, _ = self._signature.bind(full)
+        writes = zip(bound, self._signature.writes, strict=True)
+        copies = [arg.copy() if is_written and hasattr(arg, "copy") else arg for arg, is_written in writes]
+        return estimating.run(copies, run_options(Choices(self._config), self.settings, report=True))[0]
 
     def call(self, args: Sequence[Any], config: RunConfig, choices: Choices) -> Any:
         """Run this very build, with the run options of a config."""

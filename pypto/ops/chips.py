@@ -25,6 +25,52 @@ class Cores(NamedTuple):
     vector: int
 
 
+class Rates(NamedTuple):
+    """How fast a chip is, for the estimate. docs/estimates.md gives the source of each. The defaults are the A2/A3's."""
+
+    accuracy: str
+    """How far estimates for this chip have been from measured times."""
+    cycles_per_microsecond: float = 1850
+
+    # Bytes in a cycle, for one core.
+    into_vec: float = 58.6
+    into_mat: float = 78.4
+    out_of_vec: float = 109.4
+    out_of_acc: float = 40.6
+    into_left: float = 256
+    into_right: float = 128
+    acc_into_mat: float = 74.3
+    mat_fill: float = 18.6
+    burst_bytes: int = 128
+    """A shorter row takes as long as one of this length."""
+
+    # Cycles.
+    memory_latency: float = 600
+    vector_latency: float = 26
+    issue_cycles: float = 12
+    element_cycles: float = 8
+    global_element_cycles: float = 60
+    signal_cycles: float = 200
+    barrier_cycles: float = 3000
+
+    # The whole chip's memory.
+    l2_bytes: int = 192 << 20
+    l2_bytes_per_microsecond: float = 4e6
+    hbm_bytes_per_microsecond: float = 1.6e6
+
+    # The runtime.
+    submit_microseconds: float = 1.0
+    """Of the orchestrator, for each task."""
+    dispatch_microseconds: float = 0.15
+    """Of the schedulers together, for each block."""
+    pickup_microseconds: float = 0.8
+    """From then until the core starts."""
+    block_microseconds: float = 0.6
+    """What an empty block takes."""
+    release_microseconds: float = 2.0
+    """From a task's end until those that wait for it are ready."""
+
+
 class Chip(NamedTuple):
     """All that the SDK knows of one chip."""
 
@@ -42,6 +88,7 @@ class Chip(NamedTuple):
     """How many flags can be open from one pipe to another."""
     has_dual_dispatch: bool
     """Whether `dual_aiv_dispatch` runs a kernel on both vector lanes. If not, lane 1 replays it without its stores."""
+    rates: Rates = Rates("its error has not been measured")
 
 
 class Platform(NamedTuple):

@@ -11,6 +11,7 @@ from pypto.ops.chips import Chip
 from pypto_core import DataType
 
 from ..code import Destination, GlobalRef, Instruction, Operand, TileRef
+from .costs import Cost
 from .meanings import Meaning
 from .spellings import Spelling, plain
 
@@ -40,6 +41,7 @@ class Opcode:
     dtypes: Mapping[str, frozenset[DataType]]
     """What it works on, by instruction set."""
     meaning: Meaning
+    cost: Cost
     spelling: Spelling = plain
     limits: tuple[Limit, ...] = ()
     modes: tuple[str, ...] | None = ("",)

@@ -11,7 +11,7 @@ from pypto.ops.scalar_functions import COMPARISONS
 from pypto_core import DataType, Span
 
 from ..code import Destination, Instruction, MachineCodeError, Operand, TileRef
-from . import headers, limits, meanings, ranks, spellings
+from . import costs, headers, limits, meanings, ranks, spellings
 from .opcodes import Limit, Opcode, signature
 
 HIGH_PRECISION = "high_precision"
@@ -54,9 +54,19 @@ _UNARY = "Vec = Vec"
 _BINARY = "Vec = Vec Vec"
 _WITH_SCALAR = "Vec = Vec n"
 
+_SLOW_FUNCTIONS = {
+    "div": costs.vector(4),
+    **dict.fromkeys(("exp", "log", "sqrt"), costs.vector(2)),
+    **dict.fromkeys(("xor", "rem", "mod"), costs.vector(8, passes=4)),
+}
+
 
 def _row(name: str, operands: str, pipe: str, takes: Dtypes, meaning: meanings.Meaning, **more: Any) -> Opcode:
-    return Opcode(name, tuple(operands.split(" | ")), pipe, takes, meaning, **more)
+    """Unless a row says otherwise, it takes the scalar unit a cycle, or the vector unit one for each tile that it reads."""
+    forms = tuple(operands.split(" | "))
+    tiles_read = sum(word in ("Vec", "Column") for word in forms[0].split()[2:])
+    cost = more.pop("cost", costs.vector(max(1, tiles_read)) if pipe == "V" else costs.SCALAR)
+    return Opcode(name, forms, pipe, takes, meaning, cost, **more)
 
 
 def _elementwise(
@@ -73,6 +83,8 @@ def _elementwise(
     spelling = spellings.plain if "scratch" in operands else spellings.elementwise(algorithm)
     meaning = meanings.elementwise(fn)
     more = {"spelling": spelling, "modes": modes, "in_place": in_place, "limits": (limit, headers.COLUMNS_OF_LONGS)}
+    if fn in _SLOW_FUNCTIONS:
+        more["cost"] = _SLOW_FUNCTIONS[fn]
     return _row(name, operands, "V", takes, meaning, **more)
 
 
@@ -109,14 +121,20 @@ def _elementwise_rows() -> Iterator[Opcode]:
 
 
 def _reduction_rows() -> Iterator[Opcode]:
-    for fn in ("sum", "prod", "max", "min"):
-        yield _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", _takes(_NUMBERS), meanings.reduction(fn, 1))
-        takes = _takes(_NUMBERS, a5=_WORDS if fn == "prod" else f"{_WORDS} {_BYTES}")
-        yield _row(f"TCOL{fn.upper()}", _UNARY, "V", takes, meanings.reduction(fn, 0))
-    for fn in ("argmax", "argmin"):
-        yield _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", _REALS, meanings.reduction(fn, 1))
+    def of_rows(fn: str, takes: Dtypes) -> Opcode:
+        meaning = meanings.reduction(fn, 1)
+        return _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", takes, meaning, cost=costs.ROW_REDUCTION)
+
+    def of_columns(fn: str, operands: str, takes: Dtypes, **more: Any) -> Opcode:
         meaning = meanings.reduction(fn, 0)
-        yield _row(f"TCOL{fn.upper()}", "Vec = Vec scratch", "V", _REALS, meaning, limits=(headers.ROW_NUMBERS,))
+        return _row(f"TCOL{fn.upper()}", operands, "V", takes, meaning, cost=costs.COLUMN_REDUCTION, **more)
+
+    for fn in ("sum", "prod", "max", "min"):
+        yield of_rows(fn, _takes(_NUMBERS))
+        yield of_columns(fn, _UNARY, _takes(_NUMBERS, a5=_WORDS if fn == "prod" else f"{_WORDS} {_BYTES}"))
+    for fn in ("argmax", "argmin"):
+        yield of_rows(fn, _REALS)
+        yield of_columns(fn, "Vec = Vec scratch", _REALS, limits=(headers.ROW_NUMBERS,))
 
 
 _CONVERSION: dict[str, Any] = {
@@ -128,7 +146,15 @@ _TO_WHOLE = ("rint", "round", "floor", "ceil", "trunc")
 _OTHER_VECTOR_ROWS = (
     _row("TROWEXPAND", "Vec = Column", "V", _SPREAD, meanings.broadcast),
     _row("TCOLEXPAND", _UNARY, "V", _SPREAD, meanings.broadcast),
-    _row("TTRANS", "Vec = Vec scratch", "V", _SPREAD, meanings.transpose, limits=(headers.TRANSPOSED,)),
+    _row(
+        "TTRANS",
+        "Vec = Vec scratch",
+        "V",
+        _SPREAD,
+        meanings.transpose,
+        cost=costs.vector(4, passes=2),
+        limits=(headers.TRANSPOSED,),
+    ),
     _row(
         "TEXPANDS",
         "Vec = n",
@@ -163,7 +189,14 @@ _OTHER_VECTOR_ROWS = (
         limits=(headers.PADDED_ROWS,),
         modes=(*meanings.PADDING,),
     ),
-    _row("TGATHER", "Vec = Vec Vec scratch | Vec = Vec Vec Vec", "V", _takes(_WORDS), meanings.gather),
+    _row(
+        "TGATHER",
+        "Vec = Vec Vec scratch | Vec = Vec Vec Vec",
+        "V",
+        _takes(_WORDS),
+        meanings.gather,
+        cost=costs.vector(8, passes=2),
+    ),
     _row(
         "TGATHER",
         _UNARY,
@@ -174,14 +207,24 @@ _OTHER_VECTOR_ROWS = (
         limits=(headers.DENSE_TARGET,),
         modes=tuple(GATHER_PATTERNS.values()),
     ),
-    _row("TSORT32", _BINARY, "V", _REALS, meanings.sort, spelling=spellings.sort, limits=(headers.SORTED_BLOCKS,)),
-    _row("TMRGSORT", _WITH_SCALAR, "V", _REALS, meanings.merge_runs),
+    _row(
+        "TSORT32",
+        _BINARY,
+        "V",
+        _REALS,
+        meanings.sort,
+        cost=costs.vector(16),
+        spelling=spellings.sort,
+        limits=(headers.SORTED_BLOCKS,),
+    ),
+    _row("TMRGSORT", _WITH_SCALAR, "V", _REALS, meanings.merge_runs, cost=costs.vector(20)),
     _row(
         "TMRGSORT",
         "Vec = Vec Vec scratch | Vec = Vec Vec Vec scratch | Vec = Vec Vec Vec Vec scratch",
         "V",
         _REALS,
         meanings.merge_lists,
+        cost=costs.vector(20),
         spelling=spellings.merge_lists,
         limits=(headers.LIST_LENGTHS,),
     ),
@@ -190,15 +233,33 @@ _OTHER_VECTOR_ROWS = (
 _LOAD: dict[str, Any] = {"spelling": spellings.load, "may_be_empty": True}
 _STORE: dict[str, Any] = {"spelling": spellings.store, "may_be_empty": True, "modes": ("", "add")}
 _TRANSFER_ROWS = (
-    _row("TLOAD", "Vec = Global", "MTE2", _MOVED, meanings.load, limits=(limits.TRANSFER_ROWS,), **_LOAD),
-    _row("TLOAD", "Mat = Global", "MTE2", _MOVED, meanings.load, **_LOAD),
-    _row("load_into", "Mat = Global n n n n", "MTE2", _MOVED, meanings.load_into, spelling=spellings.load_into),
+    _row(
+        "TLOAD",
+        "Vec = Global",
+        "MTE2",
+        _MOVED,
+        meanings.load,
+        cost=costs.transfer("into_vec"),
+        limits=(limits.TRANSFER_ROWS,),
+        **_LOAD,
+    ),
+    _row("TLOAD", "Mat = Global", "MTE2", _MOVED, meanings.load, cost=costs.transfer("into_mat"), **_LOAD),
+    _row(
+        "load_into",
+        "Mat = Global n n n n",
+        "MTE2",
+        _MOVED,
+        meanings.load_into,
+        cost=costs.transfer("into_mat", sizes=costs.last_two),
+        spelling=spellings.load_into,
+    ),
     _row(
         "TSTORE",
         "Global = Vec",
         "MTE3",
         _MOVED,
         meanings.store,
+        cost=costs.transfer("out_of_vec"),
         limits=(limits.ATOMIC_DTYPE, limits.TRANSFER_ROWS),
         **_STORE,
     ),
@@ -208,32 +269,59 @@ _TRANSFER_ROWS = (
         "FIX",
         _MOVED,
         meanings.store,
+        cost=costs.transfer("out_of_acc"),
         limits=(limits.ATOMIC_DTYPE, limits.OUT_OF_ACC),
         **_STORE,
     ),
 )
 
 _CUBE_ROWS = (
-    _row("TEXPANDS", "Mat = n", "MTE2", _FILLED, meanings.fill, spelling=spellings.elementwise()),
+    _row(
+        "TEXPANDS",
+        "Mat = n",
+        "MTE2",
+        _FILLED,
+        meanings.fill,
+        cost=costs.on_chip(lambda target: "mat_fill"),
+        spelling=spellings.elementwise(),
+    ),
     _row(
         "TEXTRACT",
         "Left = Mat n n | Left = MatT n n | Right = Mat n n | Right = MatT n n",
         "MTE1",
         MULTIPLIED,
         meanings.extract,
+        cost=costs.on_chip(lambda target: f"into_{target.kind.lower()}"),
         limits=(limits.WHOLE_FRACTALS,),
     ),
-    _row("TMATMUL", "Acc = Left Right", "M", MULTIPLIED, meanings.product, limits=(limits.PRODUCT_SHAPES,)),
+    _row(
+        "TMATMUL",
+        "Acc = Left Right",
+        "M",
+        MULTIPLIED,
+        meanings.product,
+        cost=costs.PRODUCT,
+        limits=(limits.PRODUCT_SHAPES,),
+    ),
     _row(
         "TMATMUL_ACC",
         "Acc = Acc Left Right",
         "M",
         MULTIPLIED,
         meanings.product,
+        cost=costs.PRODUCT,
         limits=(limits.PRODUCT_SHAPES,),
         typed_operand=1,
     ),
-    _row("TINSERT", "Mat = Acc n n", "FIX", _takes("FP32"), meanings.insert, limits=(limits.OUT_OF_ACC,)),
+    _row(
+        "TINSERT",
+        "Mat = Acc n n",
+        "FIX",
+        _takes("FP32"),
+        meanings.insert,
+        cost=costs.on_chip(lambda target: "acc_into_mat"),
+        limits=(limits.OUT_OF_ACC,),
+    ),
 )
 
 _CACHE: dict[str, Any] = {
@@ -242,14 +330,23 @@ _CACHE: dict[str, Any] = {
     "on_both_cores": True,
 }
 _SCALAR_ROWS = (
-    _row("TCI", "Vec = n", "S", _takes(_INTEGERS), meanings.count_up, spelling=spellings.count_up),
-    _row("get", "n = Vec n", "S", _SCALARS, meanings.get, spelling=spellings.get),
-    _row("set", "Vec = n n", "S", _SCALARS, meanings.set_, spelling=spellings.set_),
-    _row("copy_elements", "Vec = Vec n n n n n n n n", "S", _MOVED, meanings.copy_elements),
-    _row("read", "n = Global", "S", _SCALARS, meanings.read, spelling=spellings.read, on_both_cores=True),
-    _row("write", "Global = n", "S", _SCALARS, meanings.write, spelling=spellings.write),
+    _row("TCI", "Vec = n", "S", _takes(_INTEGERS), meanings.count_up, cost=costs.COUNTED, spelling=spellings.count_up),
+    _row("get", "n = Vec n", "S", _SCALARS, meanings.get, cost=costs.ELEMENT, spelling=spellings.get),
+    _row("set", "Vec = n n", "S", _SCALARS, meanings.set_, cost=costs.ELEMENT, spelling=spellings.set_),
+    _row("copy_elements", "Vec = Vec n n n n n n n n", "S", _MOVED, meanings.copy_elements, cost=costs.COPIED),
+    _row(
+        "read",
+        "n = Global",
+        "S",
+        _SCALARS,
+        meanings.read,
+        cost=costs.GLOBAL_ELEMENT,
+        spelling=spellings.read,
+        on_both_cores=True,
+    ),
+    _row("write", "Global = n", "S", _SCALARS, meanings.write, cost=costs.GLOBAL_ELEMENT, spelling=spellings.write),
     _row("require", "none = n", "S", _SCALARS, meanings.require, spelling=spellings.require, modes=None),
-    _row("fence", "none =", "S", spelling=spellings.fixed("dsb(DSB_DDR)"), **_CACHE),
+    _row("fence", "none =", "S", spelling=spellings.fixed("dsb(DSB_DDR)"), cost=costs.MEMORY_ROUND_TRIP, **_CACHE),
     _row("invalidate", "none = Global", "S", spelling=spellings.invalidate_line, **_CACHE),
     _row(
         "invalidate",

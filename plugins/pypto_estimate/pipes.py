@@ -1,0 +1,147 @@
+"""The time of one block. Each pipe of a core works through its instructions in order, and flags make one wait."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from pypto.ops.chips import Rates
+from pypto_core import Span
+from pypto_machine import code as m
+from pypto_machine.code import PIPES, GlobalRef, Instruction, Statement
+from pypto_machine.isa.costs import Price
+from pypto_machine.scalars import Calc, Expr, Var
+
+from .tracing import Event, Trace, Tracer, sizes_of
+
+UNITS = {"S": "scalar", "V": "vector", "M": "cube", "MTE1": "cube", "MTE2": "loads", "MTE3": "stores", "FIX": "stores"}
+"""What users call each pipe's work."""
+
+
+@attrs.define
+class BlockTime:
+    """All in cycles. A barrier among the task's blocks ends a phase."""
+
+    phases: list[float] = attrs.field(factory=lambda: [0.0])
+    busy: collections.Counter[tuple[str, str]] = attrs.field(factory=collections.Counter)
+    """By core and pipe."""
+    moved: collections.Counter[int] = attrs.field(factory=collections.Counter)
+    """The bytes that go to or from each of the task's tensors."""
+    by_line: collections.Counter[tuple[str, Span | None]] = attrs.field(factory=collections.Counter)
+    """By pipe and line."""
+    in_loops: collections.Counter[tuple[str, Span | None]] = attrs.field(factory=collections.Counter)
+    """The part of that which is spent in loops that have one set of buffers."""
+    waste: collections.Counter[Span | None] = attrs.field(factory=collections.Counter)
+    """What short rows cost, by line."""
+
+
+def _operations(expr: Expr) -> int:
+    return 1 + sum(map(_operations, expr.args)) if isinstance(expr, Calc) else 0
+
+
+class Prices:
+    """Of the events of one core's code."""
+
+    def __init__(self, tracer: Tracer, rates: Rates) -> None:
+        self.tracer, self.rates = tracer, rates
+        self._known: dict[Event, tuple[Statement, str, float, Price]] = {}
+
+    def of(self, event: Event) -> tuple[Statement, str, float, Price]:
+        """Its statement, its pipe, the scalar unit's cycles for issuing it, and its price."""
+        if (known := self._known.get(event)) is None:
+            site, *given = (event,) if isinstance(event, int) else event
+            statement, values = self.tracer.sites[site], iter(given)
+            if isinstance(statement, Instruction):
+                sizes = [next(values) if isinstance(size, Var | Calc) else size for size in sizes_of(statement)]
+                price = statement.opcode.cost.price(statement, self.rates, *sizes)
+                known = statement, statement.pipe, 1 if statement.pipe == "S" else self.rates.issue_cycles, price
+            else:
+                known = statement, "", _operations(statement.value) if isinstance(statement, m.Assign) else 1, Price(0)
+            self._known[event] = known
+        return known
+
+
+_Signals = collections.defaultdict[tuple[str, str], collections.deque[float]]
+"""When each signal between the cores was raised that nobody has taken yet, by its sender and subject."""
+
+
+def _run(trace: Trace, prices: Prices, signals: _Signals, phases: list[float], waste: float) -> Iterator[None]:
+    """One core. It pauses where it needs a signal that the other has not got to."""
+    free = dict.fromkeys(PIPES, 0.0)
+    done = dict(free)
+    flags: dict[tuple[str, str, int], float] = {}
+    now, phase, price_of = 0.0, 0, prices.of
+    for event in trace:
+        statement, pipe, issue, price = price_of(event)
+        now += issue
+        if pipe == "S":
+            now += price.cycles
+        elif pipe:
+            free[pipe] = max(free[pipe], now) + price.cycles - price.waste * (1 - waste)
+            done[pipe] = max(done[pipe], free[pipe] + price.latency)
+        elif type(statement) is m.Flag:
+            key = statement.source, statement.target, statement.event
+            if statement.action == "set":
+                flags[key] = max(done[statement.source], free[statement.source], now)
+            elif statement.target == "S":
+                now = max(now, flags.get(key, 0))
+            else:
+                free[statement.target] = max(free[statement.target], flags.get(key, 0))
+        elif type(statement) is m.PipeBarrier:
+            if statement.pipe == "ALL":
+                now = max(now, *done.values())
+            else:
+                free[statement.pipe] = max(free[statement.pipe], done[statement.pipe])
+        elif type(statement) is m.Signal:
+            raised = signals[statement.sender, statement.about]
+            if statement.pipe:
+                raised.append(max(now, done.get(statement.pipe, 0), free.get(statement.pipe, 0)))
+            else:
+                while not raised:
+                    yield
+                now = max(now, raised.popleft() + prices.rates.signal_cycles)
+        elif type(statement) is m.BlockBarrier:
+            now = _end_phase(phases, phase, max(now, *done.values()))
+            phase += 1
+    _end_phase(phases, phase, max(now, *done.values()))
+
+
+def _end_phase(ends: list[float], phase: int, time: float) -> float:
+    ends += [0.0] * (phase + 1 - len(ends))
+    ends[phase] = max(ends[phase], time)
+    return time
+
+
+def block_time(cores: Sequence[tuple[str, Trace, Prices]], *, waste: float = 1) -> BlockTime:
+    """With `waste` 0, every row is as cheap as a long one."""
+    result, ends = BlockTime(), [0.0]
+    signals: _Signals = collections.defaultdict(collections.deque)
+    running = [_run(trace, prices, signals, ends, waste) for _, trace, prices in cores]
+    # Each turn takes at least one signal. If values that we do not know have made the traces disagree, the turns end.
+    for _ in range(1 + sum(len(trace) for _, trace, _ in cores)):
+        running = [core for core in running if next(core, core) is None]
+        if not running:
+            break
+    result.phases = [max(0.0, end - start) for start, end in zip([0.0, *ends], ends, strict=False)]
+    for core, trace, prices in cores:
+        _add_totals(result, core, trace, prices)
+    return result
+
+
+def _add_totals(result: BlockTime, core: str, trace: Trace, prices: Prices) -> None:
+    for event, count in collections.Counter(trace).items():
+        statement, pipe, issue, price = prices.of(event)
+        result.busy[core, "S"] += count * issue
+        if not isinstance(statement, Instruction):
+            continue
+        result.busy[core, pipe] += count * price.cycles
+        result.by_line[pipe, statement.span] += count * price.cycles
+        loop = prices.tracer.loops[event if isinstance(event, int) else event[0]]
+        if loop and loop.stages == 1 and count > 1:
+            result.in_loops[pipe, statement.span] += count * price.cycles
+        if price.moved:
+            place = next(item for item in (statement.target, *statement.sources) if isinstance(item, GlobalRef))
+            result.moved[place.tensor] += count * price.moved
+            result.waste[statement.span] += count * price.waste

@@ -1,0 +1,43 @@
+"""Finds the estimator, and gives it the program as each backend would get it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from pypto_core import Backend, ConfigError, Program, Report, RunOptions, UnsupportedError
+from pypto_core.passes import plan, run_pipeline
+from pypto_core.plugins import installed
+
+from ..findings import CHECK
+from ..ops.function_attributes import has_host_level
+from .config import Settings
+
+
+class Estimating:
+    """One program, loaded by the estimator. Of several, the one of a third party is used."""
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        if has_host_level(program):
+            cause = "the time of a program for several chips cannot be estimated"
+            raise UnsupportedError(cause, program.entry.span, fix="estimate a chip's function that uses no window")
+        if not (estimators := list(installed().estimators.values())):
+            raise ConfigError("no plugin estimates times", fix="`pypto plugins` says what is not loaded")
+        settings = settings._replace(values=tuple(pair for pair in settings.values if pair[0] != CHECK.name))
+
+        def lower(backend: Backend) -> Program:
+            target = attrs.evolve(settings.target, backend=backend)
+            steps = plan(installed(), {*backend.needs(target), *target.runtime.requires}, settings.passes)
+            return run_pipeline(installed(), steps, program, target)
+
+        self._section, self._executable = estimators[-1].section, estimators[-1].load(settings.target, lower)
+        self._lock = threading.Lock()
+
+    def run(self, args: Sequence[Any], options: RunOptions) -> tuple[Any, Report]:
+        """Run it on these checked arguments, in place. Returns the estimate and the report."""
+        with self._lock:
+            report = self._executable(args, options)
+        return report.sections[self._section.name], report

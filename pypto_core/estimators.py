@@ -1,0 +1,26 @@
+"""What a plugin provides so that a program's time on a chip can be estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from .backend import Backend, Executable, Target
+from .nodes import Program
+from .options import ReportSection
+
+
+@attrs.frozen(eq=False)
+class Estimator:
+    """From the hook `pypto_estimators`. `compiled.estimate` and `pypto estimate` use it.
+
+    `load(target, lower)` may call `lower(backend)` for the program as any backend would get it. What it returns runs
+    the program, as a backend's executable does, and puts the estimate into the `section` of its report. An estimate
+    has `microseconds`, `as_json()`, and a text for people.
+    """
+
+    name: str
+    load: Callable[[Target, Callable[[Backend], Program]], Executable]
+    section: ReportSection[Any]
