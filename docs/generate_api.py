@@ -44,7 +44,7 @@ def _default(item: Any) -> str:
         return "..."
     if isinstance(item, enum.Enum):
         return item.name
-    return repr(item) if item is None or isinstance(item, int | float | str | tuple) else "..."
+    return repr(item) if item is None or isinstance(item, int | float | str) or type(item) is tuple else "..."
 
 
 def _typed(name: str, annotation: Any, separator: str = ": ") -> str:

@@ -10,6 +10,7 @@ from . import ir, jit, other_pypto, passes, runtime
 from .cache_config import CacheConfig, cache_stats, configure_cache
 from .findings import CheckError, Finding
 from .host.stand_ins import stand_in
+from .tuning import autotune
 
 __version__ = "0.1.0+src"
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Error",
     "Finding",
     "PyptoWarning",
+    "autotune",
     "cache_stats",
     "configure_cache",
     "ir",

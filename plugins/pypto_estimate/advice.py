@@ -71,7 +71,7 @@ class Adviser:
         typical = max({id(time): time for time in times}.values(), key=lambda time: sum(time.phases))
         work = microseconds(sum(typical.phases), rates)
         if typical.waste.total():
-            text = f"these rows are shorter than the {rates.burst_bytes} bytes that the memory moves at least: widen the tile"
+            text = f"these rows are shorter than the memory's least of {rates.burst_bytes} bytes: widen the tile"
             line = typical.waste.most_common(1)[0][0]
             yield _Change("short-rows", line, text, lambda n: jobs.job(n, jobs.times(n, waste=0)))
         if loads := [(cycles, span) for (pipe, span), cycles in typical.in_loops.items() if pipe == "MTE2"]:

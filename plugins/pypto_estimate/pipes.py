@@ -41,12 +41,22 @@ def _operations(expr: Expr) -> int:
     return 1 + sum(map(_operations, expr.args)) if isinstance(expr, Calc) else 0
 
 
+def _unstaged(tracer: Tracer) -> set[int]:
+    """The sites that work on one buffer in every turn of a loop. A pipelined loop repeats each line for each stage."""
+    copies: dict[tuple[int, Span | None, str], list[int]] = collections.defaultdict(list)
+    for site, (statement, loop) in enumerate(zip(tracer.sites, tracer.loops, strict=True)):
+        if loop and isinstance(statement, Instruction):
+            copies[id(loop), statement.span, statement.pipe].append(site)
+    return {sites[0] for sites in copies.values() if len(sites) == 1}
+
+
 class Prices:
     """Of the events of one core's code."""
 
     def __init__(self, tracer: Tracer, rates: Rates) -> None:
         self.tracer, self.rates = tracer, rates
         self._known: dict[Event, tuple[Statement, str, float, Price]] = {}
+        self.unstaged = _unstaged(tracer)
 
     def of(self, event: Event) -> tuple[Statement, str, float, Price]:
         """Its statement, its pipe, the scalar unit's cycles for issuing it, and its price."""
@@ -138,8 +148,7 @@ def _add_totals(result: BlockTime, core: str, trace: Trace, prices: Prices) -> N
             continue
         result.busy[core, pipe] += count * price.cycles
         result.by_line[pipe, statement.span] += count * price.cycles
-        loop = prices.tracer.loops[event if isinstance(event, int) else event[0]]
-        if loop and loop.stages == 1 and count > 1:
+        if count > 1 and (event if isinstance(event, int) else event[0]) in prices.unstaged:
             result.in_loops[pipe, statement.span] += count * price.cycles
         if price.moved:
             place = next(item for item in (statement.target, *statement.sources) if isinstance(item, GlobalRef))

@@ -26,7 +26,7 @@ class Cores(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """How fast a chip is, for the estimate. docs/estimates.md gives the source of each. The defaults are the A2/A3's."""
+    """How fast a chip is. The defaults are the A2/A3's; docs/estimates.md gives the source of each."""
 
     accuracy: str
     """How far estimates for this chip have been from measured times."""

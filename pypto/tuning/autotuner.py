@@ -67,7 +67,9 @@ def _listed(configs: Any) -> list[Choice]:
 class Autotuner:
     """A jit function whose tuned parameters are filled in. `trials` and `best` tell of the latest call."""
 
-    def __init__(self, function: JITFunction, choices: Sequence[Choice], key: tuple[str, ...], by: Method | None) -> None:
+    def __init__(
+        self, function: JITFunction, choices: Sequence[Choice], key: tuple[str, ...], by: Method | None
+    ) -> None:
         if not isinstance(function, JITFunction):
             raise ConfigError("only a jit function can be tuned", fix="put @pypto.autotune(...) above @pl.jit")
         functools.update_wrapper(self, function, updated=())
@@ -167,7 +169,9 @@ class Autotuner:
         args = [item for name, item in named.items() if name not in self._constants]
         try:
             if by == "estimate":
-                return Trial(choice, self.function.compile(**named, **choice, config=config).estimate(*args).microseconds)
+                return Trial(
+                    choice, self.function.compile(**named, **choice, config=config).estimate(*args).microseconds
+                )
             on_sim = copy.copy(config)
             on_sim.backend = "sim"
             check_fits(self.function.compile(**named, **choice, config=on_sim))  # before the C compiler is paid for

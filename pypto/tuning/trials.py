@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pypto_core import Error, UnsupportedError
+from pypto_core import Error
 
 from ..host.compiled_program import CompiledProgram
 from ..host.config import RunConfig
@@ -39,7 +39,7 @@ def check_fits(compiled: CompiledProgram) -> None:
     try:
         _ = compiled._estimating
     except Error as error:
-        if error.code == "capacity" or not isinstance(error, UnsupportedError):
+        if error.code == "capacity":
             raise
 
 

@@ -158,3 +158,15 @@ def test_passes_lists_the_pipeline_in_order(command, install_pass):
     assert order[0] == "InlineFunctions"
     assert order.index("Simplify") < order.index("Mine") < order.index("PlaceScopes")
     assert "LegalizeGraphBoundary" in order
+
+
+def test_estimate_lists_each_run_and_the_script_gets_its_results(command, script, tmp_path):
+    script.write_text(script.read_text() + "    compiled(x, y)\n")
+    done = command("estimate", script, "-o", "new folder", "--", "word")
+    assert done.status == 0
+    assert done.out.count("an estimate for a2a3") == 2
+    assert "6.0 sim tensormap_and_ringbuffer word" in done.out
+    first, second = json.loads((tmp_path / "new folder" / "estimate.json").read_text())
+    (kernel,) = first["kernels"].values()
+    assert first == second
+    assert 0 < kernel["microseconds"] < first["microseconds"]

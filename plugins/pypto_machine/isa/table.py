@@ -62,7 +62,7 @@ _SLOW_FUNCTIONS = {
 
 
 def _row(name: str, operands: str, pipe: str, takes: Dtypes, meaning: meanings.Meaning, **more: Any) -> Opcode:
-    """Unless a row says otherwise, it takes the scalar unit a cycle, or the vector unit one for each tile that it reads."""
+    """By default it takes the scalar unit a cycle, or the vector unit one for each tile that it reads."""
     forms = tuple(operands.split(" | "))
     tiles_read = sum(word in ("Vec", "Column") for word in forms[0].split()[2:])
     cost = more.pop("cost", costs.vector(max(1, tiles_read)) if pipe == "V" else costs.SCALAR)
