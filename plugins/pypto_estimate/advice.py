@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+import heapq
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -39,6 +40,10 @@ class _Change(NamedTuple):
     """What becomes of one of the kernel's tasks, by its place."""
 
 
+def _greatest(by_line: Mapping[Span | None, float]) -> Span | None:
+    return max(by_line, key=by_line.__getitem__)
+
+
 class Adviser:
     """For one run."""
 
@@ -47,11 +52,12 @@ class Adviser:
 
     def advice(self) -> list[Advice]:
         """For the kernels that take most of the critical path, with the greatest gain first."""
-        on_path: collections.Counter[str] = collections.Counter()
+        on_path: dict[str, float] = collections.defaultdict(float)
         for number in self._schedule.critical_path():
             timing = self._schedule.timings[number]
-            on_path[self._jobs.jobs[number].name] += timing.end - timing.ready  # type: ignore[assignment]
-        found = [advice for name, _ in on_path.most_common(_KERNELS_TRIED) for advice in self._for_kernel(name)]
+            on_path[self._jobs.jobs[number].name] += timing.end - timing.ready
+        longest = heapq.nlargest(_KERNELS_TRIED, on_path, key=on_path.__getitem__)
+        found = [advice for name in longest for advice in self._for_kernel(name)]
         return sorted(found, key=lambda advice: -advice.microseconds)
 
     def _for_kernel(self, name: str) -> Iterator[Advice]:
@@ -70,13 +76,13 @@ class Adviser:
         cores = self._chip.cores.vector if first.kind == "vector" else self._chip.cores.cube
         typical = max({id(time): time for time in times}.values(), key=lambda time: sum(time.phases))
         work = microseconds(sum(typical.phases), rates)
-        if typical.waste.total():
+        if any(typical.waste.values()):
             text = f"these rows are shorter than the memory's least of {rates.burst_bytes} bytes: widen the tile"
-            line = typical.waste.most_common(1)[0][0]
+            line = _greatest(typical.waste)
             yield _Change("short-rows", line, text, lambda n: jobs.job(n, jobs.times(n, waste=0)))
-        if loads := [(cycles, span) for (pipe, span), cycles in typical.in_loops.items() if pipe == "MTE2"]:
+        if typical.unstaged_loads:
             text = "the core waits for this load in each turn of its loop: write the loop as pl.pipeline(..., stage=2)"
-            yield _Change("pipelining", max(loads, key=lambda pair: pair[0])[1], text, self._pipelined)
+            yield _Change("pipelining", _greatest(typical.unstaged_loads), text, self._pipelined)
         if len(times) > cores:
             text = f"{len(times)} blocks of {work:.1f} us pay much for their dispatch: give more work to each of fewer"
             yield _Change("small-tasks", first.span, text, self._regrouped(places, cores))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import attrs
 
@@ -20,20 +21,22 @@ UNITS = {"S": "scalar", "V": "vector", "M": "cube", "MTE1": "cube", "MTE2": "loa
 """What users call each pipe's work."""
 
 
+def _totals() -> dict[Any, float]:
+    return collections.defaultdict(float)
+
+
 @attrs.define
 class BlockTime:
     """All in cycles. A barrier among the task's blocks ends a phase."""
 
     phases: list[float] = attrs.field(factory=lambda: [0.0])
-    busy: collections.Counter[tuple[str, str]] = attrs.field(factory=collections.Counter)
+    busy: dict[tuple[str, str], float] = attrs.field(factory=_totals)
     """By core and pipe."""
     moved: collections.Counter[int] = attrs.field(factory=collections.Counter)
     """The bytes that go to or from each of the task's tensors."""
-    by_line: collections.Counter[tuple[str, Span | None]] = attrs.field(factory=collections.Counter)
-    """By pipe and line."""
-    in_loops: collections.Counter[tuple[str, Span | None]] = attrs.field(factory=collections.Counter)
-    """The part of that which is spent in loops that have one set of buffers."""
-    waste: collections.Counter[Span | None] = attrs.field(factory=collections.Counter)
+    unstaged_loads: dict[Span | None, float] = attrs.field(factory=_totals)
+    """By line: the loads in loops that have one set of buffers."""
+    waste: dict[Span | None, float] = attrs.field(factory=_totals)
     """What short rows cost, by line."""
 
 
@@ -147,9 +150,8 @@ def _add_totals(result: BlockTime, core: str, trace: Trace, prices: Prices) -> N
         if not isinstance(statement, Instruction):
             continue
         result.busy[core, pipe] += count * price.cycles
-        result.by_line[pipe, statement.span] += count * price.cycles
-        if count > 1 and (event if isinstance(event, int) else event[0]) in prices.unstaged:
-            result.in_loops[pipe, statement.span] += count * price.cycles
+        if pipe == "MTE2" and count > 1 and (event if isinstance(event, int) else event[0]) in prices.unstaged:
+            result.unstaged_loads[statement.span] += count * price.cycles
         if price.moved:
             place = next(item for item in (statement.target, *statement.sources) if isinstance(item, GlobalRef))
             result.moved[place.tensor] += count * price.moved

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import heapq
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -103,14 +103,14 @@ class Schedule:
         self._unfinished = [len(job.blocks) for job in jobs]
         self._ended: set[int] = set()
         self._ready: dict[str, collections.deque[int]] = {kind: collections.deque() for kind in _KINDS}
-        self._events: list[tuple[float, int, object, tuple[object, ...]]] = []
+        self._events: list[tuple[float, int, Callable[..., None], tuple[object, ...]]] = []
         self._order = itertools.count()
         self._submitted = 0
         self._now = self._orchestrator = self._schedulers = self._demand = 0.0
         self._submit()
         while self._events:
             self._now, _, action, args = heapq.heappop(self._events)
-            action(*args)  # type: ignore[operator]
+            action(*args)
             if not self._events or self._events[0][0] > self._now:
                 self._dispatch()
 
@@ -127,7 +127,7 @@ class Schedule:
             number = self.timings[number].cause
         return path[::-1]
 
-    def _at(self, time: float, action: object, *args: object) -> None:
+    def _at(self, time: float, action: Callable[..., None], *args: object) -> None:
         heapq.heappush(self._events, (time, next(self._order), action, args))
 
     def _submit(self, cause: int | None = None) -> None:

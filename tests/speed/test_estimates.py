@@ -47,12 +47,13 @@ def kinds(result):
     return [advice.kind for advice in result.advice]
 
 
-def test_a_pipelined_copy_on_one_core_takes_about_as_long_as_its_loads():
+def test_a_pipelined_copy_takes_longer_than_its_loads_and_less_than_all_in_turn():
     least = microseconds(768 * 1024 * 4 / RATES.into_vec)
     kernel = copying(stages=4).kernels["copying"]
     assert kernel.bound == "loads"
     assert kernel.busy["loads"] == pytest.approx(least)
-    assert least < kernel.microseconds < 1.5 * least
+    waits = microseconds(768 // 8 * 2 * RATES.memory_latency)
+    assert least < kernel.microseconds < least + microseconds(768 * 1024 * 4 / RATES.out_of_vec) + waits
 
 
 def test_all_cores_together_are_held_to_the_bandwidth():

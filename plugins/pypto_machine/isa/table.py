@@ -83,9 +83,8 @@ def _elementwise(
     spelling = spellings.plain if "scratch" in operands else spellings.elementwise(algorithm)
     meaning = meanings.elementwise(fn)
     more = {"spelling": spelling, "modes": modes, "in_place": in_place, "limits": (limit, headers.COLUMNS_OF_LONGS)}
-    if fn in _SLOW_FUNCTIONS:
-        more["cost"] = _SLOW_FUNCTIONS[fn]
-    return _row(name, operands, "V", takes, meaning, **more)
+    cost = {"cost": _SLOW_FUNCTIONS[fn]} if fn in _SLOW_FUNCTIONS else {}
+    return _row(name, operands, "V", takes, meaning, **more, **cost)
 
 
 def _elementwise_rows() -> Iterator[Opcode]:
