@@ -69,6 +69,8 @@ class Task:
     """Set on submission, counting from 0."""
     waits_for: Sequence[int] = ()
     """Set on submission when `RunOptions.report` is on: ids by the chip's rule, `deps` included."""
+    declared: Sequence[int] = ()
+    """Set with it: those of them that `deps` names, itself or through a join."""
 
 
 @attrs.frozen

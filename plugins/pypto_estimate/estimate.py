@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from pypto.ops.chips import Chip
+from pypto.run_page.record import Timeline
 from pypto_core import Span
 
 from .advice import Advice, Adviser
@@ -57,6 +58,14 @@ class Estimate:
     """Places in `tasks`: the chain that bounds the run."""
     advice: Sequence[Advice]
     accuracy: str
+    recorded: Sequence[RecordedTask] = attrs.field(default=(), repr=False, eq=False)
+    """What each of `tasks` was estimated from."""
+
+    def timeline(self) -> Timeline:
+        """For the run page."""
+        from .timeline import timeline_of
+
+        return timeline_of(self)
 
     def as_json(self) -> dict[str, Any]:
         def line(span: Span | None) -> str | None:
@@ -124,4 +133,5 @@ def estimate_of(tasks: Sequence[RecordedTask], chip: Chip, *, orchestrates_on_ch
         schedule.critical_path(),
         Adviser(jobs, schedule, chip).advice(),
         chip.rates.accuracy,
+        tasks,
     )

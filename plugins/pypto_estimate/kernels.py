@@ -16,7 +16,7 @@ from pypto_machine.isa.state import bytes_of
 from pypto_machine.scalars import Var
 
 from .observing import Log
-from .pipes import BlockTime, Prices, block_time
+from .pipes import BlockTime, Prices, Steps, block_time
 from .tracing import ScalarReader, Trace, Tracer
 
 Traces = tuple[Trace, ...]
@@ -88,3 +88,10 @@ class KernelModel:
             cores = [(core, trace, self._prices[core]) for core, trace in zip(self._tracers, traces, strict=True)]
             self._times[id(traces), waste] = block_time(cores, waste=waste)
         return self._times[id(traces), waste]
+
+    def steps(self, traces: Traces) -> dict[str, Steps]:
+        """What each core of such a block does when."""
+        steps: dict[str, Steps] = {core: [] for core in self._tracers}
+        cores = [(core, trace, self._prices[core]) for core, trace in zip(self._tracers, traces, strict=True)]
+        block_time(cores, steps=steps)
+        return steps

@@ -80,7 +80,13 @@ _Signals = collections.defaultdict[tuple[str, str], collections.deque[float]]
 """When each signal between the cores was raised that nobody has taken yet, by its sender and subject."""
 
 
-def _run(trace: Trace, prices: Prices, signals: _Signals, phases: list[float], waste: float) -> Iterator[None]:
+Steps = list[tuple[Instruction, float, float]]
+"""The instructions that one core has run, each with the cycles at which it took its pipe and left it."""
+
+
+def _run(
+    trace: Trace, prices: Prices, signals: _Signals, phases: list[float], waste: float, steps: Steps | None
+) -> Iterator[None]:
     """One core. It pauses where it needs a signal that the other has not got to."""
     free = dict.fromkeys(PIPES, 0.0)
     done = dict(free)
@@ -118,6 +124,9 @@ def _run(trace: Trace, prices: Prices, signals: _Signals, phases: list[float], w
         elif type(statement) is m.BlockBarrier:
             now = _end_phase(phases, phase, max(now, *done.values()))
             phase += 1
+        if steps is not None and type(statement) is Instruction:
+            end = now if pipe == "S" else free[pipe]
+            steps.append((statement, end - price.cycles, end))
     _end_phase(phases, phase, max(now, *done.values()))
 
 
@@ -127,11 +136,13 @@ def _end_phase(ends: list[float], phase: int, time: float) -> float:
     return time
 
 
-def block_time(cores: Sequence[tuple[str, Trace, Prices]], *, waste: float = 1) -> BlockTime:
-    """With `waste` 0, every row is as cheap as a long one."""
+def block_time(
+    cores: Sequence[tuple[str, Trace, Prices]], *, waste: float = 1, steps: dict[str, Steps] | None = None
+) -> BlockTime:
+    """With `waste` 0, every row is as cheap as a long one. `steps` is filled in, for the cores that it names."""
     result, ends = BlockTime(), [0.0]
     signals: _Signals = collections.defaultdict(collections.deque)
-    running = [_run(trace, prices, signals, ends, waste) for _, trace, prices in cores]
+    running = [_run(trace, prices, signals, ends, waste, (steps or {}).get(core)) for core, trace, prices in cores]
     # Each turn takes at least one signal. If values that we do not know have made the traces disagree, the turns end.
     for _ in range(1 + sum(len(trace) for _, trace, _ in cores)):
         running = [core for core in running if next(core, core) is None]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pypto.run_page.record import RanTask
 from pypto_core import Array, Session, Span, Task
 from pypto_tasks.index import RegionIndex
 from pypto_tasks.regions import Region, region_of
@@ -24,6 +25,7 @@ class RecordedTask(NamedTuple):
     """Places among the recorded tasks."""
     awaited: Sequence[int]
     """Those of them whose results orchestration has read since the task before."""
+    ran: RanTask
 
 
 class RecordingSession:
@@ -49,9 +51,8 @@ class RecordingSession:
         for region, writes in zip(regions, task.launch.writes, strict=True):
             if writes:
                 self._written.add(region, [len(self.tasks)])
-        self.tasks.append(
-            RecordedTask(model, task.launch.span, model.traces(task), regions, deps, sorted(self._awaited))
-        )
+        awaited, ran = sorted(self._awaited), RanTask.of(task)
+        self.tasks.append(RecordedTask(model, task.launch.span, model.traces(task), regions, deps, awaited, ran))
         self._awaited.clear()
 
     def access(self, element: Array, name: str, span: Span | None, *, write: bool) -> None:

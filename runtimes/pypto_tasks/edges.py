@@ -65,17 +65,24 @@ class TaskLog:
 
     def add_launch(self, task: int, launch: Launch, blocks: int, waits_for: Iterable[int]) -> tuple[int, ...]:
         """Returns the ids of the launches that it waits for."""
-        waits_for = frozenset(waits_for)
+        launches, places = self._resolve(frozenset(waits_for))
+        self._places[task] = len(self.records)
+        self.records.append(TaskRecord(launch.name, blocks, places, launch.span))
+        return launches
+
+    def launches_among(self, tasks: frozenset[int]) -> tuple[int, ...]:
+        """The ids of these tasks, with the launches behind each join in its place."""
+        return self._resolve(tasks)[0]
+
+    def _resolve(self, waits_for: frozenset[int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The ids of the launches, and their places in `records`."""
         if waits_for not in self._resolved:
             if len(self._resolved) >= _REMEMBERED:
                 self._resolved.clear()
             joins = self._joins.keys() & waits_for if self._joins else set()
             ids = sorted(waits_for.difference(joins).union(*map(self._launches_behind, joins)))
             self._resolved[waits_for] = tuple(ids), tuple(map(self._places.__getitem__, ids))
-        launches, places = self._resolved[waits_for]
-        self._places[task] = len(self.records)
-        self.records.append(TaskRecord(launch.name, blocks, places, launch.span))
-        return launches
+        return self._resolved[waits_for]
 
     def _launches_behind(self, task: int) -> Sequence[int]:
         seen, pending = {task}, [task]

@@ -91,6 +91,8 @@ class BaseSession:
         waits_for = edges or frozenset(otherwise)
         if task.run:
             task.waits_for = self._log.add_launch(task.id, task.launch, task.blocks, waits_for)
+            if task.deps:
+                task.declared = self._log.launches_among(edges.intersection(task.deps))
         else:
             task.waits_for = sorted(waits_for)
             self._log.add_join(task.id, task.waits_for)
