@@ -76,7 +76,9 @@ def _signal_on_the_host(use: Use) -> Problem | None:
 
 @rule(_ALLREDUCE)
 def _signal_of_a_ring_on_the_host(use: Use) -> Problem | None:
-    shape = use["signal"].shape if use.on_host and _is_ring(use.op) and use["signal"] is not None else ()
+    if not use.on_host or not _is_ring(use.op) or use["signal"] is None:
+        return None
+    shape = use["signal"].shape
     if len(shape) == 2 and min(shape) > 0 and shape[0] != 2 * shape[1] - 1:
         return refused(f"the signal {list(shape)} for a ring on the host", "give it the shape [2 * ranks - 1, ranks]")
     return None
