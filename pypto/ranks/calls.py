@@ -21,6 +21,7 @@ from ..host.tensors import Resident, as_torch, is_torch
 from .compiled_program import DistributedCompiledProgram
 from .config import DistributedConfig, checked_device_ids
 from .dispatches import Callback, Lister
+from .listings import DomainFor, Listings
 from .views import View
 
 T = TypeVar("T")
@@ -69,6 +70,7 @@ class Ranks:
         target = first.settings.target
         self.world = _fabric_for(target, choices).open(self.device_ids, target)
         self._domains: dict[tuple[object, tuple[int, ...]], Memory] = {}
+        self._listings = Listings()
         self.residents: set[Memory] = set()
 
     def close(self) -> None:
@@ -119,17 +121,23 @@ class Ranks:
 
         return call
 
+    def _listed(
+        self, compiled: DistributedCompiledProgram, bound: Sequence[Any], like_torch: bool, domain_for: DomainFor
+    ) -> list[Dispatch]:
+        callbacks = {name: self._callback(name, f, like_torch) for name, f in compiled._level.sub_workers.items()}
+        lister = Lister(compiled._level, compiled._chips, callbacks, len(self.device_ids), domain_for)
+        pairs = zip(bound, compiled.program.entry.params, strict=True)
+        return lister.dispatches(
+            [View.whole(arg, arg.shape, param.dtype.numpy) if param.is_tensor else arg for arg, param in pairs]
+        )
+
     def run(self, compiled: DistributedCompiledProgram, args: Sequence[Any], choices: Choices, report: bool) -> Report:
         """One call, with all its arguments."""
         bound, stand_ins = compiled._signature.bind(args, takes_residents=True)
         like_torch = any(map(is_torch, args))
-        callbacks = {name: self._callback(name, f, like_torch) for name, f in compiled._level.sub_workers.items()}
         domain_for = functools.partial(self._domain_for, compiled.program)
-        lister = Lister(compiled._level, compiled._chips, callbacks, len(self.device_ids), domain_for)
-        pairs = zip(bound, compiled.program.entry.params, strict=True)
-        dispatches = lister.dispatches(
-            [View.whole(arg, arg.shape, param.dtype.numpy) if param.is_tensor else arg for arg, param in pairs]
-        )
+        list_anew = functools.partial(self._listed, compiled, bound, like_torch, domain_for)
+        dispatches = self._listings.dispatches((compiled, like_torch), bound, domain_for, list_anew)
         if any(isinstance(arg, Resident) for arg in bound):
             self._check_residents(dispatches)
         options = run_options(choices, compiled.settings, report=report)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,11 +17,11 @@ class ResidentTensor(Resident):
 
     def __init__(self, memory: Memory, data_ptr: int, shape: Sequence[int], dtype: Any, element: Array) -> None:
         self.memory, self.data_ptr, self.shape, self.dtype = memory, data_ptr, tuple(shape), dtype
-        self._element = element
+        self._outline = np.broadcast_to(element, self.shape)
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self._element.itemsize
+        return self._outline.nbytes
 
     @property
     def worker_id(self) -> int:
@@ -30,7 +29,7 @@ class ResidentTensor(Resident):
         return self.memory.devices[0]
 
     def outline(self) -> Array:
-        return np.broadcast_to(self._element, self.shape)
+        return self._outline
 
     def __repr__(self) -> str:
         return f"<resident {list(self.shape)} of {self.dtype} on rank {self.worker_id}>"
@@ -51,6 +50,7 @@ class StackedDeviceTensor(Resident):
             raise ArgumentError("the shards of a stacked tensor differ in dtype", fix=fix)
         if self.worker_ids != (actual := tuple(shard.worker_id for shard in self.shards)):
             raise ArgumentError(f"these shards lie on the ranks {list(actual)}, not {list(self.worker_ids)}", fix=fix)
+        self._outline = np.broadcast_to(self.shards[0].outline(), self.full_shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,7 +65,7 @@ class StackedDeviceTensor(Resident):
         return self.shards[index]
 
     def outline(self) -> Array:
-        return np.broadcast_to(self.shards[0].outline(), self.full_shape)
+        return self._outline
 
     def __repr__(self) -> str:
         return f"<stacked {list(self.shape)} of {self.dtype} on the ranks {list(self.worker_ids)}>"

@@ -1,5 +1,8 @@
 """`DistributedWorker`: resident tensors, several programs, and windows between calls."""
 
+import gc
+import weakref
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -117,3 +120,46 @@ def test_the_programs_of_a_worker_must_agree(on_sim):
         counting.compile(config=on_sim(2)).prepare(extra_compiled=[accumulate.compile(config=on_sim(N))])
     with counting.compile(config=on_sim(2)).prepare() as worker, pytest.raises(ValueError, match="not registered"):
         worker.run(accumulate.compile(config=on_sim(N)))
+
+
+def test_each_call_works_on_its_own_arrays(config_of, rand):
+    with accumulate.compile(config=config_of(N)).prepare() as worker:
+        calls = [(rand(N, 2, 16), rand(N, 2, 16)) for _ in range(3)]
+        expected = [state + x for state, x in calls]
+        for state, x in calls:
+            worker(state, x)
+    assert_array_equal([state for state, _ in calls], expected)
+
+
+def test_a_later_call_whose_arguments_overlap_gets_its_own_edges(on_sim):
+    with accumulate.compile(config=on_sim(N)).prepare() as worker:
+        worker(np.ones((N, 2, 16), np.float32), np.ones((N, 2, 16), np.float32))
+        chain = np.ones((N + 1, 2, 16), np.float32)
+        worker(chain[1:], chain[:-1])
+    assert chain[:, 0, 0].tolist() == [1, 2, 3, 4]
+
+
+def test_each_call_gets_its_own_scalars_and_created_tensors(config_of):
+    @pl.jit.host
+    def repeat(y: pl.InOut[Stack], x: Stack, times: pl.Scalar[pl.INDEX]):
+        total = pl.create_tensor([2, 16], dtype=pl.FP32, init_value=0)
+        for r in pl.range(times):
+            add_into(total, x[r], device=r)
+        add_into(y[0], total, device=0)
+
+    x = np.ones((N, 2, 16), np.float32)
+    with repeat.compile(x, x, pl.RUNTIME, config=config_of(N)).prepare() as worker:
+        for times in (2, 2, 3, 0, 0):
+            y = np.zeros_like(x)
+            worker(y, x, times)
+            assert_array_equal(y[0], times)
+
+
+def test_a_worker_keeps_no_argument_alive(config_of, rand):
+    with accumulate.compile(config=config_of(N)).prepare() as worker:
+        state = rand(N, 2, 16).copy()
+        worker(state, rand(N, 2, 16))
+        remains = weakref.ref(state)
+        del state
+        gc.collect()
+        assert remains() is None
