@@ -19,6 +19,7 @@ from pypto_core import ConfigError, Error, Option, Pass, Program, ProgramError, 
 from pypto_core.compatibility import RELEASED_FLAGS
 from pypto_core.plugins import Plugin, installed
 from pypto_tasks.options import FABRIC
+from pypto_tasks.profile import PROFILE
 
 from . import __version__
 from .findings import CHECK, CHECK_WARNINGS, CheckError, Finding
@@ -26,6 +27,7 @@ from .host.compiled_program import CompiledProgram, compile
 from .host.config import RunConfig, settings_of
 from .host.interception import Interceptor, intercepted
 from .host.options import declared
+from .host.profiling import Profiler
 from .jit import JITFunction
 from .ops.chips import PLATFORMS
 from .ranks.calls import launched
@@ -54,7 +56,15 @@ def _script(options: argparse.Namespace, run_name: str = "__main__") -> dict[str
 
 
 def _run(options: argparse.Namespace) -> int:
-    _script(options)
+    if not PROFILE.read(os.environ.get(PROFILE.variable) or False, PROFILE.variable):
+        _script(options)
+        return 0
+    profiler = Profiler()
+    try:
+        with intercepted(profiler):
+            _script(options)
+    finally:
+        profiler.show()
     return 0
 
 

@@ -73,10 +73,10 @@ def _check_name(owner: Any, _field: Any, name: str) -> None:
 
 @attrs.frozen(eq=False)
 class Option(Generic[T]):
-    """A value that the user may choose, such as `Option("profile", False, "time each task")`.
+    """A value that the user may choose, such as `Option("verbose", False, "name each task")`.
 
-    From the hook `pypto_options`, it gives `RunConfig(profile=)`, `PYPTO_PROFILE` and `--profile`, and is read as
-    `options[PROFILE]`. In `Pass.options`, it is a keyword argument of that pass.
+    From the hook `pypto_options`, it gives `RunConfig(verbose=)`, `PYPTO_VERBOSE` and `--verbose`, and is read as
+    `options[VERBOSE]`. In `Pass.options`, it is a keyword argument of that pass.
 
     It has the type of its default: bool, int, float, str, or a tuple of strings.
     """

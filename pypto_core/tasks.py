@@ -81,6 +81,8 @@ class TaskRecord:
     blocks: int
     deps: tuple[int, ...]
     span: Span | None = None
+    seconds: float | None = attrs.field(default=None, eq=False)
+    """Under `profile`: the time that threads spent on its blocks, added up."""
 
 
 @attrs.frozen

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from pypto.ops import properties
 from pypto_core import (
@@ -13,6 +14,7 @@ from pypto_core import (
     Executable,
     Option,
     Program,
+    ReportSection,
     Rule,
     RunOptions,
     Target,
@@ -20,6 +22,7 @@ from pypto_core import (
     hookimpl,
 )
 from pypto_tasks.options import THREADS
+from pypto_tasks.profile import KERNEL_TIMES, PROFILE
 
 PYPTO_API_VERSION = 1
 
@@ -79,5 +82,5 @@ def pypto_rules(backend: str) -> Sequence[Rule]:
 
 
 @hookimpl
-def pypto_options() -> list[Option[int]]:
-    return [THREADS]
+def pypto_options() -> list[Option[Any] | ReportSection[Any]]:
+    return [THREADS, PROFILE, KERNEL_TIMES]

@@ -12,7 +12,8 @@ from pypto_tasks.regions import address_of
 Event = enum.IntEnum(
     "Event",
     "CLIPPED OUTSIDE DIVISION_BY_ZERO ZERO_STEP NOT_A_VIEW REQUIRE_FAILED NO_WINDOW NO_PEER BAD_ALLOCATION RING_FULL "
-    "TOO_EARLY GRAPH_LIMIT UNRECORDABLE DEADLOCK PIPE_MISUSED TOO_MANY_STRANDS OUT_OF_MEMORY LAUNCHED JOINED FINISHED",
+    "TOO_EARLY GRAPH_LIMIT UNRECORDABLE DEADLOCK PIPE_MISUSED TOO_MANY_STRANDS OUT_OF_MEMORY LAUNCHED JOINED FINISHED "
+    "TIMED",
 )
 Comparison = enum.IntEnum("Comparison", "EQUAL AT_LEAST AT_LEAST_UNSIGNED", start=0)
 TransferKind = enum.IntEnum("TransferKind", "GET PUT PUT_ADDING NOTIFY NOTIFY_ADDING", start=0)
@@ -52,6 +53,7 @@ class PreparedCall(ctypes.Structure):
         ("kinds", POINTER(c_int64)),
         ("object_header_bytes", c_int64),
         ("report", c_int64),
+        ("profile", c_int64),
         ("threads", c_int64),
         ("interruptible", c_int64),
         ("machine_bytes", c_int64),

@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from pypto_core import ArgDirection, Array, DataType, Launch, Report, RunOptions, Runtime, Task
+from pypto_tasks.profile import PROFILE, profiled
 from pypto_tasks.regions import address_of, view_at
 
 from . import abi, events
@@ -38,6 +39,8 @@ class AdaptedProgram:
         prepared.runtime = ctypes.addressof(vtable)
         self.program.library.pt_call(ctypes.addressof(prepared), self.program.packed(args), bridge.outcome)
         events.conclude(bridge.outcome, reclaims=False)
+        if options[PROFILE] and len(bridge.seconds) == len(bridge.report.tasks):
+            return profiled(bridge.report, (bridge.seconds[task] for task in sorted(bridge.seconds)))
         return bridge.report
 
 
@@ -47,6 +50,8 @@ class _Bridge:
     def __init__(self, program: NativeProgram, runtime: Runtime, options: RunOptions) -> None:
         self.outcome = events.Outcome(program.manifest)
         self.report = Report()
+        self.seconds: dict[int, float] = {}
+        """Under `profile`, of each task by its id."""
         self._program = program
         self._options = attrs.evolve(options, report=False)
         self._session = runtime.start(options)
@@ -128,6 +133,8 @@ class _Bridge:
         prepared, outcome = self.prepare(), events.Outcome(self._program.manifest)
         self._program.library.pt_call_task(ctypes.addressof(prepared), ctypes.addressof(native), outcome)
         events.conclude(outcome, reclaims=False)
+        if self._options[PROFILE]:
+            self.seconds[task.id] = sum(outcome.seconds().values())
 
     def access(self, run: int, number: int, pointer: Any, address: int, write: int) -> None:
         tensor, site = pointer.contents, self._site(number)

@@ -18,6 +18,7 @@ from pypto.ops.scalar_functions import division_by_zero
 from pypto_core import Array, DataType, Error, Launch, Op, Report, RunError, TileType, Value
 from pypto_tasks import messages
 from pypto_tasks.edges import TaskLog
+from pypto_tasks.profile import profiled
 from pypto_tasks.regions import view_at
 from pypto_tasks.rings import DEFAULT_LIMITS
 from pypto_tasks.windows import RankWindows, no_peer, no_window
@@ -41,6 +42,14 @@ class Outcome:
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
+
+    def seconds(self) -> dict[int, float]:
+        """Under `profile`, the time of each task that has run a block, by its id."""
+        found: dict[int, float] = {}
+        for event, _, numbers in _split(self.words):
+            if event is Event.TIMED:
+                found[numbers[0]] = found.get(numbers[0], 0) + numbers[1] / 1e9
+        return found
 
 
 def _deliver(outcome: Outcome, words: Any, count: int) -> None:
@@ -127,6 +136,7 @@ def conclude(outcome: Outcome, *, reclaims: bool) -> Report:
     """Warn, then raise or report."""
     log, totals = TaskLog(), (0, 0, 0)
     sites: dict[int, Site] = {}
+    is_timed = False
     for event, number, numbers in _split(outcome.words):
         site = sites.get(number) or sites.setdefault(number, outcome.manifest.site(number))
         if event is Event.LAUNCHED:
@@ -135,6 +145,8 @@ def conclude(outcome: Outcome, *, reclaims: bool) -> Report:
             log.add_join(numbers[0], numbers[2:])
         elif event is Event.FINISHED:
             totals = numbers[0], numbers[1], numbers[2]
+        elif event is Event.TIMED:
+            is_timed = True
         elif event is Event.CLIPPED:
             meanings.warn_clipped(site.name, numbers, site.span)
         elif event is Event.RING_FULL:
@@ -147,7 +159,11 @@ def conclude(outcome: Outcome, *, reclaims: bool) -> Report:
             raise _error(event, site, numbers, outcome.manifest).at(site.span)
     if outcome.exception:
         raise outcome.exception
-    return Report(tuple(log.records), *totals)
+    report = Report(tuple(log.records), *totals)
+    if not is_timed:
+        return report
+    seconds = outcome.seconds()
+    return profiled(report, (seconds.get(task, 0.0) for task in log.launch_ids))
 
 
 def _error(event: Event, site: Site, numbers: Numbers, manifest: Manifest) -> RunError:

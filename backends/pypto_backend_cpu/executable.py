@@ -12,6 +12,7 @@ from signal import SIGINT, default_int_handler
 
 from pypto_core import Array, ConfigError, DataType, Executable, Program, Report, RunOptions, Runtime
 from pypto_tasks import messages, rings
+from pypto_tasks.profile import PROFILE
 
 from . import abi, events, manifest
 from .toolchain import cpu_identity
@@ -121,6 +122,7 @@ class NativeProgram:
             kinds=self._kinds,
             object_header_bytes=object.__basicsize__,
             report=options.report,
+            profile=options[PROFILE],
             threads=min(options.threads, _LARGEST),
             interruptible=interruptible,
             machine_bytes=rings.MACHINE_BYTES,

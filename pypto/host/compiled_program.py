@@ -27,6 +27,7 @@ from .config import RunConfig, Settings, run_options, say_no_effect, settings_fo
 from .estimating import Estimating
 from .interception import ACTIVE
 from .options import Choices
+from .profiling import show_times
 from .signature import ParamInfo, Signature
 
 DEFAULT_CONFIG = RunConfig()
@@ -245,12 +246,12 @@ class CompiledProgram:
 
     def call(self, args: Sequence[Any], config: RunConfig, choices: Choices) -> Any:
         """Run this very build, with the run options of a config."""
-        if len(args) == len(self._signature.params):
-            self._execute(args, config, choices, report=False)
-            return None
-        full = self._signature.completed(args)
-        self._execute(full, config, choices, report=False)
-        if config.codegen_only:
+        is_full = len(args) == len(self._signature.params)
+        full = args if is_full else self._signature.completed(args)
+        report = self._execute(full, config, choices, report=False)
+        if report.sections:
+            show_times(self.program.name, report)
+        if is_full or config.codegen_only:
             return None
         outputs = tuple(full[n] for n in self._signature.outputs)
         return outputs[0] if len(outputs) == 1 else outputs

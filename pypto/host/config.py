@@ -13,6 +13,7 @@ from pypto_core import ConfigError, Pass, RunOptions, Target, warn
 from pypto_core.compatibility import RUN_FIELDS, TARGET_FIELDS
 from pypto_core.passes import plan
 from pypto_core.plugins import installed
+from pypto_tasks.profile import PROFILE
 
 from ..cache_config import CacheConfig, checked_cache_config
 from ..findings import CHECK
@@ -356,4 +357,5 @@ def run_options(choices: Choices, settings: Settings, *, report: bool) -> RunOpt
 
 @functools.lru_cache(maxsize=256)
 def _run_options(values: Values, settings: Settings, report: bool) -> tuple[RunOptions, tuple[str, ...]]:
+    report = report or PROFILE.name in dict(values)  # the times are those of the report's tasks
     return RunOptions.of(dict(settings.values + values), report=report), settings.warnings_of(values)

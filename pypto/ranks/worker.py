@@ -19,6 +19,7 @@ from ..compat.worker import Registration
 from ..host.compiled_program import checked_config
 from ..host.config import RunConfig
 from ..host.options import Choices
+from ..host.profiling import show_times
 from ..host.tensors import ArgumentError, as_array, bytes_of, is_packed
 from ..tracebacks import user_facing
 from .calls import Ranks
@@ -162,7 +163,7 @@ class DistributedWorker:
             raise ArgumentError(cause, fix="pass them all: a worker makes no outputs")
         with self._lock:
             if not config.codegen_only:
-                self._ranks.run(own, args, choices, report=False)
+                show_times(own.program.name, self._ranks.run(own, args, choices, report=False))
 
     def submit(
         self, compiled: DistributedCompiledProgram, *args: Any, config: RunConfig | None = None

@@ -26,6 +26,7 @@ from pypto_core import (
 
 from .deadlocks import deadlock
 from .options import DISPATCHES
+from .profile import with_kernel_times
 from .regions import address_of
 
 _PAGE_BYTES = 4096
@@ -50,7 +51,7 @@ def merged_report(dispatches: Sequence[Dispatch], reports: Mapping[int, Report])
             first = len(tasks)
             tasks += [attrs.evolve(task, deps=tuple(first + n for n in task.deps)) for task in reports[number].tasks]
             each.append((dispatch.name, dispatch.device, reports[number]))
-    return Report(tuple(tasks)).with_section(DISPATCHES, tuple(each))
+    return with_kernel_times(Report(tuple(tasks)).with_section(DISPATCHES, tuple(each)))
 
 
 class Schedule:

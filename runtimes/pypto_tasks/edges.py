@@ -60,6 +60,11 @@ class TaskLog:
         self._joins: dict[int, Sequence[int]] = {}
         self._resolved: dict[frozenset[int], tuple[tuple[int, ...], tuple[int, ...]]] = {}
 
+    @property
+    def launch_ids(self) -> Iterable[int]:
+        """Of the tasks in `records`."""
+        return self._places.keys()
+
     def add_join(self, task: int, waits_for: Sequence[int]) -> None:
         self._joins[task] = waits_for
 

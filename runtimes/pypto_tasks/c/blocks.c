@@ -32,7 +32,9 @@ void pt_run_blocks(pt_run *run, const pt_task *task, pt_int first, pt_int count,
   if (kernel->scratch_bytes > scratch->size && !pt_fit_scratch(run, scratch, kernel->scratch_bytes)) return;
   pt_core core = pt_new_core(run, &pt_standard_services, first, task->blocks);
   core.strand.scratch = scratch->data;
+  pt_int start = pt_start_timing(run);
   for (; count-- && !*run->stop; core.strand.block++)
     for (core.strand.member = 0; core.strand.member < kernel->members; core.strand.member++)
       kernel->run(task->tensors, task->scalars, &core.strand);
+  pt_end_timing(run, task, start);
 }

@@ -28,11 +28,12 @@ enum {
   PT_OUT_OF_MEMORY,    /* none */
   PT_LAUNCHED,         /* the id, the blocks, the ids that it waits for */
   PT_JOINED,           /* the same */
-  PT_FINISHED          /* the heap's peak, graphs recorded, graphs replayed */
+  PT_FINISHED,         /* the heap's peak, graphs recorded, graphs replayed */
+  PT_TIMED             /* a task's id, and the nanoseconds that one thread has just spent on some of its blocks */
 };
 
 typedef struct {
-  pt_int report, threads, interruptible, machine_bytes;
+  pt_int report, profile, threads, interruptible, machine_bytes;
   pt_int always_share; /* order and share out even the lightest batch: for tests and measurements */
   pt_int chosen_limits[PT_RESOURCES][PT_RINGS], default_limits[PT_RESOURCES], graph_limits[PT_LIMITS];
 } pt_settings;

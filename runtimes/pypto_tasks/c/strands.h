@@ -2,9 +2,16 @@
 #ifndef PT_STRANDS_H
 #define PT_STRANDS_H
 
+#include "pool.h"
 #include "run.h"
 
 enum { PT_KEPT_FIBERS = 256 };
+
+/* Under `profile`, each stretch of work on a task lies between these two. The runtime's own tasks have no id. */
+static inline pt_int pt_start_timing(const pt_run *run) { return run->settings.profile ? pt_nanoseconds() : 0; }
+static inline void pt_end_timing(pt_run *run, const pt_task *task, pt_int start) {
+  if (start && task->id >= 0) pt_note(run, PT_TIMED, -1, (pt_int[]){task->id, pt_nanoseconds() - start}, 2);
+}
 
 /* blocks.c. For a task with a barrier, the blocks must be all of them. */
 void pt_run_blocks(pt_run *, const pt_task *, pt_int first, pt_int count, int thread);

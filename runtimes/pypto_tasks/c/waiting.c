@@ -104,12 +104,14 @@ static void resume(member *self) {
 }
 
 void pt_strand_set_advance(pt_strand_set *set, pt_int first, pt_int count) {
+  pt_int began = pt_start_timing(set->run);
   for (member *leader = set->strands + first * set->members; count--; leader += set->members)
     for (int moved = 1; moved;) {
       moved = 0;
       for (member *self = leader; self < leader + set->members && !*set->run->stop; self++)
         if (can_run(self)) resume(self), moved = 1;
     }
+  pt_end_timing(set->run, set->task, began);
 }
 
 /* A strand that this barrier needs and that is not at it, or null. */
