@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import collections
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from pypto.ops.chips import Chip
+from pypto.ops.chips import Chip, Rates
 from pypto.run_page.record import Timeline
-from pypto_core import Span
+from pypto_core import Function, Span
 
-from .advice import Advice, Adviser
+from .advice import Advice, advice_for
 from .jobs import Jobs, microseconds
-from .pipes import UNITS
+from .needs import Needs
+from .pipes import UNITS, BlockTime
 from .recording import RecordedTask
-from .schedule import Schedule, Timing
+from .schedule import Schedule, Timing, cores_for
 
 _LINKS_SHOWN = 12
+_ADVICE_SHOWN = 8
 
 
 @attrs.frozen
@@ -34,6 +35,8 @@ class KernelEstimate:
     """What takes most of that: "cube", "vector", "loads", "stores", "scalar" or "dispatch"."""
     busy: Mapping[str, float]
     """The microseconds of each of those in the mean block. They overlap, as far as the kernel lets them."""
+    roofline: float
+    """The least for the mean block, by its arithmetic, and by its bytes at one core's share of HBM's bandwidth."""
     span: Span | None
 
 
@@ -52,6 +55,8 @@ class Estimate:
 
     chip: str
     microseconds: float
+    roofline: float
+    """What the run's arithmetic would take on all cores, or its bytes through HBM, whichever is longer."""
     kernels: Mapping[str, KernelEstimate]
     tasks: Sequence[TaskEstimate]
     critical_path: Sequence[int]
@@ -80,6 +85,7 @@ class Estimate:
             "format": 1,
             "chip": self.chip,
             "microseconds": self.microseconds,
+            "roofline": self.roofline,
             "accuracy": self.accuracy,
             "kernels": {name: fields(kernel) for name, kernel in self.kernels.items()},
             "critical_path": [{"kernel": task.name, "line": line(task.span), "end": task.timing.end} for task in path],
@@ -96,30 +102,56 @@ class Estimate:
         if len(names) > _LINKS_SHOWN:
             names[_LINKS_SHOWN // 2 : -_LINKS_SHOWN // 2] = [f"({len(names) - _LINKS_SHOWN} more)"]
         lines += ["", f"  the chain that bounds it: {' > '.join(names) or 'there is no task'}"]
-        for advice in self.advice:
+        for advice in self.advice[:_ADVICE_SHOWN]:
             lines += ["", f"{advice.span}: {advice.text} [{advice.kind}]"]
             lines.append(f"  in `{advice.kernel}`, for an estimated gain of up to {advice.microseconds:.1f} us")
+        if rest := self.advice[_ADVICE_SHOWN:]:
+            lines += ["", f"  {len(rest)} more changes would gain up to {rest[0].microseconds:.1f} us each"]
         return "\n".join(lines)
 
 
-def _kernel(places: Sequence[int], jobs: Jobs, schedule: Schedule, chip: Chip) -> KernelEstimate:
-    rates = chip.rates
-    durations = [block.end - block.start for number in places for block in schedule.timings[number].blocks]
+def _by_unit(totals: Iterable[Mapping[tuple[str, str], float]], rates: Rates) -> dict[str, float]:
+    """Summed microseconds. Of the pipes that do one kind of work side by side, the busiest counts."""
     by_pipe: collections.Counter[tuple[str, str]] = collections.Counter()
-    for number in places:
-        for time in jobs.times(number):
-            by_pipe.update(time.busy)
-    busy = dict.fromkeys(UNITS.values(), 0.0)
+    for total in totals:
+        by_pipe.update(total)
+    by_unit = dict.fromkeys(UNITS.values(), 0.0)
     for (_, pipe), cycles in by_pipe.items():
-        busy[UNITS[pipe]] = max(busy[UNITS[pipe]], microseconds(cycles, rates) / len(durations))
+        by_unit[UNITS[pipe]] = max(by_unit[UNITS[pipe]], microseconds(cycles, rates))
+    return by_unit
+
+
+def _roofline(times: Sequence[BlockTime], chip: Chip) -> float:
+    """For all these blocks, on the whole chip."""
+
+    def arithmetic(pipe: str, kind: str) -> float:
+        cycles = sum(cycles for time in times for (_, own), cycles in time.busy.items() if own == pipe)
+        return microseconds(cycles, chip.rates) / cores_for(kind, chip)
+
+    memory = sum(time.moved.total() for time in times) / chip.rates.hbm_bytes_per_microsecond
+    return max(memory, arithmetic("M", "cube"), arithmetic("V", "vector"))
+
+
+def _kernel(places: Sequence[int], jobs: Jobs, schedule: Schedule, chip: Chip) -> KernelEstimate:
+    rates, first = chip.rates, jobs.jobs[places[0]]
+    times = [time for number in places for time in jobs.times(number)]
+    count = max(1, len(times))
+    mean = sum(block.end - block.start for number in places for block in schedule.timings[number].blocks) / count
+    busy = {unit: total / count for unit, total in _by_unit((time.busy for time in times), rates).items()}
     busy["dispatch"] = rates.dispatch_microseconds + rates.pickup_microseconds + rates.block_microseconds
-    mean = statistics.fmean(durations) if durations else 0.0
-    return KernelEstimate(
-        mean, len(places), len(durations), max(busy, key=busy.__getitem__), busy, jobs.jobs[places[0]].span
-    )
+    held_up = dict(busy)
+    if 2 * max(busy.values()) < mean:  # the pipes mostly wait for results
+        for unit, total in _by_unit((time.latency for time in times), rates).items():
+            held_up[unit] += total / count
+    roofline = _roofline(times, chip) * cores_for(first.kind, chip) / count
+    bound = max(held_up, key=held_up.__getitem__)
+    return KernelEstimate(mean, len(places), len(times), bound, busy, roofline, first.span)
 
 
-def estimate_of(tasks: Sequence[RecordedTask], chip: Chip, *, orchestrates_on_chip: bool) -> Estimate:
+def estimate_of(
+    tasks: Sequence[RecordedTask], kernels: Mapping[str, Function], chip: Chip, *, orchestrates_on_chip: bool
+) -> Estimate:
+    """`kernels` are the lowered functions that the tasks have run."""
     jobs = Jobs(tasks, chip, orchestrates_on_chip=orchestrates_on_chip)
     schedule = Schedule(jobs.jobs, chip)
     places: dict[str, list[int]] = collections.defaultdict(list)
@@ -128,10 +160,11 @@ def estimate_of(tasks: Sequence[RecordedTask], chip: Chip, *, orchestrates_on_ch
     return Estimate(
         chip.name,
         schedule.microseconds,
+        _roofline([time for number in range(len(tasks)) for time in jobs.times(number)], chip),
         {name: _kernel(own, jobs, schedule, chip) for name, own in places.items()},
         [TaskEstimate(job.name, job.span, timing) for job, timing in zip(jobs.jobs, schedule.timings, strict=True)],
         schedule.critical_path(),
-        Adviser(jobs, schedule, chip).advice(),
+        advice_for(jobs, schedule, Needs(tasks, kernels), chip),
         chip.rates.accuracy,
         tasks,
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from pypto.ops import primitives as prim
 from pypto.ops import properties
 from pypto.ops.chips import CHIPS
 from pypto.ops.externals import external_of
@@ -18,6 +19,7 @@ from pypto_core import (
     Program,
     Report,
     RunOptions,
+    Span,
     Target,
     UnsupportedError,
     installed,
@@ -56,6 +58,11 @@ def _for_the_chip(target: Target, lower: Callable[[Backend], Program]) -> Progra
     return program
 
 
+def _lines_that_fill(program: Program) -> set[Span | None]:
+    ops = (op for function in program.functions.values() for op in function.body.walk())
+    return {op.span for op in ops if op.definition is prim.allocate and op["init"] is not None}
+
+
 class EstimatingExecutable:
     """Its report has the section `estimate`."""
 
@@ -65,6 +72,7 @@ class EstimatingExecutable:
         self._models = {name: KernelModel(kernel, self._chip.rates) for name, kernel in kernels.items()}
         sim = installed().backends["sim"]
         program = lower(sim)
+        self._kernels, self._filling = program.functions, _lines_that_fill(program)
         functions = dict(program.functions)
         for name, model in self._models.items():
             if model.observed_lines:
@@ -73,10 +81,11 @@ class EstimatingExecutable:
         self._simulation = sim.load(Path(), on_sim, lambda: attrs.evolve(program, functions=functions))
 
     def _start(self, options: RunOptions) -> RecordingSession:
-        self.session = RecordingSession(self._runtime.start(options), self._models)
+        self.session = RecordingSession(self._runtime.start(options), self._models, self._filling)
         return self.session
 
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
         report = self._simulation(args, attrs.evolve(options, report=True))
-        estimate = estimate_of(self.session.tasks, self._chip, orchestrates_on_chip=not self._runtime.records_graphs)
+        tasks, is_on_chip = self.session.tasks, not self._runtime.records_graphs
+        estimate = estimate_of(tasks, self._kernels, self._chip, orchestrates_on_chip=is_on_chip)
         return report.with_section(ESTIMATE, estimate)

@@ -32,6 +32,10 @@ class Jobs:
         task = self.tasks[number]
         return [task.model.time(traces, waste=waste) for traces in task.blocks]
 
+    def fill_time(self, size: int) -> float:
+        """What so many bytes of `init_value` take the orchestrator. Under a host's graph the cores fill them."""
+        return size / self._rates.fill_bytes_per_microsecond if self._orchestrates_on_chip else 0
+
     def _first_touches(self) -> list[int]:
         """For each task, about how many bytes no earlier one has moved. A view is taken to be gone through evenly."""
         touched: collections.Counter[Region] = collections.Counter()
@@ -41,7 +45,7 @@ class Jobs:
             for time in self.times(number):
                 moved.update(time.moved)
             firsts.append(0)
-            for place, region in enumerate(task.regions):
+            for place, region in enumerate(view.region for view in task.views):
                 new = min(moved[place], region.size - touched[region])
                 touched[region] += new
                 firsts[-1] += new
@@ -62,4 +66,5 @@ class Jobs:
             for own, size in zip(cycles, sizes, strict=True)
         ]
         submit = rates.submit_microseconds if self._orchestrates_on_chip else 0
+        submit += self.fill_time(sum(size for _, size in task.fills))
         return Job(task.model.kernel.name, task.span, task.model.kind, blocks, task.deps, submit, task.awaited)

@@ -34,8 +34,12 @@ class BlockTime:
     """By core and pipe."""
     moved: collections.Counter[int] = attrs.field(factory=collections.Counter)
     """The bytes that go to or from each of the task's tensors."""
+    latency: dict[tuple[str, str], float] = attrs.field(factory=_totals)
+    """By core and pipe: how long its results are under way, after it has gone on to the next."""
+    looped_loads: dict[Span | None, float] = attrs.field(factory=_totals)
+    """By line: the loads in loops."""
     unstaged_loads: dict[Span | None, float] = attrs.field(factory=_totals)
-    """By line: the loads in loops that have one set of buffers."""
+    """Those of them whose loops have one set of buffers."""
     waste: dict[Span | None, float] = attrs.field(factory=_totals)
     """What short rows cost, by line."""
 
@@ -161,8 +165,11 @@ def _add_totals(result: BlockTime, core: str, trace: Trace, prices: Prices) -> N
         if not isinstance(statement, Instruction):
             continue
         result.busy[core, pipe] += count * price.cycles
-        if pipe == "MTE2" and count > 1 and (event if isinstance(event, int) else event[0]) in prices.unstaged:
-            result.unstaged_loads[statement.span] += count * price.cycles
+        result.latency[core, pipe] += count * price.latency
+        if pipe == "MTE2" and count > 1:
+            result.looped_loads[statement.span] += count * price.cycles
+            if (event if isinstance(event, int) else event[0]) in prices.unstaged:
+                result.unstaged_loads[statement.span] += count * price.cycles
         if price.moved:
             place = next(item for item in (statement.target, *statement.sources) if isinstance(item, GlobalRef))
             result.moved[place.tensor] += count * price.moved

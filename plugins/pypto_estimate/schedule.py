@@ -43,6 +43,8 @@ class Job:
     """What the orchestrator spends on it."""
     awaited: Sequence[int] = ()
     """The jobs whose results the orchestrator reads before it goes on to this one."""
+    is_merged: bool = False
+    """For advice: it is a later part of the kernel that it waits for, so only a barrier lies between them."""
 
 
 class Placed(NamedTuple):
@@ -64,12 +66,17 @@ class Timing:
     blocks: list[Placed] = attrs.field(factory=list)
 
 
+def cores_for(kind: str, chip: Chip) -> int:
+    """How many blocks of this kind can run at once."""
+    return chip.rates.clusters * (chip.cores.vector // chip.cores.cube if kind == "vector" else 1)
+
+
 class _Cores:
     """Which are free. Cluster n has cube core n, and after all cubes, two vector cores."""
 
     def __init__(self, chip: Chip) -> None:
         self._cubes, self._lanes = chip.cores.cube, chip.cores.vector // chip.cores.cube
-        self._free = set(range(chip.cores.cube + chip.cores.vector))
+        self._free = {*range(cores_for("cube", chip)), *range(self._cubes, self._cubes + cores_for("vector", chip))}
 
     def choices(self, kind: str) -> list[tuple[int, ...]]:
         free = sorted(self._free)
@@ -167,12 +174,21 @@ class Schedule:
         self._demand += sum(demands)
         for (number, block, cores), demand in zip(wave, demands, strict=True):
             self._cores.take(cores)
-            self._schedulers = max(self._schedulers, self._now) + self._rates.dispatch_microseconds
-            start = self._schedulers + self._rates.pickup_microseconds
+            start = self._now if self._jobs[number].is_merged else self._dispatched()
             fair_share = demand / self._demand if demand else 1
             end = start + max(block.work, block.memory / fair_share)
             self.timings[number].blocks.append(Placed(cores[0], start, end))
             self._at(end, self._finish, number, cores, demand)
+
+    def _dispatched(self) -> float:
+        """When the next block starts on its core."""
+        self._schedulers = max(self._schedulers, self._now) + self._rates.dispatch_microseconds
+        return self._schedulers + self._rates.pickup_microseconds
+
+    def _hand_over(self, job: Job) -> float:
+        if not job.is_merged:
+            return self._rates.release_microseconds
+        return self._rates.barrier_cycles / self._rates.cycles_per_microsecond if len(job.blocks) > 1 else 0
 
     def _finish(self, number: int, cores: tuple[int, ...], demand: float) -> None:
         self._cores.give(cores)
@@ -185,5 +201,5 @@ class Schedule:
         self.timings[number].end = self._now
         self._ended.add(number)
         for follower in self._followers[number]:
-            self._at(self._now + self._rates.release_microseconds, self._release, follower, number)
+            self._at(self._now + self._hand_over(self._jobs[follower]), self._release, follower, number)
         self._submit(number)

@@ -30,6 +30,8 @@ class Rates(NamedTuple):
 
     accuracy: str
     """How far estimates for this chip have been from measured times."""
+    clusters: int
+    """How many cubes work, each with its vector cores."""
     cycles_per_microsecond: float = 1850
 
     # Bytes in a cycle, for one core.
@@ -61,6 +63,8 @@ class Rates(NamedTuple):
     # The runtime.
     submit_microseconds: float = 1.0
     """Of the orchestrator, for each task."""
+    fill_bytes_per_microsecond: float = 2500
+    """Of the orchestrator, for an `init_value`."""
     dispatch_microseconds: float = 0.15
     """Of the schedulers together, for each block."""
     pickup_microseconds: float = 0.8
@@ -88,7 +92,7 @@ class Chip(NamedTuple):
     """How many flags can be open from one pipe to another."""
     has_dual_dispatch: bool
     """Whether `dual_aiv_dispatch` runs a kernel on both vector lanes. If not, lane 1 replays it without its stores."""
-    rates: Rates = Rates("its error has not been measured")
+    rates: Rates = Rates("its error has not been measured", clusters=24)
 
 
 class Platform(NamedTuple):
@@ -149,6 +153,7 @@ _ROWS = (
         in_order_pipes=frozenset({"S", "V"}),
         event_ids=8,
         has_dual_dispatch=True,
+        rates=Rates("its error has not been measured", clusters=28),
     ),
 )
 

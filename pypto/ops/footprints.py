@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pypto_core import Aliases, Function, Op, Operand, Value
@@ -35,9 +36,9 @@ class Footprint(NamedTuple):
         return Footprint(bands, self.is_written or other.is_written)
 
 
-def footprints(kernel: Function) -> dict[Value, Footprint]:
-    """The footprint on each tensor parameter that a kernel reads or writes. It holds only primitives."""
-    aliases, ranges = Aliases(kernel.body), Ranges()
+def footprints(kernel: Function, scalars: Mapping[Value, int] | None = None) -> dict[Value, Footprint]:
+    """The footprint on each tensor parameter that a kernel of primitives reads or writes, given some of its scalars."""
+    aliases, ranges = Aliases(kernel.body), Ranges(scalars)
     found: dict[Value, Footprint] = {}
     for op in kernel.body.walk():
         ranges.note(op)
@@ -72,8 +73,8 @@ def _bands(op: Op, ranges: Ranges) -> tuple[Band | None, ...] | None:
 class Ranges:
     """The numbers that each integer scalar can be, as a band. `note` each op in order, and then ask with `of`."""
 
-    def __init__(self) -> None:
-        self._known: dict[Operand, Band | None] = {}
+    def __init__(self, given: Mapping[Value, int] | None = None) -> None:
+        self._known: dict[Operand, Band | None] = {value: Band(n, n + 1) for value, n in (given or {}).items()}
 
     def of(self, operand: Operand) -> Band | None:
         """None if nothing is known."""

@@ -68,6 +68,7 @@ def test_all_cores_together_are_held_to_the_bandwidth():
         ("idle-cores", {}, {"blocks": 48}),
         ("short-rows", {"rows": 256, "cols": 8}, {"rows": 2, "cols": 1024}),
         ("pipelining", {"stages": 1}, {"stages": 2}),
+        ("small-tiles", {"rows": 1, "cols": 256, "stages": 1}, {"rows": 32, "stages": 1}),
         ("small-tasks", {"blocks": 768, "rows": 1}, {"blocks": 48, "rows": 1}),
     ],
 )
@@ -152,3 +153,62 @@ def test_the_text_calls_it_an_estimate_and_gives_its_error():
     text = str(copying())
     assert text.startswith("an estimate for a2a3")
     assert RATES.accuracy in text
+
+
+@pl.jit
+def bands(x: pl.Tensor, y: pl.InOut[pl.Tensor], STEP: pl.constexpr, MANUAL: pl.constexpr):
+    def band(n):
+        with pl.at(level=pl.Level.CORE_GROUP, name_hint="band"):
+            for _ in pl.range(50):
+                y[n * STEP : n * STEP + 8, :] = pl.exp(pl.add(x[0:8, :], y[n * STEP : n * STEP + 8, :]))
+
+    if MANUAL:
+        with pl.manual_scope():
+            for n in pl.range(8):
+                band(n)
+    else:
+        for n in pl.range(8):
+            band(n)
+
+
+def test_an_edge_is_unneeded_just_if_the_tasks_share_no_element():
+    def run(step, manual=False):
+        return estimate(bands, ones(8, 512), ones(64, 512) * -9, STEP=step, MANUAL=manual)
+
+    apart, overlapping, mended = run(8), run(7), run(8, manual=True)
+    assert "unneeded-edge" not in kinds(overlapping) + kinds(mended)
+    (advice,) = (advice for advice in apart.advice if advice.kind == "unneeded-edge")
+    assert apart.microseconds - advice.microseconds == pytest.approx(mended.microseconds)
+
+
+def test_a_chain_of_short_tasks_is_better_as_one():
+    @pl.jit
+    def steps(x: pl.InOut[pl.Tensor], TASKS: pl.constexpr):
+        for _ in pl.range(TASKS):
+            with pl.at(level=pl.Level.CORE_GROUP):
+                for _ in pl.range(6 // TASKS):
+                    x[:, :] = pl.mul(x[:, :], 1.0)
+
+    chain, merged = estimate(steps, ones(8, 64), TASKS=6), estimate(steps, ones(8, 64), TASKS=1)
+    (advice,) = (advice for advice in chain.advice if advice.kind == "short-chain")
+    assert "short-chain" not in kinds(merged)
+    assert 0 < advice.microseconds <= chain.microseconds - merged.microseconds
+
+
+def test_an_init_value_holds_up_the_orchestrator():
+    @pl.jit
+    def filled(y: pl.Out[pl.Tensor], INIT: pl.constexpr):
+        scratch = pl.create_tensor([256, 1024], dtype=pl.FP32, init_value=INIT)
+        with pl.at(level=pl.Level.CORE_GROUP):
+            y[:, :] = scratch[0:8, :]
+
+    slow, fast = estimate(filled, ones(8, 1024), INIT=0), estimate(filled, ones(8, 1024), INIT=None)
+    assert slow.microseconds - fast.microseconds == pytest.approx(2**20 / RATES.fill_bytes_per_microsecond)
+    assert (slow.advice[0].kind, slow.advice[0].microseconds) == (
+        "host-fill",
+        pytest.approx(slow.microseconds - fast.microseconds),
+    )
+
+
+def test_the_roofline_of_a_copy_is_its_bytes_through_hbm():
+    assert copying().roofline == pytest.approx(2 * 768 * 1024 * 4 / RATES.hbm_bytes_per_microsecond)

@@ -61,7 +61,9 @@ def texts():
             found.extend([_as_written(program, parsed.entry)] * 2 + [parsed.as_python(), lowered.as_python()])
         raise _Seen
 
-    for case in (case for case in CASES if not case.concerns_fabrics):  # those are there only if a test has imported them
+    for case in (
+        case for case in CASES if not case.concerns_fabrics
+    ):  # those are there only if a test has imported them
         with contextlib.suppress(_Seen):
             case.check(note)
     return found
