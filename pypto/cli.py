@@ -15,7 +15,7 @@ from typing import Any
 
 import importlib_metadata
 
-from pypto_core import ConfigError, Error, Option, Pass, Program, ProgramError, RunOptions
+from pypto_core import ConfigError, Error, Option, Pass, Program, ProgramError
 from pypto_core.compatibility import RELEASED_FLAGS
 from pypto_core.plugins import Plugin, installed
 from pypto_tasks.options import FABRIC
@@ -120,35 +120,11 @@ def _check(options: argparse.Namespace) -> int:
     return 1 if has_errors else status
 
 
-class _Estimator(Interceptor):
-    """Runs each program under the estimator, and writes what is known so far, in case the script then fails."""
-
-    def __init__(self, file: Path) -> None:
-        self.estimates: list[dict[str, Any]] = []
-        self._file = file
-
-    def run(self, compiled: CompiledProgram, execute: Any, args: Sequence[Any]) -> Any:
-        estimate, report = compiled._estimating.run(args, RunOptions(report=True))
-        print(f"run {len(self.estimates) + 1}, `{compiled.program.name}`: {estimate}", flush=True)
-        self.estimates.append(estimate.as_json())
-        self.write()
-        return report
-
-    def write(self) -> None:
-        try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            self._file.write_text(json.dumps(self.estimates, indent=2))
-        except OSError as failure:
-            raise ConfigError(f"cannot write {self._file}: {failure}", fix="name another directory") from None
-
-
 def _estimate(options: argparse.Namespace) -> int:
+    from .host.estimating_scripts import estimate_script
+
     os.environ.setdefault("PYPTO_BACKEND", "sim")  # no program will run as it was compiled, and this builds nothing
-    estimator = _Estimator(Path(options.output, "estimate.json").absolute())
-    with intercepted(estimator):
-        _script(options)
-    if not estimator.estimates:
-        raise ProgramError(f"{options.file} ran no program", fix="call the kernel in the script")
+    estimate_script(lambda: _script(options), options.file, Path(options.output).absolute())
     return 0
 
 

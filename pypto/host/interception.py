@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pypto_core import Program, Report
@@ -21,6 +21,9 @@ class Interceptor:
 
     def compiled(self, compiled: CompiledProgram) -> None:
         """A program has been compiled."""
+
+    def sampled(self, compiled: CompiledProgram, samples: Mapping[str, Any]) -> None:
+        """A jit function's `compile` has been given these arguments, by name."""
 
     def run(self, compiled: CompiledProgram, execute: Callable[[], Report], args: Sequence[Any]) -> Report:
         """Stands in for one run, whose arguments have been checked."""

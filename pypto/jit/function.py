@@ -19,6 +19,7 @@ from pypto_core.forking import cached_property
 from ..host import lowering
 from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config, compiled_for
 from ..host.config import RunConfig, Settings, settings_of
+from ..host.interception import ACTIVE
 from ..host.options import Choices
 from ..host.tensors import ArgumentError
 from ..language.annotations import RUNTIME
@@ -166,8 +167,12 @@ class JITFunction:
     def compile(self, *args: Any, config: RunConfig | None = None, **keywords: Any) -> CompiledProgram:
         """Compile for arguments like these. If all are fully annotated, they may be left out."""
         assembly, config = Assembly(), checked_config(config)
-        known = entry_types(assembly, self.source, self._named(assembly, args, keywords), are_samples=True)
-        return self._built(assembly, known, config, settings_of(config)).compiled.with_config(config)
+        samples = self._named(assembly, args, keywords)
+        known = entry_types(assembly, self.source, samples, are_samples=True)
+        compiled = self._built(assembly, known, config, settings_of(config)).compiled.with_config(config)
+        if ACTIVE:
+            ACTIVE[-1].sampled(compiled, samples)
+        return compiled
 
     @user_facing
     def parse(self, *args: Any, **keywords: Any) -> Program:

@@ -170,3 +170,33 @@ def test_estimate_lists_each_run_and_the_script_gets_its_results(command, script
     (kernel,) = first["kernels"].values()
     assert first == second
     assert 0 < kernel["microseconds"] < first["microseconds"]
+
+
+ONLY_COMPILES = """
+import sys
+import numpy as np
+import pypto.language as pl
+
+@pl.jit
+def repeat(x: pl.InOut[pl.Tensor], times: pl.Scalar[pl.INDEX]):
+    with pl.at(level=pl.Level.CORE_GROUP):
+        for _ in pl.range(times):
+            x[:, :] = pl.mul(x[:, :], 2.0)
+
+x = np.ones((8, 64), np.float32)
+compiled = repeat.compile(x, pl.RUNTIME if sys.argv[1] == "unknown" else 7)
+if sys.argv[1] == "runs":
+    compiled(x, 7)
+sys.exit(0)
+"""
+
+
+def test_estimate_takes_zeros_for_a_script_that_only_compiles_and_says_so(command, script, tmp_path):
+    script.write_text(ONLY_COMPILES)
+    with pytest.warns(pypto.PyptoWarning, match="tensors of zeros"):
+        assert command("estimate", script, "-o", "zeros", "--", "compiles").status == 0
+    assert command("estimate", script, "-o", "real", "--", "runs").status == 0
+    (zeros,), (real,) = (json.loads((tmp_path / name / "estimate.json").read_text()) for name in ("zeros", "real"))
+    assert zeros == {**real, "on_zeros": True}
+    refused = command("estimate", script, "-o", "none", "--", "unknown")
+    assert refused.status and "does not tell `times`" in refused.err

@@ -155,25 +155,26 @@ def test_the_text_calls_it_an_estimate_and_gives_its_error():
     assert RATES.accuracy in text
 
 
+@pl.jit.inline
+def eight_bands(x: pl.Tensor, y: pl.Tensor, STEP: pl.constexpr):
+    for n in pl.range(8):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            for _ in pl.range(50):
+                y[n * STEP : n * STEP + 8, :] = pl.minimum(x[:, :], y[n * STEP : n * STEP + 8, :])
+
+
 @pl.jit
 def bands(x: pl.Tensor, y: pl.InOut[pl.Tensor], STEP: pl.constexpr, MANUAL: pl.constexpr):
-    def band(n):
-        with pl.at(level=pl.Level.CORE_GROUP, name_hint="band"):
-            for _ in pl.range(50):
-                y[n * STEP : n * STEP + 8, :] = pl.exp(pl.add(x[0:8, :], y[n * STEP : n * STEP + 8, :]))
-
     if MANUAL:
         with pl.manual_scope():
-            for n in pl.range(8):
-                band(n)
+            eight_bands(x, y, STEP)
     else:
-        for n in pl.range(8):
-            band(n)
+        eight_bands(x, y, STEP)
 
 
 def test_an_edge_is_unneeded_just_if_the_tasks_share_no_element():
     def run(step, manual=False):
-        return estimate(bands, ones(8, 512), ones(64, 512) * -9, STEP=step, MANUAL=manual)
+        return estimate(bands, ones(8, 512), ones(64, 512), STEP=step, MANUAL=manual)
 
     apart, overlapping, mended = run(8), run(7), run(8, manual=True)
     assert "unneeded-edge" not in kinds(overlapping) + kinds(mended)
