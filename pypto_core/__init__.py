@@ -20,7 +20,7 @@ from .errors import (
     UnsupportedError,
     warn,
 )
-from .estimators import Estimator
+from .estimators import WITHOUT_DATA, Estimator
 from .liveness import Liveness
 from .names import identifier
 from .nodes import (
@@ -56,6 +56,7 @@ __all__ = [
     "MAX_RANK",
     "NO_TASK",
     "VALID_BOXES",
+    "WITHOUT_DATA",
     "Aliases",
     "ArgDirection",
     "Array",

@@ -9,7 +9,9 @@ import attrs
 
 from .backend import Backend, Executable, Target
 from .nodes import Program
-from .options import ReportSection
+from .options import Option, ReportSection
+
+WITHOUT_DATA = Option("without_data", False, "in an estimator's run: the tensors are only zeros, so no kernel need run")
 
 
 @attrs.frozen(eq=False)

@@ -13,6 +13,7 @@ from pypto.ops import properties
 from pypto.ops.chips import CHIPS
 from pypto.ops.externals import external_of
 from pypto_core import (
+    WITHOUT_DATA,
     Array,
     Backend,
     Executable,
@@ -81,7 +82,8 @@ class EstimatingExecutable:
         self._simulation = sim.load(Path(), on_sim, lambda: attrs.evolve(program, functions=functions))
 
     def _start(self, options: RunOptions) -> RecordingSession:
-        self.session = RecordingSession(self._runtime.start(options), self._models, self._filling)
+        session = self._runtime.start(options)
+        self.session = RecordingSession(session, self._models, self._filling, runs_kernels=not options[WITHOUT_DATA])
         return self.session
 
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:

@@ -34,8 +34,15 @@ class RecordedTask(NamedTuple):
 class RecordingSession:
     """A runtime's session, in which each task is traced once it has run. `filling` are the lines with `init_value`."""
 
-    def __init__(self, session: Session, models: Mapping[str, KernelModel], filling: Container[Span | None]) -> None:
-        self._session, self._models, self._filling = session, models, filling
+    def __init__(
+        self,
+        session: Session,
+        models: Mapping[str, KernelModel],
+        filling: Container[Span | None],
+        *,
+        runs_kernels: bool,
+    ) -> None:
+        self._session, self._models, self._filling, self._runs_kernels = session, models, filling, runs_kernels
         self.tasks: list[RecordedTask] = []
         self._addresses = Addresses()
         self._places: dict[int, int] = {}
@@ -56,7 +63,8 @@ class RecordingSession:
         return self._session.submit(task)
 
     def _run(self, run: Callable[[Task], None], task: Task) -> None:
-        run(task)
+        if self._runs_kernels:
+            run(task)
         model, views = self._models[task.launch.name], list(map(self._addresses.view_of, task.tensors))
         deps = [self._places[earlier] for earlier in task.waits_for]
         self._places[task.id] = len(self.tasks)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pypto_core import DYNAMIC, ConfigError, ProgramError, Report, RunOptions, Value, warn
+from pypto_core import DYNAMIC, WITHOUT_DATA, ConfigError, ProgramError, Report, RunOptions, Value, warn
 
 from .compiled_program import CompiledProgram
 from .interception import Interceptor, intercepted
@@ -33,12 +33,14 @@ class _Estimator(Interceptor):
         self.last_compiled, self.samples = compiled, samples
 
     def run(self, compiled: CompiledProgram, execute: Any, args: Sequence[Any]) -> Report:
-        return self.estimate(compiled, args, f"run {len(self.estimates) + 1}", {})
+        return self.estimate(compiled, args, has_data=True)
 
-    def estimate(self, compiled: CompiledProgram, args: Sequence[Any], title: str, more: Mapping[str, Any]) -> Report:
-        estimate, report = compiled._estimating.run(args, RunOptions(report=True))
+    def estimate(self, compiled: CompiledProgram, args: Sequence[Any], *, has_data: bool) -> Report:
+        options = RunOptions.of({WITHOUT_DATA.name: not has_data}, report=True)
+        estimate, report = compiled._estimating.run(args, options)
+        title = f"run {len(self.estimates) + 1}" if has_data else "without data"
         print(f"{title}, `{compiled.program.name}`: {estimate}", flush=True)
-        self.estimates.append({**estimate.as_json(), **more})
+        self.estimates.append({**estimate.as_json(), "has_data": has_data})
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             self._file.write_text(json.dumps(self.estimates, indent=2))
@@ -65,11 +67,11 @@ def _estimate_on_zeros(estimator: _Estimator, file: str) -> None:
     if unknown := [name for name, arg in args.items() if arg is None]:
         raise ProgramError(f"{file} ran no program, and what it compiled does not tell `{unknown[0]}`", fix=fix)
     warn(
-        f"{file} only compiles `{compiled.program.name}`, so this is an estimate for tensors of zeros; "
-        "where lengths or indices in them steer the work, real data takes another time"
+        f"{file} only compiles `{compiled.program.name}`, so this estimate takes every element to be 0; "
+        "where lengths or indices in tensors steer the work, real data takes another time"
     )
     bound, _ = compiled._signature.bind(list(args.values()))
-    estimator.estimate(compiled, bound, "on zeros", {"on_zeros": True})
+    estimator.estimate(compiled, bound, has_data=False)
 
 
 def estimate_script(script: Callable[[], object], file: str, folder: Path) -> None:

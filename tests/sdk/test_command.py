@@ -193,10 +193,10 @@ sys.exit(0)
 
 def test_estimate_takes_zeros_for_a_script_that_only_compiles_and_says_so(command, script, tmp_path):
     script.write_text(ONLY_COMPILES)
-    with pytest.warns(pypto.PyptoWarning, match="tensors of zeros"):
+    with pytest.warns(pypto.PyptoWarning, match="every element to be 0"):
         assert command("estimate", script, "-o", "zeros", "--", "compiles").status == 0
     assert command("estimate", script, "-o", "real", "--", "runs").status == 0
     (zeros,), (real,) = (json.loads((tmp_path / name / "estimate.json").read_text()) for name in ("zeros", "real"))
-    assert zeros == {**real, "on_zeros": True}
+    assert zeros == {**real, "has_data": False}
     refused = command("estimate", script, "-o", "none", "--", "unknown")
     assert refused.status and "does not tell `times`" in refused.err
