@@ -10,7 +10,10 @@ from . import ir, jit, other_pypto, passes, runtime
 from .cache_config import CacheConfig, cache_stats, configure_cache
 from .findings import CheckError, Finding
 from .host.stand_ins import stand_in
-from .tuning import autotune
+from .late_imports import import_late
+
+if typing.TYPE_CHECKING:
+    from .tuning import autotune
 
 __version__ = "0.1.0+src"
 __all__ = [
@@ -31,5 +34,4 @@ __all__ = [
 ]
 
 jit.__class__ = other_pypto.JitPackage
-if not typing.TYPE_CHECKING:  # a type checker would take it that every name exists
-    __getattr__ = other_pypto.missing_attribute
+import_late(globals(), {"autotune": ".tuning", "tuning": ".tuning"}, other_pypto.missing_attribute)

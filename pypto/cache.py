@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import fcntl
 import functools
 import hashlib
 import json
@@ -123,10 +124,19 @@ def entry(key: str, build: Callable[[Path], None], root: Path | None = None) -> 
     return path
 
 
-def _publish(fresh: Path, path: Path) -> None:
-    import filelock
+@contextlib.contextmanager
+def _locked(file: Path) -> Iterator[None]:
+    """A lock between threads and processes. Importing a library for it would add a twentieth to a first result."""
+    with file.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough: a child, forked meanwhile, has it open too
 
-    with filelock.FileLock(path.parent.with_suffix(".lock")):
+
+def _publish(fresh: Path, path: Path) -> None:
+    with _locked(path.parent.with_suffix(".lock")):
         if not _is_whole(path):
             shutil.rmtree(path, ignore_errors=True)
             fresh.rename(path)

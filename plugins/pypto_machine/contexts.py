@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from pypto.ops.kinds import Tensor
 from pypto_core import Array, DataType, Function, Op, ScalarType, Value, primitive
-from pypto_tasks.windows import running_rank
 
 CONTEXT_DTYPE = DataType.INT64
 
@@ -21,6 +20,8 @@ def context_of(window: Tensor) -> Value:
 @context_of.means
 def _start_of_own_copy(op: Op, window: Array) -> int:
     """Without the vendor's runtime, this address stands for the context."""
+    from pypto_tasks.windows import running_rank  # every start imports this module, for its op
+
     name = op["window"].name
     return running_rank(name, op.span).windows.start_of(window, name)
 

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, Type, identifier, warn
 from pypto_core.forking import cached_property
@@ -22,13 +22,15 @@ from ..ops.chips import PLATFORMS
 from ..ops.function_attributes import has_host_level
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
-from .checks import Checks
 from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
-from .estimating import Estimating
 from .interception import ACTIVE
 from .options import Choices
 from .profiling import show_times
 from .signature import ParamInfo, Signature
+
+if TYPE_CHECKING:
+    from .checks import Checks
+    from .estimating import Estimating
 
 DEFAULT_CONFIG = RunConfig()
 
@@ -99,6 +101,8 @@ class CompiledProgram:
 
     @cached_property
     def _checks(self) -> Checks:
+        from .checks import Checks
+
         return Checks(self.program, self._target)
 
     @cached_property
@@ -232,6 +236,8 @@ class CompiledProgram:
 
     @cached_property
     def _estimating(self) -> Estimating:
+        from .estimating import Estimating
+
         return Estimating(self.program, self.settings)
 
     @user_facing

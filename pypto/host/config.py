@@ -7,7 +7,7 @@ import functools
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pypto_core import ConfigError, Pass, RunOptions, Target, warn
 from pypto_core.compatibility import RUN_FIELDS, TARGET_FIELDS
@@ -19,14 +19,15 @@ from ..cache_config import CacheConfig, checked_cache_config
 from ..findings import CHECK
 from ..ops.chips import CHIPS, DEFAULT_PLATFORM, PLATFORMS
 from ..passes import PassContext, RuntimeKind
-from ..ranks.config import checked_device_ids
 from . import options
 from .chosen_passes import chosen_passes
-from .dispatch_options import DfxOptions, DispatchOptions
 from .environment import variables
 from .options import Choices, Unstated, Values
 from .platforms import BackendType, ExecutionMode, backend_type_of, check_platform, chip_of, is_simulated, platform_with
 from .tensors import ArgumentError
+
+if TYPE_CHECKING:
+    from .dispatch_options import DfxOptions, DispatchOptions
 
 
 class _UnstatedText(Unstated, str):
@@ -132,6 +133,8 @@ class RunConfig(_Fields):
         elif name == "cache_config":
             checked_cache_config(value)
         elif name == "distributed_config" and value is not None:
+            from ..ranks.config import checked_device_ids
+
             checked_device_ids(value)
         elif name in _WITHOUT_EFFECT:
             say_no_effect({name: value})
@@ -184,11 +187,15 @@ class RunConfig(_Fields):
 
     def run_options(self) -> DispatchOptions:
         """The fields that upstream reads when it starts a run. Here a call takes the config itself."""
+        from .dispatch_options import DispatchOptions
+
         rings = (self.ring_task_window, self.ring_heap, self.ring_dep_pool)
         return DispatchOptions(self._platform, self.device_id, self.aicpu_thread_num, *rings, self.dfx_options())
 
     def dfx_options(self) -> DfxOptions:
         """The device's profiling switches."""
+        from .dispatch_options import DfxOptions
+
         return DfxOptions(**{name: getattr(self, name) for name in vars(DfxOptions())})
 
 

@@ -28,7 +28,6 @@ from ..language.parser.captures import Captures
 from ..language.parser.parameters import Constant, Known
 from ..language.source import Source
 from ..ops.function_attributes import has_host_level
-from ..ranks.host_level import split
 from ..tracebacks import trimmed, user_facing
 from .builds import MAX_BUILDS, Build, Builds
 from .scalars import Names, Specializer, with_run_time
@@ -289,4 +288,6 @@ def _lowered(program: Program, settings: Settings) -> Program:
     program = lowering.runnable(program)
     if not has_host_level(program):
         return lowering.lower(program, settings)
+    from ..ranks.host_level import split
+
     return split(program).joined(lambda chip: lowering.lower(lowering.runnable(chip), settings))
