@@ -56,7 +56,8 @@ def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip, substi
     for strategy in _STRATEGIES:
         try:
             kernel, workspace_bytes = Lowering(function, known, chip, strategy._replace(substitutes=substitutes)).run()
-            sharing = Sharing(staging.staged(kernel, chip, shares_lines=shares_lines))
+            has_room = strategy is _STRATEGIES[0]
+            sharing = Sharing(staging.staged(kernel, chip, shares_lines=shares_lines, collects=has_room))
             code, usage = sharing.code(), sharing.usage(chip)
         except NoCopy:
             continue
