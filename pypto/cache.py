@@ -11,26 +11,26 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import platformdirs
 
 from pypto_core import ConfigError
 
-from .cache_config import CacheConfig, count
-
 DEFAULT_LIMIT_MB = 1024
 _DIGESTS = ".digests.json"
+_ALIASES = ".aliases"
+"""A folder beside the entries, of links to them."""
 
 
-def _default_root() -> Path:
+def default_root() -> Path:
     return Path(os.environ.get("PYPTO_CACHE_DIR") or platformdirs.user_cache_dir("pypto-sdk")).absolute()
 
 
 def cache_dir() -> Path:
     """The root of the cache, which `PYPTO_CACHE_DIR` moves."""
-    return _made(_default_root())
+    return _made(default_root())
 
 
 def _made(root: Path) -> Path:
@@ -59,9 +59,13 @@ def scratch_directory(prefix: str = "pypto-", parent: Path | None = None) -> Ite
         shutil.rmtree(path, ignore_errors=True)
 
 
+def private_root() -> Path:
+    """A cache that lasts as long as this process."""
+    return _private_root(os.getpid())
+
+
 @functools.cache
 def _private_root(process: int) -> Path:
-    """A cache that lasts as long as this process."""
     root = tempfile.mkdtemp(prefix="pypto-")
 
     @atexit.register
@@ -78,50 +82,76 @@ def _check_trusted(programs: Path) -> None:
         raise _unusable(programs, "it holds code that we load, and another user can write to it")
 
 
-def program_entry(key: str, build: Callable[[Path], None], config: CacheConfig, *, is_counted: bool) -> Path:
-    """As `entry`, in the place that a `CacheConfig` chooses. With `is_counted`, `cache_stats` shows this request."""
-    root = config.root or _default_root()
-    shared = root / "programs" / key
-    events = ["ready_hits"]
-
-    def counted_build(directory: Path) -> None:
-        events[:] = ["misses", "invalid_entries"] if shared.exists() else ["misses"]
-        build(directory)
-        count("generation_builds", "binary_builds")
-
-    if config.enabled and not config.readonly:
-        path = entry(key, counted_build, root)
-    elif config.enabled and _is_whole(shared):
-        _check_trusted(shared.parent)
-        path = shared
-    else:
-        events[:] = ["misses"]
-        path = entry(key, counted_build, _private_root(os.getpid()))
-    if is_counted:
-        count("requests", *(events if config.enabled else ["disabled_requests"]))
-    return path
+def path_of(key: str, root: Path | None = None) -> Path:
+    return (root or default_root()) / "programs" / key
 
 
-def entry(key: str, build: Callable[[Path], None], root: Path | None = None) -> Path:
-    """The directory for `key`. If it is missing or damaged, `build` fills an empty one, which then appears whole."""
-    programs = _made(root or _default_root()) / "programs"
-    path = programs / key
+@contextlib.contextmanager
+def writing_to(root: Path) -> Iterator[Path]:
+    """Gives the folder of a cache's entries. What the disk refuses meanwhile becomes an error that says so."""
+    programs = _made(root) / "programs"
     try:
         programs.mkdir(mode=0o700, exist_ok=True)
         _check_trusted(programs)
-        if _is_whole(path):
-            with contextlib.suppress(OSError):  # a read-only cache still serves hits
-                os.utime(path)
-            return path
-        with scratch_directory(".building-", programs) as scratch:
-            fresh = Path(scratch, "entry")
-            fresh.mkdir()
-            build(fresh)
-            (fresh / _DIGESTS).write_text(json.dumps(_digests(fresh)))
-            _publish(fresh, path)
+        yield programs
     except OSError as failure:
         raise _unusable(programs, failure) from None
+
+
+def lookup(key: str, root: Path | None = None, *, touches: bool = True) -> Path | None:
+    """The directory for `key`, unless it is missing or damaged. With `touches`, it counts as used just now."""
+    path = path_of(key, root)
+    if not _is_whole(path):
+        return None
+    _check_trusted(path.parent)
+    if touches:
+        with contextlib.suppress(OSError):  # a read-only cache still serves hits
+            os.utime(path)
     return path
+
+
+def aliased(names: Iterable[str], root: Path | None = None) -> dict[str, Path]:
+    """For each of these names that is an alias of a whole entry, the directory of the last one that took it."""
+    keys, folder = {}, path_of(_ALIASES, root)
+    for name in names:
+        with contextlib.suppress(OSError):
+            keys[name] = os.path.basename(os.readlink(folder / name))
+    entries = {key: lookup(key, root) for key in set(keys.values())}
+    return {name: found for name, key in keys.items() if (found := entries[key])}
+
+
+def entry(key: str, build: Callable[[Path], None], root: Path | None = None, *, aliases: Iterable[str] = ()) -> Path:
+    """The directory for `key`. If it is missing or damaged, `build` fills an empty one, which then appears whole.
+
+    `aliased` finds it by any of `aliases` too.
+    """
+    root = root or default_root()
+    with writing_to(root) as programs:
+        if not lookup(key, root):
+            with scratch_directory(".building-", programs) as scratch:
+                fresh = Path(scratch, "entry")
+                fresh.mkdir()
+                build(fresh)
+                (fresh / _DIGESTS).write_text(json.dumps(_digests(fresh)))
+                _publish(fresh, programs / key)
+        _add_aliases(programs / key, aliases)
+    return programs / key
+
+
+def copy_entry(source: Path, directory: Path) -> None:
+    """Raises an OSError unless the copy is whole: an entry may be evicted at any time."""
+    shutil.copytree(source, directory, dirs_exist_ok=True, copy_function=shutil.copy)
+    if not _is_whole(directory):
+        raise FileNotFoundError(source)
+
+
+def _add_aliases(path: Path, names: Iterable[str]) -> None:
+    for name in names:
+        link = path.with_name(_ALIASES) / name
+        with contextlib.suppress(OSError):  # another process was faster, or the disk has no links: no harm follows
+            link.parent.mkdir(mode=0o700, exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(Path("..", path.name))
 
 
 @contextlib.contextmanager
@@ -144,8 +174,12 @@ def _publish(fresh: Path, path: Path) -> None:
 
 
 def _digests(directory: Path) -> dict[str, str]:
-    files = sorted(file for file in directory.rglob("*") if file.is_file() and file.name != _DIGESTS)
-    return {file.relative_to(directory).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
+    found = {}
+    for folder, _, names in os.walk(directory):
+        for file in (os.path.join(folder, name) for name in names if name != _DIGESTS):
+            with open(file, "rb", buffering=0) as contents:
+                found[os.path.relpath(file, directory)] = hashlib.sha256(contents.read()).hexdigest()
+    return found
 
 
 def _is_whole(path: Path) -> bool:
@@ -170,13 +204,16 @@ def _evict(programs: Path, keep: Path) -> None:
     limit = int(setting) << 20
     if total is None or total > limit:
         total = 0
-        for path in sorted(programs.iterdir(), key=_last_use, reverse=True):
+        for path in sorted(set(programs.iterdir()) - {programs / _ALIASES}, key=_last_use, reverse=True):
             size = _size(path)
             under_way = path.name.startswith(".") and _last_use(path) > _last_use(keep) - 3600
             if total + size > limit * 0.9 and path != keep and not under_way:
                 shutil.rmtree(path, ignore_errors=True)
             else:
                 total += size
+        for link in programs.glob(f"{_ALIASES}/*"):
+            if not link.exists():
+                link.unlink(missing_ok=True)
     ledger.write_text(str(total))
 
 

@@ -1,7 +1,7 @@
 """The core of the PyPTO SDK: IR, registries and protocols. With `pypto.ops`, this is the plugin API."""
 
 from .arguments import Kind, describe
-from .backend import Backend, Executable, Target
+from .backend import Backend, Executable, PendingBuild, Target
 from .builder import Box, Builder, current_builder
 from .checks import Check
 from .definitions import VALID_BOXES, Composite, Construct, OpDef, Primitive, composite, construct, primitive
@@ -95,6 +95,7 @@ __all__ = [
     "Option",
     "ParamDirection",
     "Pass",
+    "PendingBuild",
     "Placement",
     "PluginError",
     "Primitive",

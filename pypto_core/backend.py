@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar, cast
 import attrs
 
 from . import compatibility
-from .errors import PluginError, UnsupportedError
+from .errors import PluginError, Span, UnsupportedError
 from .nodes import Program
 from .options import Option
 from .ranks import Dispatch, Engine, Fabric, Windows
@@ -54,6 +54,19 @@ class Executable(Protocol):
         """
 
 
+class PendingBuild(Protocol):
+    """A build that goes on while the script does, which `Backend.start_build` returns."""
+
+    def write_sources(self, directory: Path) -> None:
+        """Write, without waiting, the files that are there for the user to read."""
+
+    def finish(self, directory: Path) -> None:
+        """Wait for it, and write all that `Backend.build` would."""
+
+    def close(self) -> None:
+        """End whatever still runs. It comes last, whether or not `finish` was called."""
+
+
 class Backend(abc.ABC):
     """Turns a lowered program into something that runs. Creating one must be cheap: import late."""
 
@@ -68,6 +81,8 @@ class Backend(abc.ABC):
     """Whether, under `target.check`, its runs look for faults and raise them as a `CheckError`."""
     shares_windows = False
     """Whether kernels in several processes may address one window: its signals and adds are the CPU's own atomics."""
+    builds_in_background = False
+    """Whether it has `start_build`, which a compilation then calls in place of `build`."""
 
     def needs(self, target: Target) -> tuple[str, ...]:
         """`requires`, for a backend whose needs depend on the target."""
@@ -83,6 +98,14 @@ class Backend(abc.ABC):
 
     def build(self, program: Program, target: Target, directory: Path) -> None:  # noqa: B027
         """Write whatever `load` needs. The directory is cached, and may be moved or copied."""
+
+    def start_build(self, program: Program, target: Target, cache_root: Path) -> PendingBuild:
+        """Raise what `build` would refuse, and start the rest. Parts that are worth keeping go under `cache_root`."""
+        raise PluginError(f"the {self.name} backend says that it builds in the background, and has no start_build")
+
+    def move_places(self, directory: Path, moved: Mapping[Span, Span]) -> bool:
+        """Make a copy of a built directory fit the same program at other lines. False has it built anew."""
+        return False
 
     @abc.abstractmethod
     def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from pypto_core import (
     Engine,
     Executable,
     Option,
+    PendingBuild,
     Program,
     ReportSection,
     Rule,
     RunOptions,
+    Span,
     Target,
     Windows,
     hookimpl,
@@ -32,6 +34,7 @@ class CpuBackend(Backend):
 
     name = "cpu"
     shares_windows = True
+    builds_in_background = True
     requires = (
         properties.INLINED,
         properties.SCOPES_CHECKED,
@@ -55,6 +58,19 @@ class CpuBackend(Backend):
         from .build import build
 
         build(program, target.runtime, directory)
+
+    def start_build(self, program: Program, target: Target, cache_root: Path) -> PendingBuild:
+        from .build import Build
+
+        return Build(program, target.runtime, cache_root)
+
+    def move_places(self, directory: Path, moved: Mapping[Span, Span]) -> bool:
+        from . import manifest
+
+        found = manifest.read(directory)
+        if changed := found and found.with_moved_sites(moved):
+            changed.write(directory)
+        return bool(changed)
 
     def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
         from .executable import load

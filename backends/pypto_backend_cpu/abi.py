@@ -137,6 +137,7 @@ class Launch(ctypes.Structure):
         ("directions", POINTER(c_char)),
         ("writes", POINTER(c_char)),
         ("scalar_sources", POINTER(c_int)),
+        ("first_site", c_int),
     )
 
 

@@ -2,102 +2,126 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import shutil
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 
-from pypto.cache import scratch_directory
-from pypto_core import Op, Program, Runtime
+from pypto import cache
+from pypto_core import Function, Op, Program, Runtime
 
 from . import support
+from .effort import negligible_kernels
 from .kernels.emitter import PRELUDE, emit_kernel
-from .manifest import Manifest, Site, library_name
-from .orchestration import Orchestration
+from .manifest import Manifest, library_name
+from .orchestration import LaunchedKernel, Orchestration
+from .pieces import OWN_SYMBOL, Piece, objects_of, piece_of, text_of
 from .public_rules import installed_rules
 from .rule import OpRule, RuleBook
-from .toolchain import CompilerError, compiler, cpu_identity
+from .toolchain import CompilerError, cpu_identity, digest
+from .workshop import Workshop
 
-_UNIT_CHARACTERS = 12_000
-"""Below this much C, starting another compiler costs more than it saves."""
-
-
-def _units(pieces: list[str], cpus: int) -> list[str]:
-    """Spread pieces of C evenly over translation units."""
-    count = max(1, min(cpus, len(pieces), sum(map(len, pieces)) // _UNIT_CHARACTERS))
-    units = [PRELUDE] * count
-    for piece in sorted(pieces, key=len, reverse=True):
-        units[units.index(min(units, key=len))] += f"\n{piece}\n"
-    return units
+_LIBRARY = "program.so"
 
 
-def _generate(program: Program, rules: RuleBook, cpus: int) -> tuple[list[str], list[Site]]:
-    numbers: dict[Op, int] = {}
+class _Translation:
+    """All of a program's C, and the ops that it speaks of."""
 
-    def site_of(op: Op) -> int:
-        return numbers.setdefault(op, len(numbers))
+    def __init__(self, program: Program, rules: RuleBook) -> None:
+        self.sites: list[Op] = []
+        self._rules = rules
+        self._numbers: dict[Op, int] = {}
+        self._negligible = negligible_kernels(program)
+        self._pieces: dict[str, Piece] = {}
+        orchestration = Orchestration(program, rules, self._site_of, self._add_kernel)
+        self.kernels = list(self._pieces.values())
+        self.orchestration = orchestration.text(len(self.sites))
 
-    orchestration = Orchestration(program, rules, site_of)
-    pieces = [
-        emit_kernel(program.functions[name], symbol, rules, site_of) for name, symbol in orchestration.kernels.items()
-    ]
-    pieces.append(orchestration.text(len(numbers)))
-    return _units(pieces, cpus), [rules.of(op).site(op, program) for op in numbers]
+    def _site_of(self, op: Op) -> str:
+        if op not in self._numbers:
+            self._numbers[op] = len(self.sites)
+            self.sites.append(op)
+        return str(self._numbers[op])
+
+    def _add_kernel(self, function: Function) -> LaunchedKernel:
+        """Kernels that compute the same share their code, and each has its own sites."""
+        code = emit_kernel(function, OWN_SYMBOL, self._rules)
+        is_quick = function.name in self._negligible and not code.needs.plugin_sources  # whose cost is unknown
+        piece = piece_of(code, is_quick=is_quick)
+        if piece.symbol not in self._pieces or not is_quick:
+            self._pieces[piece.symbol] = piece
+        self.sites += code.sites
+        return LaunchedKernel(piece.symbol, first_site=len(self.sites) - len(code.sites))
 
 
-@contextlib.contextmanager
-def _suspecting_plugins(used: Sequence[OpRule]) -> Iterator[None]:
-    """When C from a plugin does not compile, send the user to that plugin and not to us."""
-    try:
-        yield
-    except CompilerError as failure:
-        suspects = " and ".join(repr(rule.op) for rule in used if rule.plugin_source)
-        if not suspects:
+class Build:
+    """A `PendingBuild`: the C compiler starts at once, on what the cache at `root` lacks."""
+
+    def __init__(self, program: Program, runtime: Runtime, root: Path) -> None:
+        rules = installed_rules()
+        self._translation = translation = _Translation(program, rules)
+        self._used = rules.used_by(*program.functions.values())
+        self._workshop = Workshop()
+        try:
+            self._libraries = support.runtime_library(runtime, self._workshop), self._library(root)
+            self._workshop.start()
+            parameters = [(param.dtype.name, param.is_tensor) for param in program.entry.params]
+            sites = [list(attrs.astuple(rules.of(op).site(op, program), recurse=False)) for op in translation.sites]
+            self._manifest = Manifest(cpu_identity(), runtime.wire_name, "", "", parameters, sites)
+            if any(rule.plugin_source for rule in self._used):  # a mistake in it belongs to the compilation
+                self._wait()
+        except BaseException:
+            self.close()
             raise
-        raise CompilerError(
-            failure.cause,
-            fix=f"check the C source in the cpu rule for {suspects}: its functions must be static, and fit the op",
-        ) from None
+
+    def _library(self, root: Path) -> Path:
+        kernels, orchestration = self._translation.kernels, f"{PRELUDE}\n{self._translation.orchestration}"
+        key = f"library-{digest(support.headers_key(), orchestration, *(kernel.alias for kernel in kernels))}"
+        if linked := cache.lookup(key, root):
+            return self._workshop.take(linked / _LIBRARY)
+        objects = [self._workshop.compile(self._workshop.write(orchestration))]
+        objects += objects_of(kernels, self._workshop, root)
+        objects += support.kernel_objects(self._workshop, products=False)
+        if any(kernel.needs.multiplies for kernel in kernels):
+            objects += support.kernel_objects(self._workshop, products=True)
+        library = self._workshop.link(objects, _LIBRARY)
+        self._workshop.keep(key, [library], root)
+        return library
+
+    def _wait(self) -> None:
+        try:
+            self._workshop.finish()
+        except CompilerError as failure:
+            raise _suspecting_plugins(failure, self._used) from None
+
+    def write_sources(self, directory: Path) -> None:
+        text = f"{text_of(self._translation.kernels)}\n{self._translation.orchestration}"
+        (directory / "program.c").write_text(text, encoding="utf-8")
+
+    def finish(self, directory: Path) -> None:
+        self._wait()
+        self.write_sources(directory)
+        runtime_library, library = (_install(library, directory) for library in self._libraries)
+        attrs.evolve(self._manifest, runtime_library=runtime_library, library=library).write(directory)
+
+    def close(self) -> None:
+        self._workshop.close()
 
 
 def build(program: Program, runtime: Runtime, directory: Path) -> None:
-    cc, directory = compiler(), directory.absolute()
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    rules = installed_rules()
-    units, sites = _generate(program, rules, cpus)
-    used = rules.used_by(*program.functions.values())
-    sources = [directory / f"program{number}.c" for number in range(len(units))]
-    for source, text in zip(sources, units, strict=True):
-        source.write_text(text, encoding="utf-8")
+    pending = Build(program, runtime, cache.cache_dir())
+    try:
+        pending.finish(directory)
+    finally:
+        pending.close()
 
-    with (
-        ThreadPoolExecutor(cpus) as compilers,
-        ThreadPoolExecutor(3) as waiters,
-        scratch_directory() as scratch,
-    ):
 
-        def compile_all(files: Sequence[Path], into: Path) -> list[Path]:
-            objects = [into / f"{number}-{file.stem}.o" for number, file in enumerate(files)]
-            list(compilers.map(lambda file, output: cc.compile(file, output, support.INCLUDE), files, objects))
-            return objects
-
-        multiplies = any(rule.multiplies_matrices for rule in used)
-        groups = (True, False) if multiplies else (False,)
-        kernel_objects = [waiters.submit(support.kernel_objects, compile_all, products=group) for group in groups]
-        runtime_library = waiters.submit(support.runtime_library, runtime, compile_all)
-        linked = Path(scratch, "program.so")
-        with _suspecting_plugins(used):
-            objects = compile_all(sources, Path(scratch))
-            cc.link([*objects, *(file for group in kernel_objects for file in group.result())], linked)
-        libraries = _install(runtime_library.result(), directory), _install(linked, directory)
-
-    parameters = [(param.dtype.name, param.is_tensor) for param in program.entry.params]
-    rows = [list(attrs.astuple(site, recurse=False)) for site in sites]
-    Manifest(cpu_identity(), runtime.wire_name, *libraries, parameters, rows).write(directory)
+def _suspecting_plugins(failure: CompilerError, used: Sequence[OpRule]) -> CompilerError:
+    """When C from a plugin does not compile, send the user to that plugin and not to us."""
+    suspects = " and ".join(repr(rule.op) for rule in used if rule.plugin_source)
+    fix = f"check the C source in the cpu rule for {suspects}: its functions must be static, and fit the op"
+    return CompilerError(failure.cause, fix=fix) if suspects else failure
 
 
 def _install(library: Path, directory: Path) -> str:

@@ -14,8 +14,8 @@ from pypto_core import Block, DataType, Op, Operand, Value
 
 from .spelling import converted, element_bits, literal, numbers, width
 
-SiteOf: TypeAlias = Callable[[Op], int]
-"""Gives an op the number by which C code reports a fault in it."""
+SiteOf: TypeAlias = Callable[[Op], str]
+"""Gives C for the number by which the code reports a fault in an op."""
 
 
 class Step:

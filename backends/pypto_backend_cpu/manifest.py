@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from pypto_core import Span
 
 from .toolchain import digest
 
-FORMAT = 2
+FORMAT = 3
 """It covers this file and all of `abi.py`. A directory of another format is built again from its IR."""
 FILE = "cpu.json"
 PROGRAM_SYMBOL = "pt_this_program"
@@ -53,6 +54,14 @@ class Manifest:
             return Site()
         span, name, *lists = self.sites[number]
         return Site(Span(*span) if span else None, name, *map(tuple, lists))
+
+    def with_moved_sites(self, moved: Mapping[Span, Span]) -> Manifest | None:
+        """None if `moved` lacks the place of some site."""
+        places = [Span(*span) if span else None for span, *_ in self.sites]
+        if not all(place in moved for place in places if place):
+            return None
+        sites = [[place and moved[place], *site[1:]] for place, site in zip(places, self.sites, strict=True)]
+        return attrs.evolve(self, sites=sites)
 
     def write(self, directory: Path) -> None:
         (directory / FILE).write_text(json.dumps({"format": FORMAT, **attrs.asdict(self, recurse=False)}))

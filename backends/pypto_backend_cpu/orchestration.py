@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pypto_core import (
@@ -37,6 +37,13 @@ _SHARED_ARRAYS = {"passed": "pt_tensor", "values": "pt_scalar", "row": "pt_int"}
 """The element types of the arrays that all of a function's calls use for their tensors, scalars and integers."""
 
 
+class LaunchedKernel(NamedTuple):
+    """A kernel's code, and where this program's numbers for its sites begin."""
+
+    symbol: str
+    first_site: int
+
+
 class Callee(NamedTuple):
     """What a call needs to know of a kernel or a Graph function."""
 
@@ -49,12 +56,15 @@ class Callee(NamedTuple):
 class Orchestration:
     """The translation unit that holds all of a program's orchestration."""
 
-    def __init__(self, program: Program, rules: RuleBook, site_of: SiteOf) -> None:
+    def __init__(
+        self, program: Program, rules: RuleBook, site_of: SiteOf, add_kernel: Callable[[Function], LaunchedKernel]
+    ) -> None:
         self.program = program
         self.rules = rules
         self.site_of = site_of
-        self.kernels: dict[str, str] = {}
-        """The symbol of each kernel that is launched, by name."""
+        self.kernels: dict[str, LaunchedKernel] = {}
+        """By name."""
+        self._add_kernel = add_kernel
         self.array_types: dict[str, str] = {}
         self._callees: dict[str, Callee] = {}
         self._accesses_elements: dict[str, bool] = {}
@@ -91,7 +101,8 @@ class Orchestration:
 
     def _new_symbol(self, function: Function) -> str:
         if function.func_type.is_kernel:
-            symbol = self.kernels[function.name] = f"kernel{len(self.kernels)}"
+            self.kernels[function.name] = self._add_kernel(function)
+            symbol = self.kernels[function.name].symbol
         else:
             symbol = f"orchestration{self._function_count}"
             self._function_count += 1
@@ -99,7 +110,6 @@ class Orchestration:
         return symbol
 
     def text(self, site_count: int) -> str:
-        """Call it last, when the kernels too have numbered their sites."""
         params = self.program.entry.params
         tensor_count = sum(1 for param in params if param.is_tensor)
         prints = any(rule.prints for rule in self.rules.used_by(*self.program.functions.values()))
@@ -108,7 +118,7 @@ class Orchestration:
             [
                 '#include "orchestration.h"',
                 *self.array_types.values(),
-                *(f"extern const pt_kernel {symbol};" for symbol in self.kernels.values()),
+                *(f"extern const pt_kernel {kernel.symbol};" for kernel in self.kernels.values()),
                 *self._definitions,
                 f"PT_EXPORT pt_program {PROGRAM_SYMBOL} = {braced(fields)};\n",
             ]

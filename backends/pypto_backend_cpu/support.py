@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
@@ -15,23 +15,23 @@ from pypto_core import Runtime, installed
 
 from . import kernels
 from .toolchain import compiler, cpu_identity, digest
+from .workshop import HOST_DIR, INCLUDE, Workshop
 
-HOST_DIR = Path(__file__).parent / "c"
-INCLUDE = (pypto_tasks.C_DIR, kernels.INCLUDE_DIR, HOST_DIR)
 _RUNTIME_LIBRARY = "runtime.so"
-
-CompileAll = Callable[[Sequence[Path], Path], list[Path]]
-"""Compiles sources into a directory, and returns the objects."""
 
 
 @functools.cache
-def _text_digest(*folders: Path) -> str:
-    files = [file for folder in folders for file in sorted(folder.iterdir()) if file.suffix in (".c", ".h")]
-    return digest(*(file.read_bytes() for file in files))
+def _text_digest(folder: Path) -> str:
+    return digest(*(file.read_bytes() for file in sorted(folder.iterdir()) if file.suffix in (".c", ".h")))
 
 
 def _key(kind: str, *folders: Path) -> str:
-    return f"{kind}-{digest(compiler().identity, cpu_identity(), _text_digest(*folders))}"
+    return f"{kind}-{digest(compiler().identity, cpu_identity(), *map(_text_digest, folders))}"
+
+
+def headers_key() -> str:
+    """All that shapes the object code of generated C, beyond its own text."""
+    return _key("kernels", *INCLUDE)
 
 
 def _runtime_key(runtime: Runtime) -> str:
@@ -41,7 +41,7 @@ def _runtime_key(runtime: Runtime) -> str:
 
 
 def fingerprint(runtime: Runtime) -> str:
-    return f"{_runtime_key(runtime)} {_key('kernels', *INCLUDE)} {kernels.fingerprint()} {_plugins_key()}"
+    return f"{_runtime_key(runtime)} {headers_key()} {kernels.fingerprint()} {_plugins_key()}"
 
 
 def _plugins_key() -> str:
@@ -50,25 +50,28 @@ def _plugins_key() -> str:
     return digest(*(ascii(attrs.asdict(rule)) for rule in rules))
 
 
-def _objects(key: str, sources: Sequence[Path], compile_all: CompileAll) -> list[Path]:
-    def build(directory: Path) -> None:
-        compile_all(sources, directory)
+def _objects(key: str, sources: Sequence[Path], workshop: Workshop) -> list[Path]:
+    if found := cache.lookup(key):
+        return [workshop.take(file) for file in sorted(found.glob("*.o"))]
+    objects = [workshop.compile(source) for source in sources]
+    assert len({file.name for file in objects}) == len(objects)
+    workshop.keep(key, objects, cache.cache_dir())
+    return objects
 
-    return sorted(cache.entry(key, build).glob("*.o"))
 
-
-def kernel_objects(compile_all: CompileAll, *, products: bool) -> list[Path]:
+def kernel_objects(workshop: Workshop, *, products: bool) -> list[Path]:
     """The matmul routines, or all the others. The former are half of a first build, and not every program has one."""
     sources = [source for source in kernels.SUPPORT_SOURCES if source.name.startswith("product") == products]
-    return _objects(_key("products" if products else "kernels", *INCLUDE), sources, compile_all)
+    return _objects(_key("products" if products else "kernels", *INCLUDE), sources, workshop)
 
 
-def runtime_library(runtime: Runtime, compile_all: CompileAll) -> Path:
+def runtime_library(runtime: Runtime, workshop: Workshop) -> Path:
     """The shared part of all runtimes, linked with this one's C form if it has one."""
-
-    def build(directory: Path) -> None:
-        sources = [*sorted(pypto_tasks.C_DIR.glob("*.c")), *sorted(HOST_DIR.glob("*.c"))]
-        shared = _objects(_key("tasks", pypto_tasks.C_DIR, HOST_DIR), sources, compile_all)
-        compiler().link([*shared, *compile_all(runtime.c_sources, directory)], directory / _RUNTIME_LIBRARY)
-
-    return cache.entry(_runtime_key(runtime), build) / _RUNTIME_LIBRARY
+    key = _runtime_key(runtime)
+    if found := cache.lookup(key):
+        return workshop.take(found / _RUNTIME_LIBRARY)
+    sources = [*sorted(pypto_tasks.C_DIR.glob("*.c")), *sorted(HOST_DIR.glob("*.c"))]
+    shared = _objects(_key("tasks", pypto_tasks.C_DIR, HOST_DIR), sources, workshop)
+    library = workshop.link([*shared, *map(workshop.compile, runtime.c_sources)], _RUNTIME_LIBRARY)
+    workshop.keep(key, [library], cache.cache_dir())
+    return library

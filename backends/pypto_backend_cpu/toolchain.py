@@ -1,4 +1,4 @@
-"""The system's C compiler: finding it, naming it and the CPU without running it, and calling it."""
+"""The system's C compiler: finding it, naming it and the CPU without running it, and its commands."""
 
 from __future__ import annotations
 
@@ -16,14 +16,18 @@ from pathlib import Path
 
 import attrs
 
-from pypto.cache import cache_dir, scratch_directory
+from pypto.cache import cache_dir
 from pypto_core import ConfigError, Error
+
+from .background import Command, Failure, Job
 
 _FLAGS = (
     *("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-pipe", "-fPIC", "-pthread", "-fvisibility=hidden", "-ffunction-sections"),
-    *("-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-psabi"),
+    *("-fdata-sections", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-psabi"),
     "-march=native" if os.uname().machine in ("x86_64", "amd64") else "-mcpu=native",
 )
+_QUICK_FLAGS = ("-Og",)
+"""They change no result: floats are never contracted or reordered, and the C has no undefined behaviour."""
 _LINK_FLAGS = ("-shared", "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections")
 _PROBE = "#include <pthread.h>\ntypedef float lanes __attribute__((vector_size(16)));\nlanes probe;\n"
 _CPU_FIELDS = ("vendor_id", "model name", "flags", "CPU implementer", "CPU part", "Features")
@@ -46,30 +50,21 @@ class Compiler:
     identity: str
     """Changes when the compiler is replaced."""
 
-    def compile(self, source: Path, output: Path, include: Sequence[Path]) -> None:
-        self._run(["-c", source, "-o", output, *(f"-I{folder}" for folder in include)])
+    def compiling(self, source: Path, output: Path, include: Sequence[Path], *, is_quick: bool = False) -> Command:
+        """The command that makes an object file."""
+        flags = [*_FLAGS, *(_QUICK_FLAGS if is_quick else ()), *self.own_flags]
+        return [*self.command, *flags, "-c", source, "-o", output, *(f"-I{folder}" for folder in include)]
 
-    def link(self, inputs: Sequence[Path], output: Path, include: Sequence[Path] = ()) -> None:
-        self._run([*_LINK_FLAGS, *inputs, "-o", output, "-lm", *(f"-I{folder}" for folder in include)])
+    def linking(self, inputs: Sequence[Path], output: Path) -> Command:
+        """The command that makes a library."""
+        return [*self.command, *_FLAGS, *self.own_flags, *_LINK_FLAGS, *inputs, "-o", output, "-lm"]
 
-    def _run(self, arguments: Sequence[str | Path]) -> None:
-        import subprocess
-        import tempfile
-
-        command = [*self.command, *_FLAGS, *self.own_flags, *arguments]
-        try:
-            # A child that another thread forks would hold a pipe open. Without `close_fds`, Python needs none either.
-            with tempfile.TemporaryFile("w+", errors="replace") as log:
-                nothing = subprocess.DEVNULL
-                done = subprocess.run(command, stdin=nothing, stdout=nothing, stderr=log, close_fds=False)
-                log.seek(0)
-                messages = log.read()
-        except OSError as failure:
-            raise CompilerError(f"the C compiler {self.command[0]} does not start: {failure}", fix=_FIX) from None
-        if done.returncode:
-            output = "\n".join(messages.splitlines()[:20])
+    def check(self, failure: Failure | None) -> None:
+        """Raise a `CompilerError` for a command that has failed."""
+        if failure:
+            output = "\n".join(failure.messages.splitlines()[:20])
             raise CompilerError(
-                f"the C compiler {self.command[0]} ended with status {done.returncode}:\n{output}".rstrip(":\n"),
+                f"the C compiler {self.command[0]} ended with status {failure.status}:\n{output}".rstrip(":\n"),
                 fix='if the cause is not your compiler or your disk, report this, and use backend="sim" meanwhile',
             )
 
@@ -90,7 +85,8 @@ def _find(setting: str, search_path: str | None) -> Compiler:
         if programs and programs[0]:
             files = [Path(program).resolve() for program in programs if program]
             stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-            return Compiler((programs[0], *command[1:]), tuple(words[len(command) :]), repr((words, stamps, _FLAGS)))
+            identity = repr((words, stamps, _FLAGS, _QUICK_FLAGS, _LINK_FLAGS))
+            return Compiler((programs[0], *command[1:]), tuple(words[len(command) :]), identity)
     raise ConfigError(
         f"CC is {setting!r}, which is not installed" if setting else "no C compiler is installed", fix=_FIX
     )
@@ -127,11 +123,12 @@ def _why_broken(found: Compiler) -> str:
     mark = cache_dir() / f"compiler-{digest(found.identity)}.works"
     if mark.exists():
         return ""
-    with scratch_directory() as scratch:
-        source = Path(scratch, "probe.c")
+    with contextlib.closing(Job()) as job:
+        source = job.folder / "probe.c"
         source.write_text(_PROBE)
+        job.start([found.linking([source], source.with_suffix(".so"))])
         try:
-            found.link([source], source.with_suffix(".so"))
+            found.check(job.wait())
         except CompilerError as failure:
             return failure.cause
         if not source.with_suffix(".so").exists():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import json
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -54,6 +55,17 @@ def places_of(program: Program) -> dict[str, Any]:
     return {"files": list(files), "functions": functions}
 
 
+class Printed(NamedTuple):
+    """All that is stored of a program."""
+
+    text: str
+    places: dict[str, Any]
+
+    @classmethod
+    def of(cls, program: Program) -> Printed:
+        return cls(program.as_python(), places_of(program))
+
+
 class _Placer(Rewriter):
     """Gives each op, in the order of a walk, the next of these spans."""
 
@@ -86,9 +98,8 @@ def _restored(code: str, manifest: dict[str, Any], file: str) -> Program | Funct
     return Program(node.name, functions, manifest["entry"])
 
 
-def _manifest(node: Program | Function) -> dict[str, Any]:
-    program = node if isinstance(node, Program) else Program(node.name, {node.name: node})
-    return {"format": FORMAT_VERSION, "entry": program.entry_name, "places": places_of(program)}
+def _manifest(program: Program, places: dict[str, Any]) -> dict[str, Any]:
+    return {"format": FORMAT_VERSION, "entry": program.entry_name, "places": places}
 
 
 def checked_json(raw: bytes, what: str) -> dict[str, Any]:
@@ -115,7 +126,12 @@ def reading(what: str) -> Iterator[None]:
         raise ArtifactError(cause, fix="compile the program again") from None
 
 
-def write(directory: Path, program: Program, settings: Settings) -> None:
+_written: weakref.WeakValueDictionary[tuple[bytes, bytes], Program] = weakref.WeakValueDictionary()
+"""The programs that this process has stored and still holds, by the contents of their files. Upstream's harness opens
+each artifact that it has just written, and parsing printed IR takes longer than parsing the source did."""
+
+
+def write(directory: Path, program: Program, printed: Printed, settings: Settings) -> None:
     """Write the program and its manifest. A checked program opens unchecked, so `check` is not stored."""
     stored = {
         "backend": settings.backend,
@@ -124,16 +140,26 @@ def write(directory: Path, program: Program, settings: Settings) -> None:
         "passes": [stored_form(step) for step in settings.passes],
         "options": {name: value for name, value in settings.values if name != CHECK.name},
     }
-    (directory / PROGRAM).write_text(program.as_python(), "utf-8")
-    (directory / MANIFEST).write_text(json.dumps({**_manifest(program), "settings": stored}))
+    code = printed.text.encode()
+    manifest = json.dumps({**_manifest(program, printed.places), "settings": stored}).encode()
+    (directory / PROGRAM).write_bytes(code)
+    (directory / MANIFEST).write_bytes(manifest)
+    _written[code, manifest] = program
+
+
+def _as_reopened(program: Program) -> Program:
+    """Stored IR does not know the Python that it came from."""
+    return program.with_functions([attrs.evolve(function, source=None) for function in program.functions.values()])
 
 
 def read(directory: Path, overrides: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
     """The program in an artifact directory, and the options that it was compiled with, after these overrides."""
     what = f"the artifact in {directory}"
     with reading(what):
-        manifest = checked_json((directory / MANIFEST).read_bytes(), what)
-        program = _restored((directory / PROGRAM).read_text("utf-8"), manifest, str(directory / PROGRAM))
+        raw = (directory / MANIFEST).read_bytes()
+        manifest, file = checked_json(raw, what), directory / PROGRAM
+        known = _written.get((file.read_bytes(), raw))
+        program = _as_reopened(known) if known else _restored(file.read_text("utf-8"), manifest, str(file))
         if not isinstance(program, Program):
             raise ValueError("it holds no program")
         stored = manifest["settings"]
@@ -147,7 +173,8 @@ def read(directory: Path, overrides: Mapping[str, Any]) -> tuple[Program, dict[s
 
 def serialize(node: Program | Function) -> bytes:
     """A program or a function as JSON, with its source places."""
-    return json.dumps({**_manifest(node), "text": node.as_python()}).encode()
+    program = node if isinstance(node, Program) else Program(node.name, {node.name: node})
+    return json.dumps({**_manifest(program, places_of(program)), "text": node.as_python()}).encode()
 
 
 @user_facing

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import os
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from pypto_core import ConfigError, Error, Executable, Function, Program, ProgramError, Report, Type, identifier, warn
 from pypto_core.forking import cached_property
 
-from .. import cache
 from ..cache_config import checked_cache_config
 from ..findings import CHECK
 from ..language.parser.assembly import SOURCES, Assembly
@@ -22,6 +20,7 @@ from ..ops.chips import PLATFORMS
 from ..ops.function_attributes import has_host_level
 from ..tracebacks import trimmed, user_facing
 from . import artifact, lowering
+from .building import Building
 from .config import RunConfig, Settings, run_options, say_no_effect, settings_for_call, settings_of
 from .interception import ACTIVE
 from .options import Choices
@@ -57,7 +56,6 @@ class CompiledProgram:
         self.settings, self._target, self._config = settings, settings.target, _for_calls(config)
         self._signature = Signature(self.program.entry)
         self._cautious_settings = settings.for_overlapping_arguments()
-        self._lowered: Program | None = None
         self._directory: Path | None = None
         self._variants: dict[Settings, CompiledProgram] = {settings: self}
         self._cache_config = checked_cache_config(config.cache_config)
@@ -71,8 +69,8 @@ class CompiledProgram:
             warn(f"distributed_config= has no effect: `{self.program.name}` has no host function, and runs on one chip")
         if ACTIVE:
             ACTIVE[-1].compiling(self.program, self.settings)
-        self._key = lowering.cache_key(self.program, self.settings, self._lower)
-        self._built(is_counted=True)
+        self._lowering = lowering.Lowering(self.program, self.settings)
+        self._building = Building(self._lowering, self._cache_config)
 
     def with_config(self, config: RunConfig) -> CompiledProgram:
         """The same build for another caller, whose calls must not inherit the first one's run options."""
@@ -82,22 +80,18 @@ class CompiledProgram:
         twin._config = _for_calls(config)
         return twin
 
-    def _lower(self) -> Program:
-        if self._lowered is None:
-            self._lowered = lowering.lower(self.program, self.settings)
-        return self._lowered
+    @property
+    def _key(self) -> str:
+        return self._lowering.key
 
-    def _built(self, is_counted: bool = False) -> Path:
-        def build(folder: Path) -> None:
-            self._target.backend.build(self._lower(), self._target, folder)
-
-        return cache.program_entry(self._key, build, self._cache_config, is_counted=is_counted)
+    def _built(self) -> Path:
+        return self._building.directory()
 
     @cached_property
     def _loaded(self) -> Executable:
         if self._target.backend.runs_on_host and not PLATFORMS[self.platform].is_simulator:
             warn(f"the platform is {self.platform}, but this runs on the CPU, on the `{self.backend_name}` backend")
-        return self._target.backend.load(self._built(), self._target, self._lower)
+        return self._target.backend.load(self._built(), self._target, self._lowering.lowered)
 
     @cached_property
     def _checks(self) -> Checks:
@@ -126,23 +120,27 @@ class CompiledProgram:
     def _files_of_build(self) -> list[str]:
         return [file.name for file in self._built().iterdir() if file.is_file()]
 
-    def _copy_build(self, directory: Path) -> None:
-        hidden = shutil.ignore_patterns(".*")
-        shutil.copytree(self._built(), directory, ignore=hidden, dirs_exist_ok=True, copy_function=_replace)
+    def _copy_build(self, directory: Path, waits: bool) -> None:
+        self._building.copy_to(directory, waits=waits)
 
-    def _save(self, directory: Path) -> None:
+    @property
+    def _printed(self) -> artifact.Printed:
+        return self._lowering.printed
+
+    def _save(self, directory: Path, *, is_new: bool = False) -> None:
+        """Nothing in a new directory can be overwritten, so that need not wait for the build."""
         if directory.absolute() == self._directory:
             return
         try:
             is_ours = (directory / artifact.MANIFEST).exists()
             directory.mkdir(parents=True, exist_ok=True)
-            names = [artifact.PROGRAM, *self._files_of_build()]
+            names = [] if is_new else [artifact.PROGRAM, *self._files_of_build()]
             if not is_ours and (taken := [name for name in names if (directory / name).exists()]):
                 raise FileExistsError(f"its {taken[0]} would be overwritten, and is no artifact of ours")
             for stale in directory.glob("passes_dump/[0-9][0-9]_*.py") if is_ours else ():
                 stale.unlink()
-            self._copy_build(directory)
-            artifact.write(directory, self.program, self.settings)
+            self._copy_build(directory, waits=not is_new)
+            artifact.write(directory, self.program, self._printed, self.settings)
         except OSError as failure:
             raise ConfigError(f"cannot write to {directory}: {failure}", fix="name a new or empty directory") from None
         self._directory = directory.absolute()
@@ -157,7 +155,7 @@ class CompiledProgram:
                 directory = tempfile.mkdtemp(prefix=f"{identifier(self.program.name)[:50]}_", dir=parent)
             except OSError as failure:
                 raise ConfigError(f"cannot write to {parent}: {failure}", fix="set PYPTO_PROG_BUILD_DIR") from None
-            self._save(Path(directory))
+            self._save(Path(directory), is_new=True)
         assert self._directory is not None
         return self._directory
 
@@ -301,12 +299,6 @@ def compiled_for(program: Program, settings: Settings, config: RunConfig) -> Com
     from ..ranks.compiled_program import DistributedCompiledProgram  # which builds on this module
 
     return DistributedCompiledProgram(program, settings, config)
-
-
-def _replace(source: str, destination: str) -> None:
-    """Copy to a new file: another process may have the old one mapped."""
-    Path(destination).unlink(missing_ok=True)
-    shutil.copy(source, destination)
 
 
 _UPSTREAM_ONLY = ("skip_ptoas", "verification_level", "profiling", "enable_pypto_l0c_double_buffer", "emit_source_loc")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -15,10 +17,12 @@ from pypto_core import (
     Block,
     Builder,
     Function,
+    OpDef,
     ParamDirection,
     Pass,
     Program,
     ProgramError,
+    Span,
     TensorType,
     Value,
     values_in,
@@ -32,7 +36,7 @@ from ..language.parser.assembly import Assembly
 from ..language.parser.externals import with_stand_ins
 from ..ops import control
 from ..ops.standard import memory
-from .artifact import places_of
+from .artifact import Printed
 from .config import Settings
 
 _SDK_PACKAGES = ("pypto", "pypto_core", "pypto_machine", "pypto_tasks")
@@ -101,37 +105,78 @@ def _plugin_digest(plugin: Plugin) -> str:
     return package_digest(plugin.module.partition(".")[0]) + files_digest(plugin.other_files())
 
 
-def cache_key(program: Program, settings: Settings, lowered: Callable[[], Program] | None = None) -> str:
-    """The printed program holds the captured constants and the callees; its places are what errors point at.
+_lowered_by_key: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
+"""What the passes have made, while some `Lowering` still holds it."""
 
-    No digest covers an op or a pass that may come from anywhere, so with one the key holds what the passes make.
-    `lowered` gives that, and must give the build the same.
+
+class Lowering:
+    """One program under some settings: its keys on disk, and what the passes make of it. Each is worked out once.
+
+    The printed program holds the captured constants and the callees; its places are what errors point at. No digest
+    covers an op or a pass that may come from anywhere, so with one the key holds what the passes make.
     """
-    registry, target, steps = installed(), settings.target, settings.pipeline()
-    outcome = None
-    if _has_foreign_ops(program) or not all(map(registry.has_pass, steps)):
-        outcome = lowered() if lowered else lower(program, settings)
-    ops = {op.name for function in program.functions.values() for op in function.body.walk()}
+
+    def __init__(self, program: Program, settings: Settings, printed: Printed | None = None) -> None:
+        self.program, self.settings = program, settings
+        self.printed = printed or Printed.of(program)
+        self._lowered: Program | None = None
+        registry, steps = installed(), settings.pipeline()
+        ops = {op.definition for function in program.functions.values() for op in function.body.walk()}
+        is_foreign = not all(map(_is_ours, ops)) or not all(map(registry.has_pass, steps))
+        if is_foreign:
+            self._lowered = lower(program, settings)
+
+        self.places, outline = _split_places(self.printed.places)
+        """The program's places, each once."""
+        code = _digest(self.printed.text, program.entry_name, outline, _environment(settings, steps, ops))
+        self.key = _digest(code, self.places, Printed.of(self._lowered) if self._lowered else "")
+        only_hands_places_on = not is_foreign and all(registry.passes.origin(step.name).is_ours for step in steps)
+        self.key_without_places = code if only_hands_places_on else ""
+        """Shared by programs that differ only in where their lines stand, or "" if a pass might tell them apart."""
+
+    def lowered(self) -> Program:
+        if self._lowered is None:
+            found = _lowered_by_key.get(self.key) if self.key_without_places else None
+            self._lowered = _lowered_by_key[self.key] = found or lower(self.program, self.settings)
+        return self._lowered
+
+
+def cache_key(program: Program, settings: Settings) -> str:
+    return Lowering(program, settings).key
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]
+
+
+def _split_places(places: dict[str, Any]) -> tuple[list[Span], object]:
+    """The distinct spans, and all the rest: which op has which of them, and the names of values."""
+    numbers: dict[tuple[int, ...], int] = {}
+    outline = [
+        (name, [row and numbers.setdefault(tuple(row), len(numbers)) for row in own["spans"]], own["names"])
+        for name, own in places["functions"].items()
+    ]
+    return [Span(places["files"][file], *rest) for file, *rest in numbers], outline
+
+
+def _environment(settings: Settings, steps: Sequence[Pass], ops: Iterable[OpDef[..., Any]]) -> object:
+    """All that shapes a build beyond the program."""
+    registry, target = installed(), settings.target
     plugins = {
         registry.backends.origin(settings.backend),
         registry.runtimes.origin(settings.runtime),
         *registry.rule_hooks,
         *(registry.passes.origin(step.name) for step in steps if registry.has_pass(step)),
-        *(registry.ops.origin(name) for name in ops if name in registry.ops),
+        *(registry.ops.origin(op.name) for op in ops if op.name in registry.ops),
     }
-    parts = (
-        program.as_python(),
-        places_of(program),
+    return (
         (settings.backend, settings.runtime, settings.platform, settings.values),
         [(step.name, step.chosen) for step in steps],
         target.backend.fingerprint(target),
         sorted({*map(package_digest, _SDK_PACKAGES), *map(_plugin_digest, plugins)}),
-        (outcome.as_python(), places_of(outcome)) if outcome else "",
     )
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:40]
 
 
-def _has_foreign_ops(program: Program) -> bool:
+def _is_ours(op: OpDef[..., Any]) -> bool:
     table = installed().ops
-    ops = {op.definition for function in program.functions.values() for op in function.body.walk()}
-    return not all(op.name in table and table[op.name] is op and table.origin(op.name).is_ours for op in ops)
+    return op.name in table and table[op.name] is op and table.origin(op.name).is_ours

@@ -8,7 +8,7 @@ import inspect
 import os
 import threading
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -273,21 +273,43 @@ class JITFunction:
         parsed = specializer.parse(needed)
         try:
             compiled = compiled_for(parsed.program, settings, config)
-        except Error:
+        except Error as refusal:
             if parsed.fixed == scalars:
                 raise
             # A pass may need a value too, as one that records a Graph function does.
-            retried = specializer.parse(parsed.fixed, accept=functools.partial(_lowered, settings=settings))
+            trials = _Trials(settings, {parsed.program: refusal})
+            retried = specializer.parse(parsed.fixed, accept=trials.lowered)
             parsed = specializer.parse(scalars) if retried.fixed == parsed.fixed else retried
             compiled = compiled_for(parsed.program, settings, config)
         return compiled, parsed.fixed
 
 
+class _Trials:
+    """Lowers the candidates for a compilation. While this lives, compiling one of them does not lower it again."""
+
+    def __init__(self, settings: Settings, refused: dict[Program, Error]) -> None:
+        self._settings, self._refused = settings, refused
+        self._kept: list[lowering.Lowering] = []
+
+    def lowered(self, program: Program) -> Program:
+        if program in self._refused:
+            raise self._refused[program]
+        return _for_each_chip(program, self._lower)
+
+    def _lower(self, program: Program) -> Program:
+        self._kept.append(lowering.Lowering(program, self._settings))
+        return self._kept[-1].lowered()
+
+
 def _lowered(program: Program, settings: Settings) -> Program:
+    return _for_each_chip(program, functools.partial(lowering.lower, settings=settings))
+
+
+def _for_each_chip(program: Program, lower: Callable[[Program], Program]) -> Program:
     """Of a program for several chips: its host function, and each chip's functions under that chip's name."""
     program = lowering.runnable(program)
     if not has_host_level(program):
-        return lowering.lower(program, settings)
+        return lower(program)
     from ..ranks.host_level import split
 
-    return split(program).joined(lambda chip: lowering.lower(lowering.runnable(chip), settings))
+    return split(program).joined(lambda chip: lower(lowering.runnable(chip)))

@@ -73,9 +73,13 @@ class DistributedCompiledProgram(CompiledProgram):
     def _files_of_build(self) -> list[str]:
         return [RANKS_FILE]
 
-    def _copy_build(self, directory: Path) -> None:
+    @property
+    def _printed(self) -> artifact.Printed:
+        return artifact.Printed.of(self.program)
+
+    def _copy_build(self, directory: Path, waits: bool) -> None:
         for name, chip in self._chips.items():
-            copy.copy(chip.compiled)._save(directory / _CHIPS_FOLDER / identifier(name))
+            copy.copy(chip.compiled)._save(directory / _CHIPS_FOLDER / identifier(name), is_new=not waits)
         fields = {**dataclasses.asdict(self.distributed_config), "device_ids": list(self.distributed_config.device_ids)}
         (directory / RANKS_FILE).write_text(json.dumps({"format": 1, "distributed_config": fields}))
 

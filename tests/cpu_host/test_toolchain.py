@@ -1,7 +1,7 @@
 """Finding the C compiler."""
 
+import os
 import shlex
-import subprocess
 
 import pytest
 
@@ -29,5 +29,5 @@ def test_a_compiler_is_tried_once_and_flags_are_part_of_its_identity(monkeypatch
     assert toolchain.compiler().identity != plain.identity
     assert CpuBackend().unavailable() == ""
     toolchain._why_broken.cache_clear()
-    monkeypatch.delattr(subprocess, "run")
+    monkeypatch.delattr(os, "posix_spawn")
     assert CpuBackend().unavailable() == ""

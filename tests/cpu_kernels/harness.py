@@ -82,7 +82,8 @@ def build(body, args):
 
 
 def c_text(function, symbol="kernel"):
-    return emit_kernel(function, symbol, installed_rules(), lambda op: 7)
+    code = emit_kernel(function, symbol, installed_rules())
+    return "\n".join([*code.needs.plugin_sources, code.text])
 
 
 def owner(array):

@@ -8,7 +8,7 @@ import attrs
 
 from pypto_core import Aliases, Block, Box, DataType, Error, Function, Liveness, Op, Operand, Shape, Value
 
-from ..code import Code, SiteOf
+from ..code import Code
 from ..rule import RuleBook
 from ..spelling import bits_of, element_bits, literal, numbers, scalar_member, scalar_type, width
 from . import lanes
@@ -27,8 +27,10 @@ MOST_PROTECTED_VIEWS = 16
 class KernelBuilder:
     """What a rule adds its op to, in a kernel. The rule asks for operands in the form it needs, and binds a result."""
 
-    def __init__(self, function: Function, symbol: str, rules: RuleBook, site_of: SiteOf) -> None:
-        self.code = Code(site_of)
+    def __init__(self, function: Function, symbol: str, rules: RuleBook) -> None:
+        self.sites: dict[Op, int] = {}
+        """The kernel's own numbers, from 0, so that its code is the same in any program."""
+        self.code = Code(lambda op: f"strand->first_site + {self._own_site(op)}")
         self.liveness = Liveness(function.body)
         self.plan = plan_kernel(function.body, rules, self.liveness)
         self.placement = Placement(self.plan, self.liveness)
@@ -233,9 +235,12 @@ class KernelBuilder:
 
     # Tables
 
+    def _own_site(self, op: Op) -> int:
+        return self.sites.setdefault(op, len(self.sites))
+
     def access(self, op: Op, shape: Shape, dtype: DataType, flags: Sequence[AccessFlag] = ()) -> str:
         """A C pointer to a new `pt_access`."""
-        self._accesses.append(Access(self.code.site_of(op), shape, dtype, flags))
+        self._accesses.append(Access(self._own_site(op), shape, dtype, flags))
         return f"{self._symbol}_accesses + {len(self._accesses) - 1}"
 
     def forecast(self, tile: Stored) -> str:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pypto.ops.function_attributes import MEMBERS
-from pypto_core import Function
+from pypto_core import Function, Op
 
-from ..code import SiteOf
 from ..rule import OpRule, RuleBook
 from ..spelling import braced, scalar_definitions
 from .builder import KernelBuilder
@@ -24,9 +24,28 @@ _OPTIMISED_LINES = 250
 _OPTIMISED_LINES_WITH_SCALAR_LOOPS = 1250
 
 
-def emit_kernel(function: Function, symbol: str, rules: RuleBook, site_of: SiteOf) -> str:
-    """C text that defines `const pt_kernel <symbol>`, and otherwise only statics."""
-    schedule = KernelBuilder(function, symbol, rules, site_of).schedule()
+class Needs(NamedTuple):
+    """What a kernel's C needs beyond the prelude and the common support code."""
+
+    plugin_sources: tuple[str, ...]
+    """Other plugins' C, which must go before it."""
+    multiplies: bool
+    """Whether it calls the matmul routines."""
+
+
+class KernelCode(NamedTuple):
+    """A kernel in C. It is the same for every kernel that computes the same."""
+
+    text: str
+    """It defines `const pt_kernel <symbol>`, and otherwise only statics."""
+    needs: Needs
+    sites: list[Op]
+    """The ops that it speaks of, from `strand->first_site` on."""
+
+
+def emit_kernel(function: Function, symbol: str, rules: RuleBook) -> KernelCode:
+    builder = KernelBuilder(function, symbol, rules)
+    schedule = builder.schedule()
     prefetches = choose_prefetches(schedule)
     layout = lay_out(schedule, schedule.history_count + len(prefetches))
 
@@ -40,14 +59,14 @@ def emit_kernel(function: Function, symbol: str, rules: RuleBook, site_of: SiteO
         int(any(rule.waits_for_strands for rule in used)),
         _signals(used),
     ]
-    pieces = [
-        *(rule.plugin_source for rule in used if rule.plugin_source),
+    parts = [
         f"extern const pt_kernel {symbol};",
         write_run_function(symbol, schedule, prefetches, layout, _most_optimised_lines(function, rules)),
         Footprint(function, rules).c_function(f"{symbol}_footprint"),
-        f"const pt_kernel {symbol} = {braced(fields)};",
+        f"__attribute__((weak)) const pt_kernel {symbol} = {braced(fields)};\n",  # two cached objects may hold it
     ]
-    return "\n".join(pieces) + "\n"
+    plugin_sources = tuple(rule.plugin_source for rule in used if rule.plugin_source)
+    return KernelCode("\n".join(parts), Needs(plugin_sources, multiplies), list(builder.sites))
 
 
 def _signals(used: Sequence[OpRule]) -> str:

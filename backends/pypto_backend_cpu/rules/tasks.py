@@ -34,6 +34,7 @@ class Call(OpRule):
             directions = byte_string(direction.value for direction in op["directions"])
             sources = _scalar_sources(function, list(scalars.values()))
             launch = [f"&{callee.symbol}", *site_and_counts, int(callee.has_barrier), directions, writes, sources]
+            launch.append(function.unit.kernels[target.name].first_site)
             _submit(op, function, launch, blocks=1 if op["core_num"] is None else op["core_num"])
         else:
             with code.nest():

@@ -32,6 +32,7 @@ void pt_run_blocks(pt_run *run, const pt_task *task, pt_int first, pt_int count,
   if (kernel->scratch_bytes > scratch->size && !pt_fit_scratch(run, scratch, kernel->scratch_bytes)) return;
   pt_core core = pt_new_core(run, &pt_standard_services, first, task->blocks);
   core.strand.scratch = scratch->data;
+  core.strand.first_site = task->launch->first_site;
   pt_int start = pt_start_timing(run);
   for (; count-- && !*run->stop; core.strand.block++)
     for (core.strand.member = 0; core.strand.member < kernel->members; core.strand.member++)

@@ -91,6 +91,7 @@ struct pt_strand {
   const pt_services *services;
   const volatile int *stop; /* non-zero once the run has failed or is interrupted: poll it in long loops */
   const pt_domain *domains; /* null on a single chip */
+  int first_site;           /* a kernel counts its sites from here, so that its code serves any program */
 };
 
 /* Tensors and scalars each keep the order that they have among the kernel's parameters. */

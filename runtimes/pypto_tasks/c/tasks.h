@@ -17,6 +17,7 @@ typedef struct {
   int has_barrier; /* without one, only the members of a block can wait for each other */
   const char *directions, *writes;
   const int *scalar_sources; /* in a Graph function, the boundary scalar that each one is, or -1; may be null */
+  int first_site;            /* of the kernel's own */
 } pt_launch;
 
 typedef struct {

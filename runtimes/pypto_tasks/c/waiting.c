@@ -55,6 +55,7 @@ pt_strand_set *pt_strand_set_new(pt_run *run, const pt_task *task, pt_int first,
   for (pt_int n = 0; n < set->count; n++) {
     pt_core core = pt_new_core(run, &pt_standard_services, first + n / members, task->blocks);
     core.strand.member = n % members;
+    core.strand.first_site = task->launch->first_site;
     set->strands[n] = (member){.core = core, .set = set, .leader = &set->strands[n - n % members]};
   }
   return set;

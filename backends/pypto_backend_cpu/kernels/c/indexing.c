@@ -60,7 +60,7 @@ static int visit(pt_strand *strand, const pt_access *access, job work, const pt_
   for (int axis = work.data->rank - 1; axis >= 0; work.size *= work.data->shape[axis--])
     work.is_dense &= work.data->shape[axis] == 1 || work.data->stride[axis] == work.size * work.data->itemsize;
   if (!walk(&work, what, access->shape, extent, access->rank, 0)) return 0;
-  pt_fault(strand, access->site, PT_OUTSIDE, (const pt_int[]){work.size, work.wrong}, 2);
+  pt_fault(strand, pt_site_of(access, strand), PT_OUTSIDE, (const pt_int[]){work.size, work.wrong}, 2);
   return 1;
 }
 

@@ -42,7 +42,7 @@ static pt_tensor box_of(const pt_view *view, char *data, const pt_int *strides) 
 
 /* Between the view's spare and the peer's copy of `own`. */
 static int transfer(pt_view *view, pt_strand *strand, int kind, pt_int peer, const pt_tensor *own) {
-  pt_transfer request = {view->access->site, kind, peer, *own, box_of(view, view->data, view->stride)};
+  pt_transfer request = {pt_site_of(view->access, strand), kind, peer, *own, box_of(view, view->data, view->stride)};
   return strand->services->transfer(strand, &request);
 }
 
@@ -50,7 +50,8 @@ int pt_open_peer_load(pt_view *view, pt_strand *strand, const pt_access *access,
                       const pt_int *box, pt_int peer) {
   pt_fit fit = pt_locate(view, strand, access, window, box);
   char *theirs = 0;
-  if (fit == PT_FAILED || (view->home && reach(strand, access->site, view->home, peer, &theirs))) return 1;
+  if (fit == PT_FAILED) return 1;
+  if (view->home && reach(strand, pt_site_of(access, strand), view->home, peer, &theirs)) return 1;
   if (view->home && !theirs) {
     pt_tensor own = box_of(view, view->home, view->home_stride);
     __builtin_memset(pt_spare(view), 0, (__SIZE_TYPE__)pt_use_spare(view));
@@ -76,7 +77,7 @@ int pt_open_peer_store(pt_view *view, pt_strand *strand, const pt_access *access
                        const pt_int *box, pt_int peer) {
   pt_fit fit = pt_locate(view, strand, access, window, box);
   char *own = view->home, *theirs = 0;
-  if (fit == PT_FAILED || (own && reach(strand, access->site, own, peer, &theirs))) return 1;
+  if (fit == PT_FAILED || (own && reach(strand, pt_site_of(access, strand), own, peer, &theirs))) return 1;
   view->staged_for = 0;
   if (theirs) move_home(view, theirs);
   pt_settle_store(view, fit, window);

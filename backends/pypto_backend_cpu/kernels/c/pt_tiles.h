@@ -32,9 +32,13 @@ enum {
 
 /* What is fixed about one access. `shape` is the tile's. */
 typedef struct {
-  int site, rank, size, flags;
+  int own_site, rank, size, flags;
   pt_int shape[PT_MAX_RANK];
 } pt_access;
+
+PT_INLINE int pt_site_of(const pt_access *access, const pt_strand *strand) {
+  return strand->first_site + access->own_site;
+}
 
 /* A tile's box in a tensor. Generated loops use `data` and `stride`. Those name the tensor's own memory where they
    can, and otherwise a dense spare tile, which lies PT_VIEW_BYTES after the start of this record. */

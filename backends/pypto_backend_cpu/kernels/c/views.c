@@ -24,7 +24,7 @@ static __attribute__((cold)) pt_fit report(pt_strand *strand, const pt_access *a
     numbers[axis] = tensor->shape[axis];
     numbers[access->rank + axis] = offsets[axis];
   }
-  pt_fault(strand, access->site, what, numbers, access->rank * (what == PT_OUTSIDE ? 2 : 1));
+  pt_fault(strand, pt_site_of(access, strand), what, numbers, access->rank * (what == PT_OUTSIDE ? 2 : 1));
   return what == PT_OUTSIDE ? PT_FAILED : PT_CUT;
 }
 
