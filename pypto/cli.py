@@ -11,7 +11,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import importlib_metadata
 
@@ -31,7 +31,9 @@ from .host.profiling import Profiler
 from .jit import JITFunction
 from .ops.chips import PLATFORMS
 from .ranks.calls import launched
+from .run_page import files
 
+_PAGES_NAMED = 16
 _TARGET_VARIABLES = {
     "backend": "PYPTO_BACKEND",
     "runtime": "PYPTO_RUNTIME",
@@ -322,7 +324,9 @@ def _parser(chosen_command: str) -> argparse.ArgumentParser:
     )
     build.add_argument("--dump-passes", action="store_true", help="also write the IR after each pass")
     estimate = command("estimate", _estimate, "run a script, and estimate the time of each of its runs on the chip")
-    estimate.add_argument("-o", "--output", required=True, metavar="DIR", help="where to write estimate.json")
+    estimate.add_argument(
+        "-o", "--output", required=True, metavar="DIR", help="where to write estimate.json and the pages"
+    )
     command("blame", _blame, "run a script's programs after every pass, and name the first pass that changes a result")
     command("plugins", _plugins, "list the installed plugins", targeted=False, script=False)
     command("passes", _passes, "list the passes, in the order in which they run", script=False)
@@ -351,6 +355,13 @@ def _failed(failure: Exception) -> int:
     return 1
 
 
+def _name_pages(pages: Sequence[Path], stream: TextIO) -> None:
+    for page in pages[:_PAGES_NAMED]:
+        print(f"page: {page}", file=stream)
+    if len(pages) > _PAGES_NAMED:
+        print(f"and {len(pages) - _PAGES_NAMED} more, up to {pages[-1]}", file=stream)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if "--" in words else len(words)
@@ -361,9 +372,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         advice = "; put the script's own options after --" if options.takes_script else ""
         parser.error(f"unknown option {wrong[0]}{advice}")
     options.arguments = others + words[split + 1 :]
+    pages = files.start_afresh()
     try:
         _export_flags(options, _options_of(command))
         fabric = os.environ.get(FABRIC.variable) if options.takes_script else None
         return int(launched(fabric, lambda: options.action(options)))
     except Exception as failure:
         return _failed(failure)
+    finally:
+        _name_pages(pages, sys.stderr if getattr(options, "json", False) else sys.stdout)

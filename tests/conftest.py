@@ -3,19 +3,22 @@
 import contextlib
 import inspect
 import os
+import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import pypto
-from pypto import ir
+from pypto import cli, ir
 from pypto.runtime import RunConfig
 from pypto_core import UnsupportedError
 
 MARK = "# <- here"
+collect_ignore = ["browser"]  # it runs when it is named, as tox's `browser` does
 NATIVE_FOLDERS = {"cpu_host", "cpu_kernels", "runtimes"}
 
 settings.register_profile(
@@ -168,3 +171,30 @@ def reported(rejected):
         assert caught.value.findings[0].kind == kind
 
     return expect
+
+
+class Done(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Run the `pypto` command within this process, in `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", list(sys.argv))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def call(*words):
+        environment = dict(os.environ)
+        try:
+            status = cli.main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        finally:
+            os.environ.clear()
+            os.environ.update(environment)
+        return Done(status, *capsys.readouterr())
+
+    return call

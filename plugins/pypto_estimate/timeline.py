@@ -13,6 +13,7 @@ from pypto_machine.code import PIPES, Kernel, instructions
 
 from .kernels import KernelModel, Traces
 from .pipes import UNITS, Steps
+from .schedule import cores_for
 
 if TYPE_CHECKING:
     from .estimate import Estimate
@@ -25,6 +26,7 @@ _STEPS_KEPT = 100_000
 
 def timeline_of(estimate: Estimate) -> Timeline:
     chip = CHIPS[estimate.chip]
+    cubes = chip.cores.cube
     pipes, places = _kept_pipes(estimate)
     tasks = []
     for recorded, task in zip(estimate.recorded, estimate.tasks, strict=True):
@@ -34,13 +36,18 @@ def timeline_of(estimate: Estimate) -> Timeline:
         ]
         tasks.append(TimedTask(recorded.ran, task.timing.ready, blocks))
     code = {recorded.ran.kernel: recorded.model.kernel for recorded in estimate.recorded}
+    kernels = {
+        name: TimedKernel(code[name].span, kernel.bound, kernel.busy, _tiles(code[name]))
+        for name, kernel in estimate.kernels.items()
+    }
     return Timeline(
         chip.name,
         estimate.microseconds,
         estimate.accuracy,
+        {"cube": range(cores_for("cube", chip)), "vector": range(cubes, cubes + cores_for("vector", chip))},
         tasks,
         [tasks[number].task.id for number in estimate.critical_path],
-        {name: TimedKernel(kernel.bound, kernel.busy, _tiles(code[name])) for name, kernel in estimate.kernels.items()},
+        kernels,
         pipes,
         [Tip(tip.kind, tip.kernel, tip.span, tip.text, tip.microseconds) for tip in estimate.advice],
     )

@@ -96,8 +96,10 @@ class CompiledProgram:
     @cached_property
     def _checks(self) -> Checks:
         from .checks import Checks
+        from .pages import Rehearsal
 
-        return Checks(self.program, self._target)
+        rehearsal = Rehearsal(self.program, self.settings, self._signature.writes)
+        return Checks(self.program, self._target, rehearsal.timeline)
 
     @cached_property
     def _executable(self) -> Executable:

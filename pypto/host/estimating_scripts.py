@@ -14,6 +14,7 @@ from pypto_core import DYNAMIC, WITHOUT_DATA, ConfigError, ProgramError, Report,
 
 from .compiled_program import CompiledProgram
 from .interception import Interceptor, intercepted
+from .pages import page_on_failure, write_page_of_estimate
 from .tensors import outline_of
 
 
@@ -37,7 +38,8 @@ class _Estimator(Interceptor):
 
     def estimate(self, compiled: CompiledProgram, args: Sequence[Any], *, has_data: bool) -> Report:
         options = RunOptions.of({WITHOUT_DATA.name: not has_data}, report=True)
-        estimate, report = compiled._estimating.run(args, options)
+        with page_on_failure(self._file.parent, compiled.program):
+            estimate, report = compiled._estimating.run(args, options)
         title = f"run {len(self.estimates) + 1}" if has_data else "without data"
         print(f"{title}, `{compiled.program.name}`: {estimate}", flush=True)
         self.estimates.append({**estimate.as_json(), "has_data": has_data})
@@ -46,6 +48,7 @@ class _Estimator(Interceptor):
             self._file.write_text(json.dumps(self.estimates, indent=2))
         except OSError as failure:
             raise ConfigError(f"cannot write {self._file}: {failure}", fix="name another directory") from None
+        write_page_of_estimate(self._file.parent, compiled.program, estimate, has_data=has_data)
         return report
 
 
@@ -58,11 +61,12 @@ def _stand_in(param: Value, sample: Any) -> Any:
     return None if DYNAMIC in shape else np.zeros(shape, param.dtype.numpy)
 
 
-def _estimate_on_zeros(estimator: _Estimator, file: str) -> None:
+def _estimate_on_zeros(estimator: _Estimator, file: str, folder: Path) -> None:
     compiled, fix = estimator.last_compiled, "call the kernel in the script"
     if compiled is None:
         raise ProgramError(f"{file} ran no program", fix=fix)
-    _ = compiled._estimating  # its refusal comes first
+    with page_on_failure(folder, compiled.program):
+        _ = compiled._estimating  # its refusal comes first
     args = {param.name: _stand_in(param, estimator.samples.get(param.name)) for param in compiled.program.entry.params}
     if unknown := [name for name, arg in args.items() if arg is None]:
         raise ProgramError(f"{file} ran no program, and what it compiled does not tell `{unknown[0]}`", fix=fix)
@@ -75,7 +79,7 @@ def _estimate_on_zeros(estimator: _Estimator, file: str) -> None:
 
 
 def estimate_script(script: Callable[[], object], file: str, folder: Path) -> None:
-    """Print an estimate of each run, and write them all to `estimate.json` in the folder."""
+    """Print an estimate of each run, and write its page and `estimate.json` to the folder."""
     estimator = _Estimator(folder)
     with intercepted(estimator):
         try:
@@ -84,4 +88,4 @@ def estimate_script(script: Callable[[], object], file: str, folder: Path) -> No
             if end.code:
                 raise
     if not estimator.estimates:
-        _estimate_on_zeros(estimator, file)
+        _estimate_on_zeros(estimator, file, folder)

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pypto_core import Span, Task
+import attrs
+
+from pypto_core import Program, RunOptions, Span, Task
+
+from ..findings import Finding
+
+_KEY = "run page"
+"""No option can have this name."""
 
 
 class RanTask(NamedTuple):
@@ -57,7 +64,7 @@ class Pipe(NamedTuple):
 
 
 class TimedBlock(NamedTuple):
-    """One block on the chip. Cores are numbered through the cubes, and then through the vector cores."""
+    """One block on the chip."""
 
     cores: Sequence[int]
     start: float
@@ -77,6 +84,7 @@ class TimedTask(NamedTuple):
 class TimedKernel(NamedTuple):
     """One kernel on the chip."""
 
+    span: Span | None
     bound: str
     """The kind of work that takes most of its time."""
     busy: Mapping[str, float]
@@ -100,9 +108,50 @@ class Timeline(NamedTuple):
     chip: str
     microseconds: float
     accuracy: str
+    cores: Mapping[str, Sequence[int]]
+    """The numbers of those that take blocks, by their kind."""
     tasks: Sequence[TimedTask]
     critical_path: Sequence[int]
     """Task ids."""
     kernels: Mapping[str, TimedKernel]
     pipes: Sequence[Sequence[Pipe]]
     advice: Sequence[Tip]
+
+
+class Race(NamedTuple):
+    """A finding about two tasks, by their ids. They are equal for a race within one."""
+
+    finding: Finding
+    earlier: int
+    later: int
+
+
+@attrs.define
+class ChipRun:
+    """What one chip did. `program` is what it ran, after the passes."""
+
+    program: Program
+    rank: int | None = None
+    tasks: list[RanTask] = attrs.field(factory=list)
+    races: list[Race] = attrs.field(factory=list)
+
+
+@attrs.define
+class Journal:
+    """What a checker notes of one call while it runs, so that there is a page however the call ends."""
+
+    runs: list[ChipRun] = attrs.field(factory=list)
+    """Each gets a page."""
+    findings: list[Finding] = attrs.field(factory=list)
+    silenced: list[Finding] = attrs.field(factory=list)
+    stopped_by: Exception | None = None
+    """An error that has ended the call, and is no finding."""
+
+    @staticmethod
+    def of(options: RunOptions) -> Journal | None:
+        """The one that a run is to fill in, if a page is wanted."""
+        return options.values.get(_KEY)
+
+    def given_in(self, options: RunOptions) -> RunOptions:
+        """The same options, for a run that is to fill this in."""
+        return attrs.evolve(options, values={**options.values, _KEY: self})

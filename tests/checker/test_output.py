@@ -1,6 +1,5 @@
 """Silencing findings, and what a run shows of itself."""
 
-import json
 import re
 
 import numpy as np
@@ -8,8 +7,6 @@ import pytest
 
 import pypto
 import pypto.language as pl
-
-CORE = pl.Level.CORE_GROUP
 
 
 @pl.jit
@@ -70,27 +67,3 @@ def test_a_kernel_prints_tiles_and_scalars(compute, backend, capsys):
     printed = capsys.readouterr().out
     assert printed.count("100% of block") == 2
     assert [int(n) for n in re.findall(r"\d+", printed.replace("100%", ""))] == [0, *range(8), 1, *range(8, 16)]
-
-
-def test_the_page_and_the_trace_hold_the_run(run_checked, tensors, tmp_path):
-    @pl.jit
-    def entry(x, mid, y):
-        for row in pl.range(4):
-            with pl.at(level=CORE, name_hint="fill") as filled:  # </script> stays text
-                mid[row : row + 1, :] = x[row : row + 1, :]
-        with pl.at(level=CORE, name_hint="use") as used:
-            y[:] = pl.neg(mid)
-        with pl.at(level=CORE, name_hint="after", deps=[used]):
-            x[:] = pl.full([4, 32], dtype=pl.FP32, value=0.0)
-
-    run_checked(entry, *tensors(4, 4, 4), trace_dir=tmp_path)
-    page = (tmp_path / "entry.html").read_text("utf-8")
-    assert page.count("</script>") == 1 and "src=" not in page
-    data = json.loads(re.search(r"const run = (.*);", page)[1])
-    assert [(site["name"], site["count"]) for site in data["sites"]] == [("fill", 4), ("use", 1), ("after", 1)]
-    assert {(a, b): declared for a, b, declared, _ in data["edges"]} == {(0, 0): False, (0, 1): False, (1, 2): True}
-    assert "</script> stays text" in data["sites"][0]["lines"][0]
-
-    events = [e for e in json.loads((tmp_path / "entry.trace.json").read_text())["traceEvents"] if e["ph"] == "X"]
-    assert [event["name"] for event in events] == ["fill"] * 4 + ["use", "after"]
-    assert events[4]["ts"] >= max(event["ts"] + event["dur"] for event in events[:4])

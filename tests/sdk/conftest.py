@@ -1,14 +1,12 @@
-"""Plugins that are installed for one test, and the `pypto` command, both within this process."""
+"""Plugins that are installed for one test, within this process."""
 
 import importlib
-import os
 import sys
 import textwrap
-from typing import NamedTuple
 
 import pytest
 
-from pypto import cli, digests
+from pypto import digests
 from pypto.host import config
 from pypto_core import installed
 
@@ -87,32 +85,6 @@ def install_pass(install):
         )
 
     return add
-
-
-class Done(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", list(sys.argv))
-    monkeypatch.setattr(sys, "path", list(sys.path))
-
-    def call(*words):
-        environment = dict(os.environ)
-        try:
-            status = cli.main([str(word) for word in words])
-        except SystemExit as stop:
-            status = stop.code
-        finally:
-            os.environ.clear()
-            os.environ.update(environment)
-        return Done(status, *capsys.readouterr())
-
-    return call
 
 
 @pytest.fixture

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
+import attrs
+
 from pypto.findings import Finding, Severity
+from pypto.ops import primitives as prim
+from pypto.run_page.record import Race
 from pypto_core import Op
 from pypto_tasks.index import RegionIndex
 from pypto_tasks.regions import Region
 
+from . import race_fixes
 from .log import Log, region_text
 from .order import Lane, TaskOrder, WatchedStrand
 
@@ -48,9 +54,13 @@ class RaceFinder:
 
     def __init__(self, log: Log, order: TaskOrder) -> None:
         self.order = order
-        self.racing: set[tuple[Op | None, Op | None]] = set()
-        """The launches between which a race was reported."""
+        self.found: list[Race] = []
+        self.newest_tasks: dict[Op | None, int] = {}
+        """Of each launch."""
         self._log = log
+        self._known: set[Hashable] = set()
+        self._reported: dict[Hashable, int] = {}
+        """Places in `found`, by the pair of accesses."""
 
     def access(self, history: History, name: str, region: Region, new: Access) -> None:
         own = history.indexes.get(new.mode) or history.indexes.setdefault(new.mode, RegionIndex())
@@ -60,7 +70,7 @@ class RaceFinder:
                 continue
             for other in index.overlapping(region):
                 for old in index[other]:
-                    if self._is_race(name, old, new) and not self._log.has("race", name, old.op.span, new.op.span):
+                    if self._is_race(name, old, new) and self._is_news(name, old, new):
                         self._report(name, old, new)
                     elif new.changes_nothing and other == region and _repeats_other_lane(old, new):
                         kept = new._replace(lane=None)  # either lane may count on it
@@ -77,6 +87,16 @@ class RaceFinder:
     def _is_race(self, name: str, old: Access, new: Access) -> bool:
         """For two accesses that conflict."""
         return not self.is_ordered(old, new)
+
+    def _is_news(self, name: str, old: Access, new: Access) -> bool:
+        """For two accesses that race. Each pair of launches needs a fix of its own, so each is reported."""
+        case = _pair(name, old, new), self._is_of_newest_task(old)
+        is_known = case in self._known
+        self._known.add(case)
+        return not is_known
+
+    def _is_of_newest_task(self, access: Access) -> bool:
+        return self.newest_tasks.get(access.strand.launch) == access.strand.task
 
     def _replaces(self, old: Access, new: Access) -> bool:
         """For two of one op to the same elements: whether all that races with the old one races with the new one."""
@@ -109,8 +129,32 @@ class RaceFinder:
         message = f"a race on `{name}`{region}: nothing orders these two accesses on the chip"
         # Outside one region, the lanes may be far enough apart, and one core may do the work of both.
         severity: Severity = "warning" if old.strand is new.strand and not _in_one_region(old, new) else "error"
-        if self._log.add(Finding("race", message, notes, _fix(old, new), name, region, severity=severity)):
-            self.racing.add((old.strand.launch, new.strand.launch))
+        launches = [strand.launch.span for strand in (old.strand, new.strand) if strand.launch]
+        finding = Finding("race", message, notes, self._fix(old, new), name, region, severity=severity)
+        if self._log.add(finding, launches=() if old.strand.task == new.strand.task else launches):
+            self._reported[_pair(name, old, new)] = len(self.found)
+            self.found.append(Race(self._log.findings[-1], old.strand.task, new.strand.task))
+        elif (place := self._reported.get(_pair(name, old, new))) is not None and not self._is_of_newest_task(old):
+            self._widen_fix(place, finding.fix)
+
+    def _widen_fix(self, place: int, fix: str) -> None:
+        """The race is with an older task of a loop too, so an edge to its newest would not be enough."""
+        race, findings = self.found[place], self._log.findings
+        wider = findings[findings.index(race.finding)] = attrs.evolve(race.finding, fix=fix)
+        self.found[place] = race._replace(finding=wider)
+
+    def _fix(self, old: Access, new: Access) -> str:
+        if old.strand.task == new.strand.task:
+            return _fix_within_a_task(old, new)
+        first, second = old.strand.launch, new.strand.launch
+        assert first is not None and second is not None
+        is_newest = self._is_of_newest_task(old)
+        return race_fixes.between_tasks(first, second, is_newest=is_newest, earlier_reads=old.mode is READ)
+
+
+def _pair(name: str, old: Access, new: Access) -> Hashable:
+    is_one_task = old.strand.task == new.strand.task
+    return name, old.op, new.op, old.strand.launch, new.strand.launch, is_one_task
 
 
 def common_region(old: Access, new: Access) -> str:
@@ -160,20 +204,11 @@ def actor(access: Access, old: Access, new: Access) -> str:
     return f"{part}block {strand.block} of {task}"
 
 
-def _fix(old: Access, new: Access) -> str:
-    first, second = old.strand.launch, new.strand.launch
-    if old.strand.task == new.strand.task:
-        who = "lane" if old.strand is new.strand else "block"
-        return (
-            f"give each {who} its own elements, add with atomic=pl.AtomicType.Add, or put pl.system.syncall() between"
-        )
-    assert first is not None and second is not None
-    if first is second:
-        return (
-            f"the launches at {second.span} are not independent: give each its own elements, use pl.range for "
-            "pl.parallel, or keep the last TaskId in a variable and add deps=[that]"
-        )
-    why = " (the chip does not hold a write back behind earlier reads)" if old.mode is READ else ""
-    if first["named"] and first.results[-1].name:
-        return f"add deps=[{first.results[-1].name}] to the launch at {second.span}{why}"
-    return f"name the task at {first.span} with `as tid`, and add deps=[tid] to the launch at {second.span}{why}"
+def _fix_within_a_task(old: Access, new: Access) -> str:
+    who = "lane" if old.strand is new.strand else "member" if old.strand.block == new.strand.block else "block"
+    ways = [f"give each {who} its own elements"]
+    if READ not in (old.mode, new.mode) and {old.op.definition, new.op.definition} <= {prim.store, prim.accumulate}:
+        ways.append("for a sum, store with atomic=pl.AtomicType.Add")
+    if old.op is not new.op:
+        ways.append("put pl.system.syncall() between")
+    return "; or ".join(ways)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import attrs
 
 from pypto.findings import CHECK_WARNINGS, CheckError, Finding
 from pypto.ops import primitives as prim
+from pypto.run_page.record import Journal, RanTask
 from pypto_core import (
     Aliases,
     Array,
@@ -30,7 +29,7 @@ from ..machine import (
     OrchestrationSemantics,
     Simulation,
 )
-from ..options import CHECK_IGNORE, TRACE_DIR
+from ..options import CHECK_IGNORE
 from ..strands import Strand
 from ..translate import WAITS
 from . import compiled
@@ -42,7 +41,6 @@ from .memory import Memory, Origins
 from .mixed import Parts
 from .orchestration import WatchedHost
 from .order import TaskOrder, WatchedStrand
-from .page import TaskRun, write_trace
 from .races import RaceFinder
 from .semantics import InKernel, InOrchestration, from_memory
 from .watch import Watch
@@ -69,7 +67,9 @@ class WatchedKernel(Kernel):
     def run(self, task: Task) -> None:
         watch, launch = self._checked.watch, self._checked.launch_ops[id(task.launch)]
         watch.start_task(task, self)
-        started = time.perf_counter()
+        watch.races.newest_tasks[launch] = task.id
+        if watch.run:
+            watch.run.tasks.append(RanTask.of(task))
         try:
             super().run(task)
             watch.end_task(task)
@@ -79,10 +79,6 @@ class WatchedKernel(Kernel):
             blocks_met = strand is not None and any(other.block != strand.block for other in strand.known)
             for finding in self.limits.findings(launch, task, blocks_met=blocks_met):
                 watch.log.add(finding)
-            if watch.runs is not None:
-                watch.runs.append(
-                    TaskRun(task.id, launch, task.blocks, task.waits_for, task.deps, time.perf_counter() - started)
-                )
 
 
 def fatal_finding(error: RunError) -> Finding | None:
@@ -125,13 +121,13 @@ class CheckedSimulation(Simulation):
                 del self.watch  # it holds the user's arrays, and shadows as large
 
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
-        log, trace_dir = Log(options[CHECK_IGNORE]), options[TRACE_DIR]
+        journal = Journal.of(options)
+        log = Log(options[CHECK_IGNORE], journal)
         watch = Watch(log, self, args, Memory(), Origins(), RaceFinder(log, TaskOrder()))
-        watch.runs = [] if trace_dir else None
+        if journal:
+            watch.record(self.program)
         with self.watched_by(watch):
             report = self._checked_run(args, options)
-        if watch.runs is not None:
-            write_trace(Path(trace_dir), self.program, watch.runs, log.findings, watch.races.racing)
         if log.has_errors or report is None:
             raise CheckError(log.findings, report)
         return report.with_section(CHECK_WARNINGS, tuple(log.findings))
@@ -165,6 +161,7 @@ class CheckedSimulation(Simulation):
             if fatal := fatal_finding(error):
                 log.findings.append(fatal)
             elif log.has_errors:
+                log.journal.stopped_by = error
                 raise CheckError(log.findings) from error
             else:
                 raise

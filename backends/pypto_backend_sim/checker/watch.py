@@ -11,7 +11,8 @@ import numpy as np
 from pypto.findings import Finding
 from pypto.ops import meanings
 from pypto.ops.meanings import number_of, padded, places
-from pypto_core import Array, Op, ParamDirection, Task
+from pypto.run_page.record import ChipRun
+from pypto_core import Array, Op, ParamDirection, Program, Task
 from pypto_tasks.regions import address_of
 
 from . import taint
@@ -21,7 +22,6 @@ from .memory import UNTOUCHED, Buffer, Memory, Origin, Origins, View, bits
 from .mixed import HandOffs, lanes_disagree
 from .orchestration import WatchedHost
 from .order import WatchedStrand
-from .page import TaskRun
 from .races import ATOMIC, READ, WRITE, Access, RaceFinder
 from .stale_lines import StaleLines
 
@@ -58,8 +58,8 @@ class Watch:
         self.lines = CacheLines(log, races, simulation.uncached_writes)
         self.stale_lines: StaleLines | None = None
         """Set while a task runs whose cores meet, and read or write single numbers."""
-        self.runs: list[TaskRun] | None = None
-        """The tasks so far, if a trace is wanted."""
+        self.run: ChipRun | None = None
+        """What it has done so far, if a page is wanted."""
         entry = self._entry = simulation.program.entry
         tensors = [(param, arg) for param, arg in zip(entry.params, args, strict=True) if param.is_tensor and arg.size]
         tensors = [(param, arg) for param, arg in tensors if not memory.buffer_at(address_of(arg))]  # without windows
@@ -78,6 +78,11 @@ class Watch:
                 view.buffer.own_origin = self.origins.number(origin)
                 view.buffer.shadow = np.full(view.buffer.size, UNTOUCHED, np.uint8)
                 self._blank.append((param, view))
+
+    def record(self, program: Program, rank: int | None = None) -> None:
+        """Keep this run's tasks and races for its page."""
+        self.run = ChipRun(program, rank, races=self.races.found)
+        self.log.journal.runs.append(self.run)
 
     def start_task(self, task: Task, kernel: WatchedKernel) -> None:
         self.races.order.add(task.id, task.waits_for)

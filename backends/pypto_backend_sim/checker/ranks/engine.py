@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from pypto.findings import CHECK_WARNINGS, CheckError, Finding
+from pypto.run_page.record import Journal
 from pypto_core import Array, Dispatch, Error, Report, RunError, RunOptions, Stall, Target, Windows
 from pypto_tasks.windows import RankWindows, Wait
 
-from ...options import CHECK_IGNORE, TRACE_DIR
+from ...options import CHECK_IGNORE
 from ...ranks import Fiber, Rank, SimEngine
 from .. import compiled
 from ..log import Log
-from ..page import write_trace
 from ..simulation import CheckedSimulation, fatal_finding
 from .call import WatchedCall
 from .watch import RankWatch
@@ -54,19 +53,20 @@ class CheckedEngine(SimEngine):
         self._simulations = {n: _simulation_of(one) for n, one in enumerate(dispatches) if one.device is not None}
         names = {one: [param.name for param in one.program.entry.params] for one in set(self._simulations.values())}
         parameters = {number: names[simulation] for number, simulation in self._simulations.items()}
-        self._log = Log(options[CHECK_IGNORE])
+        self._log = Log(options[CHECK_IGNORE], Journal.of(options))
         self._call = WatchedCall(self._log, dispatches, parameters, windows)
         self._watches: dict[int, RankWatch] = {}
-        self._traced: dict[tuple[CheckedSimulation, int], RankWatch] = {}
-        """The first dispatch of each program on each rank."""
+        self._recorded: set[tuple[CheckedSimulation, int]] = set()
+        """The first dispatch of each program on each rank gets a page."""
 
     def start(self, number: int, args: Sequence[Array | int | float]) -> None:
         simulation, device = self._simulations[number], self._dispatches[number].device
         assert device is not None
         windows = RankWindows(self._windows, device)
         watch = RankWatch(self._call, number, device, windows, simulation, args, self._call.start(number))
-        if self._options[TRACE_DIR] and self._traced.setdefault((simulation, device), watch) is watch:
-            watch.runs = []
+        if Journal.of(self._options) and (simulation, device) not in self._recorded:
+            self._recorded.add((simulation, device))
+            watch.record(simulation.program, device)
         self._watches[number] = watch
 
         def orchestrate(rank: Rank) -> Report:
@@ -99,6 +99,7 @@ class CheckedEngine(SimEngine):
         """What to raise in its place. Earlier findings may be its cause."""
         fatal = fatal_finding(error)
         self._conclude(*[fatal] if fatal else [])
+        self._log.journal.stopped_by = None if fatal else error
         if fatal is None and not self._log.has_errors:
             return error
         stopped = CheckError(self._log.findings)
@@ -117,6 +118,3 @@ class CheckedEngine(SimEngine):
         for simulation in dict.fromkeys(self._simulations.values()):
             for finding in compiled.findings_of(simulation.program, self._target):
                 self._log.add(finding)
-        for (simulation, device), watch in self._traced.items():
-            program, folder = simulation.program, Path(self._options[TRACE_DIR])
-            write_trace(folder, program, watch.runs or [], self._log.findings, watch.races.racing, f"_rank{device}")
