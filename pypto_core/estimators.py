@@ -20,7 +20,8 @@ class Estimator:
 
     `load(target, lower)` may call `lower(backend)` for the program as any backend would get it. What it returns runs
     the program, as a backend's executable does, and puts the estimate into the `section` of its report. An estimate
-    has `microseconds`, `as_json()`, and a text for people.
+    has `microseconds`, `as_json()`, and a text for people. With a `timeline()` too, which gives a
+    `pypto.run_page.record.Timeline`, the run page shows it.
     """
 
     name: str

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import io
+import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
-from pypto_core import Error, Program, RunOptions, UnsupportedError
-from pypto_core.forking import cached_property
+from pypto_core import Error, Program, PyptoWarning, RunOptions, UnsupportedError
+from pypto_core.forking import Lock, cached_property
 
 from ..findings import CheckError
 from ..run_page.record import ChipRun, Journal, Timeline
 from .config import Settings
 from .estimating import Estimating
+
+_one_rehearsal_at_a_time = Lock()
 
 
 def _timeline_of(estimate: Any) -> Timeline | Exception:
@@ -26,6 +30,25 @@ def _timeline_of(estimate: Any) -> Timeline | Exception:
         return UnsupportedError(f"the installed estimator gives {estimate.microseconds:.1f} us, but no timeline")
     timeline: Timeline = estimate.timeline()
     return timeline
+
+
+class _OthersOutput(io.StringIO):
+    """Drops what this thread prints, and passes on what any other does."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self._stream, self._thread = stream, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self._thread else self._stream.write(text)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The checker's run will print and warn of the same. These settings are the process's, so threads take turns."""
+    with _one_rehearsal_at_a_time, warnings.catch_warnings(), contextlib.redirect_stdout(_OthersOutput(sys.stdout)):
+        warnings.simplefilter("ignore", PyptoWarning)
+        yield
 
 
 class Rehearsal:
@@ -43,8 +66,7 @@ class Rehearsal:
 
     def timeline(self, args: Sequence[Any], options: RunOptions) -> Timeline | Exception:
         """Or why there is none. Nothing that goes wrong here may keep the checker from its work."""
-        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
-            warnings.simplefilter("ignore")
+        with _quietly():
             try:
                 if isinstance(self._estimating, Error):
                     return self._estimating

@@ -5,6 +5,7 @@ Things name each other by their places in its lists. Tasks and blocks are many, 
 
 from __future__ import annotations
 
+import collections
 import datetime
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -58,6 +59,11 @@ def _title(run: ChipRun) -> str:
 
 def _outline(tasks: Sequence[RanTask]) -> set[tuple[int, str, int]]:
     return {(task.id, task.kernel, task.blocks) for task in tasks}
+
+
+def _caption(box: graph.Box, tasks: int) -> str:
+    line = f"{PurePath(box.span.file).name}:{box.span.line}" if box.span else ""
+    return f"{tasks:,} tasks, {line}" if tasks > 1 else line
 
 
 def _nanosecond(microseconds: float) -> float:
@@ -151,12 +157,13 @@ class _Document:
         for (source, target, is_declared), count in graph.edges_of(self._tasks, box_of).items():
             kind = "declared" if is_declared else "inferred"
             edges.append({"source": source, "target": target, "kind": kind, "count": count})
+        captions = list(map(_caption, self._boxes, collections.Counter(self._box_of).values()))
         launches: list[Json] = [
-            {"kernel": self.kernels[box.kernel], "place": self.sources.place(box.span)} for box in self._boxes
+            {"kernel": self.kernels[box.kernel], "place": self.sources.place(box.span), "caption": caption}
+            for box, caption in zip(self._boxes, captions, strict=True)
         ]
         if not 0 < len(launches) <= layout.MOST_BOXES:
             return {"launches": launches, "edges": edges, "graphSize": None}
-        captions = (f"{PurePath(box.span.file).name}:{box.span.line}" if box.span else "" for box in self._boxes)
         sizes = [layout.size_for(box.kernel, caption) for box, caption in zip(self._boxes, captions, strict=True)]
         laid_out = layout.layout_of(sizes, [(edge["source"], edge["target"]) for edge in edges])
         return {

@@ -32,11 +32,11 @@ def start_afresh() -> list[Path]:
 
 
 def _is_taken(stem: Path, suffix: str) -> bool:
-    """By a file of the user's, or by one that another process has written meanwhile."""
+    """By a file of the user's, or by one that this process or another has written since this command began."""
     path = stem.with_name(stem.name + suffix)
     if not path.exists():
         return False
-    if not path.is_file() or path.stat().st_mtime > _command.started:
+    if not path.is_file() or path.absolute() in _command.pages or path.stat().st_mtime > _command.started:
         return True
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)

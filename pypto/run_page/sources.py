@@ -11,7 +11,7 @@ from pypto_core import Span
 
 def _lines_of(file: str) -> list[str]:
     try:
-        return [line.rstrip("\r\n") for line in linecache.getlines(file)]
+        return linecache.getlines(file)
     except ValueError:  # stored IR may hold a name that no file can have here
         return []
 
@@ -45,14 +45,14 @@ class Sources:
 
     def text_at(self, span: Span | None) -> str:
         """The expression there, which stands in for the name of a tile that has none."""
-        lines = linecache.getlines(span.file) if span and "\0" not in span.file else []
+        lines = _lines_of(span.file) if span else []
         if not (span and 0 < span.line <= len(lines)):
             return ""
         raw = lines[span.line - 1].encode(errors="replace")
         return raw[span.column : span.end_column or None].decode(errors="ignore").strip()
 
     def as_json(self) -> dict[str, Any]:
-        texts = {file: _lines_of(file) for file in self._files}
+        texts = {file: [line.rstrip("\r\n") for line in _lines_of(file)] for file in self._files}
         return {
             "places": [(self._files[file], line) for file, line in self._places],
             "files": [{"path": file, "lines": own, "statements": _long_statements(own)} for file, own in texts.items()],

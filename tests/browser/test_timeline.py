@@ -208,11 +208,20 @@ def test_the_page_of_an_estimate_has_its_advice(opened, tmp_path, command):
 def test_of_many_tasks_only_what_the_screen_can_show_is_drawn(traced):
     @pl.jit
     def entry(x, y):
-        for _ in pl.range(20_000):
-            with pl.at(level=CORE, name_hint="tiny"):
-                y[:] = x[:]
+        for row in pl.range(10_000):
+            first, second = x[row : row + 1, :], y[row : row + 1, :]
+            with pl.at(level=CORE, name_hint="one"):
+                first[:] = pl.neg(first)
+            with pl.at(level=CORE, name_hint="other"):
+                second[:] = pl.neg(first)
 
-    page = traced(entry, *tensors(1, 1))
+    page = traced(entry, *tensors(10_000, 10_000))
+    names = page.evaluate(
+        "timeline.rows.flatMap((row) => patchesOf(timeline, row).map(({ bar }) => taskOf(bar).kernel.name))"
+    )
+    assert 0.35 < names.count("one") / len(names) < 0.65
+    *_, orchestration = page.texts("#details .part")  # no kernel is to blame for the time that submitting takes
+    assert float(orchestration.split("%")[0]) > 99 and "in orchestration" in orchestration
     drawn = page.evaluate(
         """() => {
           const pen = timeline.canvas.getContext("2d");
@@ -223,7 +232,17 @@ def test_of_many_tasks_only_what_the_screen_can_show_is_drawn(traced):
           return count;
         }"""
     )
-    assert 100 < drawn < 4000 and page.locator("*").count() < 3000
-    page.keys("/", *"#19876", "Enter", "f")
-    assert page.text("#details h2") == "tiny #19876" and "tiny #19875" in page.text("#details")
+    assert 100 < drawn < 10_000 and page.locator("*").count() < 3000
+    page.keys("/", *"#19877", "Enter", "f")
+    assert page.text("#details h2") == "other #19877" and "one #19876" in page.text("#details")
     assert page.evaluate("timeline.to - timeline.from") < 10
+
+
+def test_every_key_works_on_a_page_without_tasks(opened, tmp_path, command):
+    (script := tmp_path / "script.py").write_text(ONE_CORE.replace("512", "1").replace("256", "65536"))
+    assert command("estimate", script, "-o", tmp_path).status == 1
+    page = opened(tmp_path / "model.html")
+    assert "It could not be estimated" in page.text("#findings") and "bytes of Vec" in page.text("#findings")
+    for tab in "4312":
+        page.keys(tab, *"wsadf0[]np", "ArrowDown", "ArrowRight", "Escape")
+    assert page.text("#times-are").endswith("No task has run.")

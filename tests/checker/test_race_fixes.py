@@ -178,6 +178,38 @@ def within_a_task(head, who):
     }
 
 
+GROUP = """\
+import pypto.language as pl
+from pypto import ir
+Rows = pl.Tensor[[16, 32], pl.FP32]
+
+@pl.program
+class Pair:
+    @pl.function(type=pl.FunctionType.AIC)
+    def cube(self, x: Rows, mid: pl.InOut[Rows]):
+        pl.system.syncall()  # kernels that never meet run one after the other
+        pl.store(pl.matmul(pl.load(x, [0, 0], [16, 16]), pl.load(x, [0, 0], [16, 16])), [0, 0], mid)
+        {between}
+
+    @pl.function(type=pl.FunctionType.AIV)
+    def vector(self, mid: Rows, y: pl.InOut[Rows]):
+        pl.system.syncall()
+        {between}
+        y[:, 0:16] = mid[:, {columns}]
+
+    @pl.function(type=pl.FunctionType.Group)
+    def both(self, x: Rows, mid: pl.InOut[Rows], y: pl.InOut[Rows]):
+        self.cube(x, mid)
+        self.vector(mid, y)
+
+    @pl.function(type=pl.FunctionType.Orchestration)
+    def main(self, x: Rows, mid: pl.InOut[Rows], y: pl.InOut[Rows]):
+        self.both(x, mid, y)
+
+def entry(*tensors, config):
+    ir.compile(Pair, backend="sim")(*tensors, config=config)
+"""
+
 # A racing program; and for each way that its fix offers, some words of it and the program that they lead to.
 CASES = {
     "many tasks of a loop": (
@@ -222,6 +254,13 @@ CASES = {
     ),
     **within_a_task(BLOCKS, "block"),
     **within_a_task(LANES, "lane"),
+    "the members of a Group": (
+        GROUP.format(between="pass", columns="0:16"),
+        {
+            "give each member its own elements": GROUP.format(between="pass", columns="16:32"),
+            "put pl.system.syncall() between": GROUP.format(between="pl.system.syncall()", columns="0:16"),
+        },
+    ),
     "orchestration reads": (
         program("with pl.manual_scope():\n    copy(x, mid)", "pl.write(y, [0, 0], pl.read(mid, [0, 0]))"),
         {

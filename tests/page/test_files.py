@@ -63,6 +63,12 @@ def test_a_file_of_the_users_is_kept(command, script, folder, name):
     assert (folder / name).read_text() == "mine"
 
 
+def test_a_page_of_the_first_release_is_replaced(command, script, folder):
+    (folder / "model.html").write_text('<!doctype html>\n<script>\nconst run = {"title": "model"};\n</script>')
+    os.utime(folder / "model.html", (0, 0))
+    assert named(command("check", "--trace", folder, script).out) == ["model.html"]
+
+
 def test_the_page_of_a_process_that_runs_meanwhile_is_kept(command, script, folder):
     command("check", "--trace", folder, script)
     os.utime(folder / "model.html", (time.time() + 600,) * 2)

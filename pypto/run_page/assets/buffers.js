@@ -19,23 +19,36 @@ const fullnessMeter = (buffer) => element("span", { class: levelOfShare(shareOf(
 function mapOf({ tiles, bytes: used }, capacity) {
   const whole = Math.max(capacity, used);
   const names = [...new Set(tiles.map((tile) => tile.name))];
+  const colourOfTile = (tile) => colourOf(names.indexOf(tile.name));
   const rows = [];
-  const buttons = [...tiles].sort((a, b) => b.size - a.size).map((tile) => {
-    const isClear = (other) => other.address + other.size <= tile.address || tile.address + tile.size <= other.address;
-    if (!rows.some((row) => row.every(isClear))) rows.push([]);
-    const row = rows.findIndex((one) => one.every(isClear));
-    rows[row].push(tile);
-    const place = places[tile.place];
-    const [left, width] = [tile.address, tile.size].map((count) => (100 * count) / whole);
-    const style = `left: ${left}%; width: ${width}%; top: ${row * TILE_HEIGHT}px; background: ${colourOf(names.indexOf(tile.name))}`;
-    const about = () => [tile.name, `${bytes(tile.size)}, ${percent(tile.size / capacity)} of the buffer`, place?.name];
-    return element("button", { style, tabindex: -1, click: () => place && showPlace(place), ...tooltipOf(about) }, tile.name);
-  });
-  const excess = used > capacity && element("div", { class: "excess", style: `width: ${100 - (100 * capacity) / whole}%` });
+  const buttons = [...tiles]
+    .sort((a, b) => b.size - a.size)
+    .map((tile) => {
+      const isClear = (other) =>
+        other.address + other.size <= tile.address || tile.address + tile.size <= other.address;
+      if (!rows.some((row) => row.every(isClear))) rows.push([]);
+      const row = rows.findIndex((one) => one.every(isClear));
+      rows[row].push(tile);
+      const place = places[tile.place];
+      const [left, width] = [tile.address, tile.size].map((count) => (100 * count) / whole);
+      const style = `left: ${left}%; width: ${width}%; top: ${row * TILE_HEIGHT}px; background: ${colourOfTile(tile)}`;
+      const about = () => [
+        tile.name,
+        `${bytes(tile.size)}, ${percent(tile.size / capacity)} of the buffer`,
+        place?.name,
+      ];
+      return element(
+        "button",
+        { style, tabindex: -1, click: () => place && showPlace(place), ...tooltipOf(about) },
+        tile.name,
+      );
+    });
+  const excess =
+    used > capacity && element("div", { class: "excess", style: `width: ${100 - (100 * capacity) / whole}%` });
   const end = used > capacity ? `${bytes(used - capacity)} too many` : `capacity ${bytes(capacity)}`;
   const entry = ([tile, ...copies]) => {
     const size = ` ${copies.length ? `${copies.length + 1} × ` : ""}${bytes(tile.size)}`;
-    const label = [swatch(colourOf(names.indexOf(tile.name))), element("code", {}, tile.name), size];
+    const label = [swatch(colourOfTile(tile)), element("code", {}, tile.name), size];
     return element("span", {}, label, " ", placeLink(places[tile.place]));
   };
   const largestFirst = [...tiles].sort((a, b) => b.size - a.size);
@@ -53,9 +66,17 @@ function bufferSection(space, buffer) {
   const figure = `${decimal(useOf(buffer).bytes)} of ${bytes(capacity)} (${percent(shareOf(buffer))})`;
   const atPeak = needed && `It needs at least ${bytes(needed.bytes)}, for the tiles that are live at its peak`;
   return [
-    element("h3", {}, `${space}: `, element("span", { class: levelOfShare(shareOf(buffer)) }, figure), " ", faint(SPACES[space])),
+    element(
+      "h3",
+      {},
+      `${space}: `,
+      element("span", { class: levelOfShare(shareOf(buffer)) }, figure),
+      " ",
+      faint(SPACES[space]),
+    ),
     placed && mapOf(placed, capacity),
-    needed && needed.bytes !== placed?.bytes && [element("p", { class: "faint" }, `${atPeak}:`), mapOf(needed, capacity)],
+    needed &&
+      needed.bytes !== placed?.bytes && [element("p", { class: "faint" }, `${atPeak}:`), mapOf(needed, capacity)],
   ];
 }
 
@@ -64,8 +85,19 @@ function showBuffers() {
   if (!kernel) return;
   const sections = Object.entries(kernel.buffers).sort(([, a], [, b]) => shareOf(b) - shareOf(a));
   const none = !sections.length && element("p", { class: "faint" }, "It has no tiles, or they could not be measured.");
-  const heading = element("h2", {}, swatch(kernel.colour), kernel.name, !selection.kernels.length && faint(" is the fullest"));
-  fill(byId("buffer-maps"), heading, none, sections.map(([space, buffer]) => bufferSection(space, buffer)));
+  const heading = element(
+    "h2",
+    {},
+    swatch(kernel.colour),
+    kernel.name,
+    !selection.kernels.length && faint(" is the fullest"),
+  );
+  fill(
+    byId("buffer-maps"),
+    heading,
+    none,
+    sections.map(([space, buffer]) => bufferSection(space, buffer)),
+  );
 }
 
 function buildBuffers() {
@@ -73,7 +105,9 @@ function buildBuffers() {
     ? "Where the compiler puts the tiles, with the copies of pipelined loops. Tiles above each other take turns."
     : "The least that each kernel needs. Pipelined loops take more where there is room.";
   fill(byId("buffers-are"), measuredKernels.length ? meaning : "No kernel's buffers have been measured.");
-  const spaces = [...new Set([...Object.keys(SPACES), ...measuredKernels.flatMap((kernel) => Object.keys(kernel.buffers))])];
+  const spaces = [
+    ...new Set([...Object.keys(SPACES), ...measuredKernels.flatMap((kernel) => Object.keys(kernel.buffers))]),
+  ];
   const column = (space) => ({
     title: space,
     hint: SPACES[space],
@@ -83,7 +117,12 @@ function buildBuffers() {
   const used = spaces.filter((space) => measuredKernels.some((kernel) => kernel.buffers[space]));
   const fullest = { title: "fullest", value: fullnessOf, cell: (kernel) => percent(fullnessOf(kernel)) };
   const options = { sortedBy: 1, choose: (kernel) => select({ kernel }) };
-  const mark = sortableTable(byId("buffer-table"), [KERNEL_COLUMN, fullest, ...used.map(column)], measuredKernels, options);
+  const mark = sortableTable(
+    byId("buffer-table"),
+    [KERNEL_COLUMN, fullest, ...used.map(column)],
+    measuredKernels,
+    options,
+  );
   onSelection(() => {
     mark(selection.kernels);
     showBuffers();

@@ -5,32 +5,49 @@ const MOST_LISTED = 24;
 
 function listOf(items, show, count = items.length) {
   const rest = count - Math.min(items.length, MOST_LISTED);
-  return element("div", { class: "list" }, items.slice(0, MOST_LISTED).map(show), rest > 0 && faint(`and ${decimal(rest)} more`));
+  return element(
+    "div",
+    { class: "list" },
+    items.slice(0, MOST_LISTED).map(show),
+    rest > 0 && faint(`and ${decimal(rest)} more`),
+  );
 }
 
 const section = (title, ...content) => (present(content).length ? [element("h3", {}, title), content] : null);
 
 const findingLink = (finding) =>
-  element("p", {}, badgeOf(finding), link(prose(finding.message), () => showFinding(finding)));
+  element(
+    "p",
+    {},
+    badgeOf(finding),
+    link(prose(finding.message), () => showFinding(finding)),
+  );
 
 function showFinding(finding) {
   select({ finding });
   questions.show("wrong");
 }
 
+const pathPart = ([name, time]) => element("p", { class: "part" }, meter(time / runLength), ` ${name}`);
+
 function runDetails() {
   const pageLink = ({ title, file }) =>
     title === run.title ? element("b", {}, title) : element("a", { href: `./${encodeURIComponent(file)}` }, title);
   const launched = kernels.filter((kernel) => kernel.tasks.length);
-  const counts = [[launched.length, "kernel"], [tasks.length, "task"], [sum(tasks, (task) => task.blockCount), "block"]];
+  const counts = [
+    [launched.length, "kernel"],
+    [tasks.length, "task"],
+    [sum(tasks, (task) => task.blockCount), "block"],
+  ];
   return [
     element("h2", {}, "This run"),
     facts(
       ["work", counts.map(([count, noun]) => counted(count, noun)).join(", ")],
-      estimate && ["critical path", counted(criticalPath.length, "task")],
       ...groups.map((group) => [group.name, [meter(group.busy), " busy"]]),
       ["written", run.written],
     ),
+    criticalPath.length > 0 &&
+      section(`The critical path, of ${counted(criticalPath.length, "task")}`, Object.entries(pathParts).map(pathPart)),
     run.pages.length > 1 && section("Pages of this call", element("div", { class: "list" }, run.pages.map(pageLink))),
     section("Advice, with estimated gains", advice.map(adviceCard)),
   ];
@@ -41,10 +58,14 @@ function findingDetails(finding) {
   return [
     element("h2", {}, badgeOf(finding), prose(finding.message)),
     facts(...finding.tasks.map(launchOf), finding.kernels.length > 0 && ["in", listOf(finding.kernels, kernelLink)]),
-    element("div", { class: "list" }, finding.kernels.length > 0 && [
-      tool("On the timeline", () => questions.show("time")),
-      tool("Its buffers", () => questions.show("buffers")),
-    ]),
+    element(
+      "div",
+      { class: "list" },
+      finding.kernels.length > 0 && [
+        tool("On the timeline", () => questions.show("time")),
+        tool("Its buffers", () => questions.show("buffers")),
+      ],
+    ),
   ];
 }
 
@@ -52,9 +73,14 @@ function taskFacts(task, block) {
   const stretch = (item) => `${micros(lengthOf(item))}, from ${micros(item.start)} to ${micros(item.end)}`;
   return [
     estimate ? ["task", stretch(task)] : ["step", decimal(task.start)],
-    block ? [`block ${block.index} of ${task.blockCount}`, `${micros(lengthOf(block))} on ${coresOf(block)}`] : ["blocks", decimal(task.blockCount)],
+    block
+      ? [`block ${block.index} of ${task.blockCount}`, `${micros(lengthOf(block))} on ${coresOf(block)}`]
+      : ["blocks", decimal(task.blockCount)],
     estimate && ["ready at", `${micros(task.ready)}; it then waits ${micros(task.start - task.ready)} to start`],
-    estimate && ["critical path", task.pathIndex == null ? "not on it" : `task ${task.pathIndex + 1} of ${criticalPath.length}`],
+    estimate && [
+      "critical path",
+      task.pathIndex == null ? "not on it" : `task ${task.pathIndex + 1} of ${criticalPath.length}`,
+    ],
     ["waits for", task.waitCount ? listOf(waitsOf(task), taskLink, task.waitCount) : "no task"],
   ];
 }
@@ -62,13 +88,27 @@ function taskFacts(task, block) {
 function launchFacts(chosen) {
   const own = chosen.flatMap((launch) => launch.tasks);
   const neighbours = (near, far) => {
-    const joining = chosen.flatMap((launch) => launch.edges.filter((edge) => edge.kind !== "race" && edge[near] === launch));
-    const show = (edge) => element("span", {}, link(edge[far].kernel.name, () => select({ launch: edge[far] })), faint(` ${edge.kind}`));
+    const joining = chosen.flatMap((launch) =>
+      launch.edges.filter((edge) => edge.kind !== "race" && edge[near] === launch),
+    );
+    const show = (edge) =>
+      element(
+        "span",
+        {},
+        link(edge[far].kernel.name, () => select({ launch: edge[far] })),
+        faint(` ${edge.kind}`),
+      );
     return joining.length ? listOf(joining, show) : "no task";
   };
   const longest = estimate && own.length > 1 && greatest(own, lengthOf);
   return [
-    ["work", `${counted(own.length, "task")}, ${counted(sum(own, (task) => task.blockCount), "block")}`],
+    [
+      "work",
+      `${counted(own.length, "task")}, ${counted(
+        sum(own, (task) => task.blockCount),
+        "block",
+      )}`,
+    ],
     longest && ["longest task", [taskLink(longest), ` ${micros(lengthOf(longest))}`]],
     ["waits for", neighbours("target", "source")],
     ["awaited by", neighbours("source", "target")],
@@ -76,7 +116,9 @@ function launchFacts(chosen) {
 }
 
 function workOf(kernel) {
-  const kinds = Object.entries(kernel.busy).filter(([, time]) => time > 0).sort(([, a], [, b]) => b - a);
+  const kinds = Object.entries(kernel.busy)
+    .filter(([, time]) => time > 0)
+    .sort(([, a], [, b]) => b - a);
   const whole = Math.max(meanBlockOf(kernel), ...kinds.map(([, time]) => time));
   const title = `Its mean block takes ${micros(meanBlockOf(kernel))}, bound by ${kernel.bound}`;
   return section(title, facts(...kinds.map(([kind, time]) => [kind, meter(time / whole, micros(time))])));

@@ -78,20 +78,26 @@ const micros = (time) => `${decimal(time, time >= 10 ? 1 : time >= 1 ? 2 : 3)} Â
 const bytes = (count) => `${decimal(count)} B`;
 
 /** Neighbours get distant hues. Dark text can be read on each, in both themes. */
-const colourOf = (number) => `hsl(${Math.round(205 + number * 137.508) % 360} 62% ${[70, 63, 77][number % 3]}%)`;
+const colourOf = (number) => `hsl(${Math.round(205 + number * 137.508) % 360} 62% ${[73, 68, 79][number % 3]}%)`;
 
 /** It floats, so that nothing moves under the pointer. Without lines, it is hidden. */
 function showTooltip(event, lines) {
   const tip = byId("tooltip");
   tip.hidden = !lines;
   if (!lines) return;
-  fill(tip, lines.filter(Boolean).map((line, n) => element("div", {}, n ? line : element("b", {}, line))));
+  fill(
+    tip,
+    lines.filter(Boolean).map((line, n) => element("div", {}, n ? line : element("b", {}, line))),
+  );
   const above = event.clientY + 18 + tip.offsetHeight > innerHeight;
   tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 4))}px`;
   tip.style.top = `${above ? event.clientY - tip.offsetHeight - 8 : event.clientY + 18}px`;
 }
 
-const tooltipOf = (lines) => ({ pointermove: (event) => showTooltip(event, lines()), pointerleave: () => showTooltip() });
+const tooltipOf = (lines) => ({
+  pointermove: (event) => showTooltip(event, lines()),
+  pointerleave: () => showTooltip(),
+});
 
 /** Calls `move(dx, dy, event)` while the pointer drags, and then `end()`. A drag is no click. */
 function onDrag(node, { start = () => {}, move, end = () => {} }) {
@@ -129,7 +135,12 @@ const wheelZoom = (event) => Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 
  * Returns a function that marks the rows of some items.
  */
 function sortableTable(container, columns, items, { sortedBy, choose }) {
-  const row = (item) => element("tr", choosable(() => choose(item)), columns.map((c) => element("td", {}, c.cell(item))));
+  const row = (item) =>
+    element(
+      "tr",
+      choosable(() => choose(item)),
+      columns.map((c) => element("td", {}, c.cell(item))),
+    );
   const rows = new Map(items.map((item) => [item, row(item)]));
   const body = element("tbody");
   const heads = columns.map((column, n) =>
@@ -142,7 +153,10 @@ function sortableTable(container, columns, items, { sortedBy, choose }) {
     const order = (a, b) => (rising ? 1 : -1) * ((value(a) > value(b)) - (value(a) < value(b)));
     heads.forEach((head) => head.removeAttribute("aria-sort"));
     heads[n].setAttribute("aria-sort", rising ? "ascending" : "descending");
-    fill(body, [...items].sort(order).map((item) => rows.get(item)));
+    fill(
+      body,
+      [...items].sort(order).map((item) => rows.get(item)),
+    );
   }
   fill(container, element("table", {}, element("thead", {}, element("tr", {}, heads)), body));
   sort(sortedBy);

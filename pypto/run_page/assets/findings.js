@@ -12,7 +12,8 @@ function verdict() {
   return [parts.join(", "), errors ? "error" : warnings ? "warning" : run.isChecked ? "good" : "faint"];
 }
 
-const badgeOf = ({ level, kind }) => element("span", { class: `badge ${level}` }, level === kind ? kind : `${level}: ${kind}`);
+const badgeOf = ({ level, kind }) =>
+  element("span", { class: `badge ${level}` }, level === kind ? kind : `${level}: ${kind}`);
 
 function findingCard(finding) {
   const at = (place) => link(place.name, () => select({ finding, place }, "findings"));
@@ -42,7 +43,11 @@ function buildFindings() {
     ? isClean && [element("b", { class: "good" }, "No findings. "), scope]
     : [element("b", {}, "This run was not checked. "), prose("`pypto check --trace DIR` looks for races and more.")];
   const ofAllRanks = run.rank != null && findings.length > 0 && "These are the findings of all ranks.";
-  fill(byId("findings"), [opening, ofAllRanks].map((text) => text && element("p", {}, text)), [...cards.values()]);
+  fill(
+    byId("findings"),
+    [opening, ofAllRanks].map((text) => text && element("p", {}, text)),
+    [...cards.values()],
+  );
   onSelection((origin) => {
     for (const [finding, card] of cards) card.classList.toggle("chosen", finding === selection.finding);
     if (origin !== "findings") cards.get(selection.finding)?.scrollIntoView({ block: "nearest" });

@@ -5,7 +5,10 @@ const EDGE_KINDS = { inferred: "inferred", declared: "declared by deps=", race: 
 
 /** The points of a spline, and then the tip of its arrow. An edge that was not laid out goes straight there. */
 function routeOf({ route, source: { box: from }, target: { box: to } }) {
-  const [start, tip] = [[from[0] + from[2] / 2, from[1] + from[3]], [to[0] + to[2] / 2, to[1]]];
+  const [start, tip] = [
+    [from[0] + from[2] / 2, from[1] + from[3]],
+    [to[0] + to[2] / 2, to[1]],
+  ];
   return route ?? [start, [start[0], start[1] + 40], [tip[0], tip[1] - 40], [tip[0], tip[1] - 7], tip];
 }
 
@@ -28,16 +31,27 @@ function edgeShape(edge) {
 }
 
 function boxOf(launch) {
-  const { kernel, place, tasks: own, box: [left, top, width, height] } = launch;
-  const style = `left: ${left}px; top: ${top}px; width: ${width}px; height: ${height}px; border-left-color: ${kernel.colour}`;
+  const {
+    kernel,
+    tasks: own,
+    box: [left, top, width, height],
+  } = launch;
+  const style = `left: ${left}px; top: ${top}px; width: ${width}px; height: ${height}px; --own: ${kernel.colour}`;
   const about = () => [
     kernel.name,
-    `${counted(own.length, "task")}, ${counted(sum(own, (task) => task.blockCount), "block")}`,
+    `${counted(own.length, "task")}, ${counted(
+      sum(own, (task) => task.blockCount),
+      "block",
+    )}`,
     estimate && `${micros(sum(own, lengthOf) / own.length)} a task, estimated`,
   ];
   const attributes = { class: launch.isFaulty ? "box faulty" : "box", style, click: () => select({ launch }, "graph") };
-  const count = own.length > 1 && element("span", { class: "count" }, `×${decimal(own.length)}`);
-  return element("button", { ...attributes, ...tooltipOf(about) }, element("span", { class: "name" }, kernel.name), element("small", {}, place?.name), count);
+  return element(
+    "button",
+    { ...attributes, ...tooltipOf(about) },
+    element("span", { class: "name" }, kernel.name),
+    element("small", {}, launch.caption),
+  );
 }
 
 class GraphView {
@@ -70,7 +84,11 @@ class GraphView {
     const MARGIN = 20;
     const { clientWidth, clientHeight } = this.frame;
     if (!clientHeight) return;
-    const scale = clamp(Math.min((clientWidth - 2 * MARGIN) / width, (clientHeight - 2 * MARGIN) / height), least, 1.15);
+    const scale = clamp(
+      Math.min((clientWidth - 2 * MARGIN) / width, (clientHeight - 2 * MARGIN) / height),
+      least,
+      1.15,
+    );
     const y = Math.max(MARGIN, (clientHeight - height * scale) / 2) - top * scale;
     this.moveTo((clientWidth - width * scale) / 2 - left * scale, y, scale);
   }
@@ -87,19 +105,25 @@ class GraphView {
     this.fit([left - 20, top - 20, right - left + 40, bottom - top + 40]);
   }
 
-  /** When the frame has appeared with another height: the whole graph if that can be read, or else the part that matters. */
+  /** For a frame of a new height: the whole graph if that can be read, or else the part that matters. */
   open() {
     const READABLE = 0.8;
     if (!this.frame.clientHeight || this.frame.clientHeight === this.openedAt) return;
     this.openedAt = this.frame.clientHeight;
     this.fit([0, 0, ...run.graphSize], READABLE);
-    if (!selection.launches.length && !this.isInView(launches[0])) this.pan(launches[0].box[0] * this.scale + this.x - 40);
+    if (!selection.launches.length && !this.isInView(launches[0]))
+      this.pan(launches[0].box[0] * this.scale + this.x - 40);
     if (!selection.launches.every((launch) => this.isInView(launch))) this.zoomToSelection();
   }
 
   isInView({ box: [left, top, width, height] }) {
     const [x, y] = [this.x + left * this.scale, this.y + top * this.scale];
-    return x >= 0 && y >= 0 && x + width * this.scale <= this.frame.clientWidth && y + height * this.scale <= this.frame.clientHeight;
+    return (
+      x >= 0 &&
+      y >= 0 &&
+      x + width * this.scale <= this.frame.clientWidth &&
+      y + height * this.scale <= this.frame.clientHeight
+    );
   }
 
   follow(origin) {
@@ -119,10 +143,14 @@ class GraphView {
   step(across, down) {
     const [from] = selection.launches;
     const middle = ({ box }, axis) => box[axis] + box[axis + 2] / 2;
-    const isBeside = (other) => Math.abs(middle(other, 1) - middle(from, 1)) < 2 && (middle(other, 0) - middle(from, 0)) * across > 0;
-    const joined = () => from.edges.map((edge) => (down > 0 ? edge.target : edge.source)).filter((other) => other !== from);
+    const isBeside = (other) =>
+      Math.abs(middle(other, 1) - middle(from, 1)) < 2 && (middle(other, 0) - middle(from, 0)) * across > 0;
+    const joined = () =>
+      from.edges.map((edge) => (down > 0 ? edge.target : edge.source)).filter((other) => other !== from);
     const distance = (other) => Math.hypot(middle(other, 0) - middle(from, 0), middle(other, 1) - middle(from, 1));
-    const launch = from ? greatest(across ? launches.filter(isBeside) : joined(), (other) => -distance(other)) : launches[0];
+    const launch = from
+      ? greatest(across ? launches.filter(isBeside) : joined(), (other) => -distance(other))
+      : launches[0];
     if (launch) select({ launch });
   }
 
@@ -149,16 +177,25 @@ class GraphView {
 /** Returns the view, or null if there is no graph. */
 function buildGraph() {
   if (!run.graphSize) {
-    const why = launches.length ? `There are ${decimal(launches.length)} lines that launch tasks: too many to draw.` : "No task has run.";
+    const why = launches.length
+      ? `There are ${decimal(launches.length)} lines that launch tasks: too many to draw.`
+      : "No task has run.";
     fill(byId("graph-frame"), element("p", { class: "faint" }, why));
     byId("graph-tools").hidden = true;
     return null;
   }
   const view = new GraphView(byId("graph-frame"));
-  const sample = (kind) => shape("svg", { width: 26, height: 8, class: `edge ${kind}` }, shape("path", { d: "M2 4H26" }));
+  const sample = (kind) =>
+    shape("svg", { width: 26, height: 8, class: `edge ${kind}` }, shape("path", { d: "M2 4H26" }));
   const kinds = Object.keys(EDGE_KINDS).filter((kind) => view.sheet.querySelector(`.${kind}`));
   const unrouted = edges.filter((edge) => !edge.route).length;
   const more = unrouted > 0 && faint(`${counted(unrouted, "long edge")} show only when a box of theirs is chosen`);
-  fill(byId("graph-tools"), kinds.map((kind) => [sample(kind), faint(EDGE_KINDS[kind])]), more, gap(), zoomTools(view));
+  fill(
+    byId("graph-tools"),
+    kinds.map((kind) => [sample(kind), faint(EDGE_KINDS[kind])]),
+    more,
+    gap(),
+    zoomTools(view),
+  );
   return view;
 }

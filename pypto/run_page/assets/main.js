@@ -10,7 +10,10 @@ buildBuffers();
 buildSearch();
 const graph = buildGraph();
 
-const question = (title, [answer, level = "faint"]) => [element("b", {}, title), element("span", { class: level }, answer)];
+const question = (title, [answer, level = "faint"]) => [
+  element("b", {}, title),
+  element("span", { class: level }, answer),
+];
 const fullness = fullestKernel && fullnessOf(fullestKernel);
 
 const questions = new Tabs(
@@ -18,11 +21,16 @@ const questions = new Tabs(
   {
     wrong: { label: question("What is wrong", verdict()), panels: ["findings", "graph"] },
     time: {
-      label: question("Where the time goes", [estimate ? `${micros(estimate.microseconds)}, estimated` : "no estimate"]),
+      label: question("Where the time goes", [
+        estimate ? `${micros(estimate.microseconds)}, estimated` : "no estimate",
+      ]),
       panels: ["time"],
     },
     buffers: {
-      label: question("What fills the buffers", fullestKernel ? [`up to ${percent(fullness)}`, levelOfShare(fullness) ?? "faint"] : ["not measured"]),
+      label: question(
+        "What fills the buffers",
+        fullestKernel ? [`the fullest: ${percent(fullness)}`, levelOfShare(fullness) ?? "faint"] : ["not measured"],
+      ),
       panels: ["buffers"],
     },
     graph: { label: question("Task graph", [counted(tasks.length, "task")]), panels: ["graph"] },

@@ -60,14 +60,24 @@ const blocks = (estimate?.blocks.task ?? []).map((number, n) => {
   return block;
 });
 
-// Each task of the path answers for the time since the one before it ended, so that the shares add up to the run.
 const criticalPath = (estimate?.criticalPath ?? []).map((number) => tasks[number]);
 criticalPath.forEach((task, n) => {
   task.pathIndex = n;
-  task.kernel.pathTime += task.end - (criticalPath[n - 1]?.end ?? 0);
+  task.kernel.pathTime += task.end - task.ready;
 });
 
-const advice = (estimate?.advice ?? []).map((tip) => ({ ...tip, kernel: kernels[tip.kernel], place: places[tip.place] }));
+/** What the critical path is spent on. The parts add up to the run. */
+const pathParts = {
+  "in kernels": sum(criticalPath, lengthOf),
+  "until ready tasks start": sum(criticalPath, (task) => task.start - task.ready),
+  "in orchestration and between tasks": runLength - sum(criticalPath, (task) => task.end - task.ready),
+};
+
+const advice = (estimate?.advice ?? []).map((tip) => ({
+  ...tip,
+  kernel: kernels[tip.kernel],
+  place: places[tip.place],
+}));
 
 function findingFrom(finding) {
   return {

@@ -1,5 +1,5 @@
 "use strict";
-// Draws Tracks. Of the bars within one pixel only the first is drawn, so the cost follows the screen and not the run.
+// Draws Tracks. Of the bars within one pixel only one is drawn, so the cost follows the screen and not the run.
 
 const LABEL_HEIGHT = 11;
 const LABEL_WIDTH = 11;
@@ -13,7 +13,9 @@ function paint(tracks) {
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   Object.assign(pen, { font: `11px ${theme.sans}`, textBaseline: "middle", lineWidth: 1 });
   const scene = { tracks, pen, theme, ticks: ticksOf(tracks) };
-  const rows = tracks.rows.filter((row) => tracks.yOf(row) + row.height > AXIS_HEIGHT && tracks.yOf(row) < tracks.height);
+  const rows = tracks.rows.filter(
+    (row) => tracks.yOf(row) + row.height > AXIS_HEIGHT && tracks.yOf(row) < tracks.height,
+  );
   paintBox(scene, theme.back, 0, 0, tracks.width, tracks.height);
   for (const { time } of scene.ticks) paintBox(scene, theme.panel, Math.round(tracks.xOf(time)), 0, 1, tracks.height);
   const drawn = rows.map((row) => paintBars(scene, row));
@@ -30,12 +32,40 @@ function paintBox({ pen }, colour, ...box) {
 }
 
 /** What does not fit is cut off at the end. */
-function paintText({ pen }, colour, text, x, y, room = Infinity) {
+function paintText({ pen, backing }, colour, text, x, y, room = Infinity) {
   const width = pen.measureText(text).width;
   const kept = width > room ? Math.floor((text.length * room) / width) - 1 : text.length;
+  if (kept < Math.min(2, text.length)) return;
+  if (backing) paintBox({ pen }, backing, x, y - LABEL_HEIGHT / 2, Math.min(width, room), LABEL_HEIGHT);
   pen.fillStyle = colour;
-  if (kept === text.length) pen.fillText(text, x, y);
-  else if (kept > 1) pen.fillText(`${text.slice(0, kept)}…`, x, y, room);
+  pen.fillText(kept < text.length ? `${text.slice(0, kept)}…` : text, x, y, Math.min(width, room));
+}
+
+const PRECEDENCE = { dim: 0, plain: 1, faulty: 2, chosen: 3 };
+
+/**
+ * The bars of a row that are drawn, with their states and extents. Of those that share a pixel, it is the one that is
+ * marked most. Among equals each has a chance by its length, so a kernel gets pixels as it takes time.
+ */
+function patchesOf(tracks, row) {
+  const GOLDEN_RATIO = 1.618033988749895; // its multiples spread evenly, and are the same in every frame
+  const patches = [];
+  let [turn, total] = [0, 0];
+  for (const bar of row.bars ?? []) {
+    turn++;
+    if (bar.start > tracks.to) break;
+    if (bar.end < tracks.from) continue;
+    let [left, right] = [Math.max(tracks.gutter, tracks.xOf(bar.start)), Math.min(tracks.width, tracks.xOf(bar.end))];
+    if (right - left < 1) [left, right] = [Math.floor(left), Math.floor(left) + 1];
+    const [state, last] = [tracks.owner.state(bar), patches.at(-1)];
+    const sharesPixels = last && left - last.left < 1 && Math.abs(right - last.right) < 1;
+    const lead = sharesPixels ? PRECEDENCE[state] - PRECEDENCE[last.state] : 1;
+    if (lead < 0) continue;
+    total = lead > 0 ? lengthOf(bar) : total + lengthOf(bar);
+    if (!sharesPixels) patches.push({ bar, state, left, right });
+    else if (((turn * GOLDEN_RATIO) % 1) * total <= lengthOf(bar)) Object.assign(last, { bar, state });
+  }
+  return patches;
 }
 
 /** Returns the patches that may need a label or an outline. */
@@ -43,33 +73,24 @@ function paintBars(scene, row) {
   const { tracks, pen } = scene;
   const inset = row.height >= 12 ? 1 : row.height >= 4 ? 0.3 : 0;
   const [y, height] = [tracks.yOf(row) + inset, row.height - 2 * inset];
-  const patches = [];
-  let covered = -Infinity;
+  const patches = patchesOf(tracks, row);
   if (row.isChain) paintBox(scene, scene.theme.faint, 0, Math.round(y + height / 2), tracks.xOf(tracks.length), 1);
-  for (const bar of row.bars ?? []) {
-    if (bar.start > tracks.to) break;
-    if (bar.end < tracks.from) continue;
-    const left = Math.max(tracks.gutter, tracks.xOf(bar.start));
-    const right = Math.min(tracks.width, tracks.xOf(bar.end));
-    const state = tracks.owner.state(bar);
-    const isOutlined = state === "chosen" || state === "faulty";
-    if (right < covered + 0.5 && !isOutlined) continue;
-    const width = Math.max(1, right - left - (right - left > 3 ? 0.7 : 0));
-    covered = Math.max(covered, left + width);
+  for (const { bar, state, left, right } of patches) {
+    const width = right - left - (right - left > 3 ? 0.7 : 0);
     if (row.isChain) pen.clearRect(left, y, width, height);
     pen.globalAlpha = state === "dim" ? 0.3 : 1;
     paintBox(scene, tracks.owner.colour(bar), left, y, width, height);
-    if (isOutlined || width >= LABEL_WIDTH) patches.push({ bar, state, left, right: left + width, y, height });
   }
   pen.globalAlpha = 1;
-  return patches;
+  const needsMore = ({ state, left, right }) => PRECEDENCE[state] > PRECEDENCE.plain || right - left >= LABEL_WIDTH;
+  return patches.filter(needsMore).map((patch) => ({ ...patch, y, height }));
 }
 
 /** Where rows are too thin for text, one label stands on the like bars of several. */
 function paintLabels(scene, drawn) {
   const { owner } = scene.tracks;
   drawn.forEach((patches, n) => {
-    for (const patch of patches.filter((one) => !one.isLabelled)) {
+    for (const patch of patches.filter((one) => !one.isLabelled && one.right - one.left >= LABEL_WIDTH)) {
       const label = owner.label(patch.bar);
       let { left, right, height } = patch;
       for (let below = n + 1; patch.height < LABEL_HEIGHT && below < drawn.length; below++) {
@@ -78,10 +99,17 @@ function paintLabels(scene, drawn) {
         const next = drawn[below].find((other) => isAlike(other) && owner.label(other.bar) === label);
         if (!next) break;
         next.isLabelled = true;
-        [left, right, height] = [Math.max(left, next.left), Math.min(right, next.right), next.y + next.height - patch.y];
+        [left, right, height] = [
+          Math.max(left, next.left),
+          Math.min(right, next.right),
+          next.y + next.height - patch.y,
+        ];
       }
-      const ink = patch.state === "dim" ? scene.theme.faint : INK_ON_BARS;
-      paintLabel(scene, ink, label, [left, patch.y, right - left, height]);
+      const isDim = patch.state === "dim";
+      // The gaps between the rows would run through the text.
+      const backing = !isDim && height > patch.height ? owner.colour(patch.bar) : null;
+      const ink = isDim ? scene.theme.faint : INK_ON_BARS;
+      paintLabel({ ...scene, backing }, ink, label, [left, patch.y, right - left, height]);
     }
   });
 }
@@ -126,7 +154,14 @@ function paintNames(scene, rows) {
     if (row.isHeading) paintBox(scene, theme.panel, 0, top, tracks.width, row.height);
     if (row.height < LABEL_HEIGHT && top < free) continue;
     const y = Math.max(middle, top + LABEL_HEIGHT / 2);
-    paintText(scene, row.isHeading ? theme.text : theme.faint, row.name, 14, y, row.isHeading ? Infinity : tracks.gutter - 18);
+    paintText(
+      scene,
+      row.isHeading ? theme.text : theme.faint,
+      row.name,
+      14,
+      y,
+      row.isHeading ? Infinity : tracks.gutter - 18,
+    );
     free = row.isHeading ? 0 : top + 2 * LABEL_HEIGHT;
   }
 }
@@ -155,7 +190,8 @@ function paintAxis(scene) {
   }
   const room = (tracks.width - tracks.gutter) / tracks.length;
   const shown = tracks.to - tracks.from;
-  if (shown < tracks.length) paintBox(scene, theme.accent, tracks.gutter + tracks.from * room, 0, Math.max(3, shown * room), 3);
+  if (shown < tracks.length)
+    paintBox(scene, theme.accent, tracks.gutter + tracks.from * room, 0, Math.max(3, shown * room), 3);
   if (!tracks.measured) return;
   const [from, to] = [Math.min(...tracks.measured), Math.max(...tracks.measured)];
   pen.globalAlpha = 0.2;

@@ -27,9 +27,17 @@ const pipeTracks = new Tracks(byId("pipe-tracks"), {
 
 /** The block whose pipes stand for the selection, and how the page is to call it. */
 function openedBlock() {
-  const { block, task, kernels: [kernel] } = selection;
+  const {
+    block,
+    task,
+    kernels: [kernel],
+  } = selection;
   if (block?.pipes) return [block, `Block ${block.index}`];
-  const longestKept = (own) => greatest(own.filter((one) => one.pipes), lengthOf);
+  const longestKept = (own) =>
+    greatest(
+      own.filter((one) => one.pipes),
+      lengthOf,
+    );
   const ofTask = !block && task && longestKept(task.blocks);
   if (ofTask) return [ofTask, `Block ${ofTask.index}`];
   const ofKernel = kernel && longestKept(kernel.tasks.flatMap((one) => one.blocks));
@@ -51,8 +59,14 @@ function showPipes() {
     bars: steps.map(([name, place, start, end, count]) => ({ name, place: places[place], start, end, count, work })),
   }));
   const heading = element("b", {}, `${title} of ${block.task.kernel.name} #${block.task.number}`);
-  const both = `${micros(length)} alone; ${micros(lengthOf(block))} on the timeline. Gaps are waits for data or another pipe.`;
-  fill(byId("pipes-are"), heading, element("span", { class: "faint", title: both }, both), gap(), zoomTools(pipeTracks));
+  const both = `${micros(length)} alone; ${micros(lengthOf(block))} on the timeline. Gaps are waits.`;
+  fill(
+    byId("pipes-are"),
+    heading,
+    element("span", { class: "faint", title: both }, both),
+    gap(),
+    zoomTools(pipeTracks),
+  );
   pipeTracks.show(() => rows, length);
 }
 

@@ -18,7 +18,9 @@ function searchable() {
   return [
     ...kernels.map((kernel) => ({ text: kernel.name, what: "kernel", chosen: { kernel } })),
     ...findings.map((finding) => ({ text: finding.message, what: finding.kind, chosen: { finding }, tab: "wrong" })),
-    ...launches.filter(({ place }) => place).map((launch) => ({ text: launch.place.name, what: "launch", chosen: { launch } })),
+    ...launches
+      .filter(({ place }) => place)
+      .map((launch) => ({ text: launch.place.name, what: "launch", chosen: { launch } })),
     ...kernels.flatMap(tilesOf),
   ];
 }
@@ -47,8 +49,16 @@ function buildSearch() {
     const all = query ? matchesOf(query, entries) : [];
     matches = all.slice(0, MOST_MATCHES);
     const option = (match, n) =>
-      element("div", { role: "option", "aria-selected": n === current, mousedown: () => go(match) }, match.text, faint(match.what));
-    const rest = all.length > matches.length ? `and ${decimal(all.length - matches.length)} more` : !all.length && "Nothing matches.";
+      element(
+        "div",
+        { role: "option", "aria-selected": n === current, mousedown: () => go(match) },
+        match.text,
+        faint(match.what),
+      );
+    const rest =
+      all.length > matches.length
+        ? `and ${decimal(all.length - matches.length)} more`
+        : !all.length && "Nothing matches.";
     fill(list, matches.map(option), rest && element("div", { class: "faint" }, rest));
     list.hidden = !query || document.activeElement !== input;
     input.setAttribute("aria-expanded", !list.hidden);

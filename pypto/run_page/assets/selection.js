@@ -35,7 +35,8 @@ function select(chosen, origin) {
 
 const placeLink = (place) => (place ? link(place.name, () => showPlace(place)) : faint("no line"));
 const kernelLink = (kernel) => link([swatch(kernel.colour), kernel.name], () => select({ kernel }));
-const taskLink = (task) => link([swatch(task.kernel.colour), `${task.kernel.name} #${task.number}`], () => select({ task }));
+const taskLink = (task) =>
+  link([swatch(task.kernel.colour), `${task.kernel.name} #${task.number}`], () => select({ task }));
 
 /** Buttons of which each shows some `panels`, by their ids. */
 class Tabs {

@@ -8,14 +8,18 @@ function coloured(line) {
   const parts = [];
   let done = 0;
   for (const { 0: word, 1: comment, 2: string, index } of line.matchAll(PYTHON_WORD)) {
-    parts.push(line.slice(done, index), element("span", { class: comment ? "faint" : string ? "string" : "keyword" }, word));
+    parts.push(
+      line.slice(done, index),
+      element("span", { class: comment ? "faint" : string ? "string" : "keyword" }, word),
+    );
     done = index + word.length;
   }
   return [parts, line.slice(done)];
 }
 
 /** The first and the last line of the statement at a place. */
-const extentOf = ({ file, line }) => file.statements.find(([first, last]) => first <= line && line <= last) ?? [line, line];
+const extentOf = ({ file, line }) =>
+  file.statements.find(([first, last]) => first <= line && line <= last) ?? [line, line];
 const indentOf = (line) => line.search(/\S|$/);
 
 /** The whole statement, or null if its file was not there. */
@@ -24,7 +28,11 @@ function excerptOf(place) {
   const lines = place.file.lines.slice(first - 1, last);
   if (!lines.length) return null;
   const unindented = lines.map((line) => line.slice(Math.min(indentOf(line), indentOf(lines[0]))));
-  return element("pre", {}, unindented.map((line, n) => [n ? "\n" : null, coloured(line)]));
+  return element(
+    "pre",
+    {},
+    unindented.map((line, n) => [n ? "\n" : null, coloured(line)]),
+  );
 }
 
 function markStatement(place, name) {
@@ -44,7 +52,11 @@ function listingOf(file) {
 
 function showPlace(place) {
   const source = byId("source");
-  fill(byId("source-name"), element("b", {}, place?.name ?? "Source"), place?.file.path !== place?.file.name && faint(place.file.path));
+  fill(
+    byId("source-name"),
+    element("b", {}, place?.name ?? "Source"),
+    place?.file.path !== place?.file.name && faint(place.file.path),
+  );
   if (!place?.file.lines[place.line - 1]) {
     fill(source, element("p", { class: "faint" }, "This source could not be read when the page was written."));
     return;

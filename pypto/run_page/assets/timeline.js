@@ -63,6 +63,9 @@ function edgeBar(task, side) {
   return timeline.find((bar) => bar === block || bar === task);
 }
 
+/** To the selected task from those that it waits for. Finding their bars takes too long for every frame. */
+let knownArrows = {};
+
 const timeline = new Tracks(byId("timeline"), {
   description: "Timeline. W and S zoom, A and D pan, and the arrows select.",
   unit: estimate ? "µs, estimated" : "steps, not times",
@@ -80,7 +83,9 @@ const timeline = new Tracks(byId("timeline"), {
   },
   tooltip(bar, row) {
     const task = taskOf(bar);
-    const others = row.kernel ? row.kernel.tasks.filter((one) => one.start < bar.end && bar.start < one.end).length - 1 : 0;
+    const others = row.kernel
+      ? row.kernel.tasks.filter((one) => one.start < bar.end && bar.start < one.end).length - 1
+      : 0;
     return [
       `${task.kernel.name} #${task.number}`,
       estimate ? `${micros(lengthOf(bar))}, from ${micros(bar.start)}` : `step ${decimal(bar.start)}`,
@@ -95,28 +100,43 @@ const timeline = new Tracks(byId("timeline"), {
   },
   selectedStretch() {
     const own = selection.tasks.length ? selection.tasks : selection.launches.flatMap((launch) => launch.tasks);
-    return own.length ? { start: greatest(own, (task) => -task.start).start, end: greatest(own, (task) => task.end).end } : null;
+    return own.length
+      ? { start: greatest(own, (task) => -task.start).start, end: greatest(own, (task) => task.end).end }
+      : null;
   },
   arrows() {
     const { task } = selection;
-    if (timeline.arrows?.task !== task || timeline.arrows?.rows !== timeline.rows) {
+    if (knownArrows.task !== task || knownArrows.rows !== timeline.rows) {
       const pairs = task ? waitsOf(task).map((earlier) => [edgeBar(earlier, "end"), edgeBar(task, "start")]) : [];
-      timeline.arrows = { task, rows: timeline.rows, pairs: pairs.filter(([from, to]) => from && to) };
+      knownArrows = { task, rows: timeline.rows, pairs: pairs.filter(([from, to]) => from && to) };
     }
-    return timeline.arrows.pairs;
+    return knownArrows.pairs;
   },
 });
 
 function whatTheTimesAre() {
   if (estimate) {
     const headline = `An estimate for ${estimate.chip}: ${micros(estimate.microseconds)}. `;
-    return [element("b", {}, headline), `It comes from a model, not from the chip: ${estimate.accuracy.replace(/\.$/, "")}.`];
+    return [
+      element("b", {}, headline),
+      `It comes from a model, not from the chip: ${estimate.accuracy.replace(/\.$/, "")}.`,
+    ];
   }
   const place = whyNoEstimate.notes[0]?.place;
-  const steps = "The chart shows no times: each task takes one step, and starts when those that it waits for have ended.";
-  const ranks = run.rank != null && " It has the first dispatch of this program on this rank, and leaves out waits for other ranks.";
+  const steps =
+    "The chart shows no times: each task takes one step, and starts when those that it waits for have ended.";
+  const ranks =
+    run.rank != null &&
+    " It has the first dispatch of this program on this rank, and leaves out waits for other ranks.";
   return [
-    element("p", {}, element("b", {}, "There is no estimate: "), prose(whyNoEstimate.message), place && [" (", placeLink(place), ")"], "."),
+    element(
+      "p",
+      {},
+      element("b", {}, "There is no estimate: "),
+      prose(whyNoEstimate.message),
+      place && [" (", placeLink(place), ")"],
+      ".",
+    ),
     element("p", {}, tasks.length ? [steps, ranks] : "No task has run."),
   ];
 }

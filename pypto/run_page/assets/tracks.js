@@ -6,7 +6,8 @@ const AXIS_HEIGHT = 22;
 /**
  * A row has a `name`, a `height`, and `bars`, each with a `start` and an `end`; or it `isHeading`.
  * If it `isChain`, a line joins its bars.
- * The owner says what a bar is: its `colour`, `label`, `tooltip` and `state`, and what it means to `choose` it.
+ * The owner says what a bar is: its `colour`, `label`, `tooltip` and `state` ("plain", "dim", "faulty" or "chosen"),
+ * and what it means to `choose` it.
  */
 class Tracks {
   constructor(container, owner) {
@@ -95,7 +96,11 @@ class Tracks {
   reveal({ row, bar }) {
     const span = this.to - this.from;
     if (bar.end < this.from || bar.start > this.to) this.view(bar.start - span / 3, bar.start + (2 * span) / 3);
-    this.container.scrollTop = clamp(this.container.scrollTop, row.top + row.height - this.height, row.top - AXIS_HEIGHT);
+    this.container.scrollTop = clamp(
+      this.container.scrollTop,
+      row.top + row.height - this.height,
+      row.top - AXIS_HEIGHT,
+    );
   }
 
   /** The first bar that passes a test, with its row. The search starts at the bottom, below any summary. */
@@ -163,7 +168,10 @@ class Tracks {
       this.pointerX = event.offsetX;
       const found = event.buttons ? null : this.hit(event);
       canvas.style.cursor = found?.bar ? "pointer" : "grab";
-      showTooltip(event, found && (found.bar ? this.owner.tooltip(found.bar, found.row) : found.row.name && [found.row.name]));
+      showTooltip(
+        event,
+        found && (found.bar ? this.owner.tooltip(found.bar, found.row) : found.row.name && [found.row.name]),
+      );
     });
     canvas.addEventListener("pointerleave", () => {
       this.pointerX = undefined;
