@@ -99,7 +99,7 @@ def load(out: Writer, box: Box) -> Matrix:
     if _is_transposed(box):
         return load(out, box.permuted((1, 0))).transposed
     matrix = new_matrix(out, (box.shape[0], box.shape[1]), box.view.dtype)
-    with out.when(calc("eq", box.is_full, 0)):
+    with out.when(box.needs_zeros):
         clear(out, matrix)
     rows, cols = (out.let(name, n) for name, n in zip(("rows", "cols"), box.view.extents, strict=True))
     out.emit("TLOAD", matrix.tile.cut(rows, cols), attrs.evolve(box.view.element((0, 0)), pitch=box.view.strides[0]))

@@ -17,9 +17,11 @@ from pypto_machine.scalars import Expr, Facts, Var, calc, dot
 
 from . import parameters, transfers
 from .choices import Choices
+from .observed import Observed
 from .selection import rule_of
 from .spaces import Spaces
 from .strided import Strided
+from .symbols import Symbols
 from .tensors import View
 from .tiles import Tiles
 from .writer import Writer, finished
@@ -53,6 +55,8 @@ class Lowering:
         self._function, self._known = function, known
         self.out = Writer(chip, substitutes=strategy.substitutes)
         self.liveness = Liveness(function.body, reads=lambda op: rule_of(op).reads(op))
+        self.symbols = Symbols(function.body)
+        self.observed = Observed(function.body, self.liveness, self.symbols)
         block = Var("block", facts=Facts(0))
         self._channel = transfers.Channel(self.out, len(known), block)
         spaces = Spaces(function.body, chip, strategy.spaces)

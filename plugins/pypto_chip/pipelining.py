@@ -14,9 +14,9 @@ from pypto_machine.code import Assign, Buffer, Code, If, Instruction, Loop, Stat
 from pypto_machine.scalars import Var, add, calc
 
 from .liveness import BufferLiveness, buffers_of
-from .sharing import renamed
+from .renaming import renamed
 
-_MOVING_PIPES = ("MTE1", "MTE2", "MTE3")
+MOVING_PIPES = ("MTE1", "MTE2", "MTE3")
 
 
 def _is_staged(statement: Statement) -> bool:
@@ -32,7 +32,7 @@ def most_stages(code: Code) -> int:
 def _moved(code: Code) -> Iterator[Buffer]:
     """The buffers that a transfer fills or empties, but for those of a staged loop inside."""
     for statement in code:
-        if isinstance(statement, Instruction) and statement.pipe in _MOVING_PIPES:
+        if isinstance(statement, Instruction) and statement.pipe in MOVING_PIPES:
             yield statement.tiles[0].buffer
         elif not _is_staged(statement):
             for body in bodies(statement):

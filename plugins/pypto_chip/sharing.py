@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pypto.ops.chips import Chip
 from pypto_core import DataType, Span
@@ -11,6 +10,7 @@ from pypto_machine.code import Begin, Buffer, Code, Instruction, Statement, Tile
 from pypto_machine.isa import table
 
 from .liveness import BufferLiveness, buffers_of, members
+from .renaming import renamed
 
 
 class Usage(NamedTuple):
@@ -57,23 +57,6 @@ def interference_of(code: Code, live: BufferLiveness, *, in_place: bool) -> list
         for other in members(bits):
             interference[other] |= 1 << n
     return interference
-
-
-def renamed(code: Code, names: Mapping[Buffer, Buffer]) -> Code:
-    """The code with other buffers in place of these."""
-
-    def operand(item: Any) -> Any:
-        return item.moved(names[item.buffer]) if type(item) is TileRef and item.buffer in names else item
-
-    def statement(old: Statement) -> Statement:
-        if isinstance(old, Instruction):
-            sources = tuple(map(operand, old.sources))
-            return Instruction(old.opcode, operand(old.target), sources, old.span, old.mode, operand(old.scratch))
-        if isinstance(old, Begin):
-            return Begin(names.get(old.buffer, old.buffer), old.source and names.get(old.source, old.source), old.span)
-        return with_bodies(old, lambda body: renamed(body, names))
-
-    return tuple(map(statement, code))
 
 
 class Sharing:

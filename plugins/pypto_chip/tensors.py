@@ -9,7 +9,7 @@ import attrs
 
 from pypto_core import DataType, Shape
 from pypto_machine.code import GlobalRef
-from pypto_machine.scalars import Expr, add, calc, clamp, dot, every, mul
+from pypto_machine.scalars import Expr, add, calc, clamp, dot, every, facts, is_not, mul
 
 Exprs = tuple[Expr, ...]
 
@@ -43,21 +43,27 @@ class Box:
     view: View
     shape: Shape
     wanted: Exprs
+    is_padding_observed: bool = True
+    """Whether the zeros outside what is `wanted` can reach a result."""
 
     @property
-    def is_full(self) -> Expr:
-        return every(calc("eq", n, size) for n, size in zip(self.wanted, self.shape, strict=True))  # type: ignore[no-any-return]
+    def needs_zeros(self) -> Expr:
+        is_full = every(calc("eq", n, size) for n, size in zip(self.wanted, self.shape, strict=True))
+        return is_not(is_full) if self.is_padding_observed else 0
 
     def permuted(self, axes: Sequence[int]) -> Box:
         def order(items: Sequence[Any]) -> tuple[Any, ...]:
             return tuple(items[axis] for axis in axes)
 
         view = attrs.evolve(self.view, extents=order(self.view.extents), strides=order(self.view.strides))
-        return Box(view, order(self.shape), order(self.wanted))
+        return Box(view, order(self.shape), order(self.wanted), self.is_padding_observed)
 
     def window(self, offsets: Sequence[Expr], shape: Shape) -> Box:
         left = [calc("sub", n, start) for n, start in zip(self.wanted, offsets, strict=True)]
-        return Box(self.view.part(offsets, shape), shape, tuple(map(clamp, left, shape)))
+        axes = zip(offsets, shape, self.shape, strict=True)
+        may_overhang = any(facts(start).high + n > size for start, n, size in axes)
+        wanted = tuple(map(clamp, left, shape))
+        return Box(self.view.part(offsets, shape), shape, wanted, self.is_padding_observed or may_overhang)
 
     def reshaped(self, shape: Shape) -> Box | None:
         """None unless only unit axes change."""
@@ -72,9 +78,8 @@ class Box:
             return mul(first, *(calc("max", n, 0) for axis, n in enumerate(old) if axis not in kept)), *rest
 
         strides = tuple(1 if axis is None else self.view.strides[axis] for axis in axes)
-        return Box(
-            attrs.evolve(self.view, extents=counts(self.view.extents), strides=strides), shape, counts(self.wanted)
-        )
+        view = attrs.evolve(self.view, extents=counts(self.view.extents), strides=strides)
+        return Box(view, shape, counts(self.wanted), self.is_padding_observed)
 
 
 def box_of(view: View, offsets: Exprs, shape: Shape, wanted: Exprs) -> Box:

@@ -74,13 +74,13 @@ def _one_per_row(box: Box) -> Box:
 
 def _rows(out: Writer, box: Box, dtype: DataType) -> Strided:
     local = strided.padded(out, box.shape, dtype)
-    with out.when(calc("eq", box.is_full, 0)):
+    with out.when(box.needs_zeros):
         copies.fill(out, local, 0)
     return local
 
 
 def load(out: Writer, box: Box) -> Strided:
-    """What is not `wanted` is 0, as on a CPU."""
+    """What is not `wanted` is 0, as on a CPU, if that can be observed."""
 
     def move(tile: TileRef, region: GlobalRef) -> None:
         out.emit("TLOAD", tile, region)

@@ -280,6 +280,19 @@ def iota(out: Writer, shape: Shape, axis: int) -> Strided:
     return Strided(line.buffer, line.dtype, shape, tuple(int(n == axis) for n in range(len(shape))))
 
 
+def _gathered(out: Writer, table: TileRef, indices: Strided) -> Strided:
+    shape, dtype, places = indices.shape, table.dtype, indices.tile
+    rows, cols = strided.plane_of(shape)
+    # Each row of the instruction waits for the one before, so dense rows go as one.
+    if rows > 1 and cols % per_block(dtype) == 0 and (row := indices.reshaped((1, rows * cols))):
+        return reshape(out, _gathered(out, table, row), shape)
+    if dtype.get_byte() == 4:
+        # Only a 16-bit gather writes its scratch, so any tile of that shape will do here.
+        return _apply(out, "TGATHER", shape, dtype, table, places, places)
+    room = strided.scratch(out, rows, round_up(cols, BLOCK_BYTES // 2), DataType.INT32).cut(rows, cols)
+    return _apply(out, "TGATHER", shape, dtype, table, places, scratch=room)
+
+
 def take(out: Writer, source: Strided, indices: Strided, extent: Sequence[Expr]) -> Strided:
     """Gather by row-major element numbers, which are INT32."""
     is_full = every(calc("eq", n, size) for n, size in zip(extent, indices.shape, strict=True))
@@ -288,14 +301,9 @@ def take(out: Writer, source: Strided, indices: Strided, extent: Sequence[Expr])
         safe = copies.filled(out, 0, indices.shape, indices.dtype)
         copies.copy(out, safe, indices, extent)
         indices = safe
-    table, places = copies.dense(out, source).tile, copies.operand(out, indices)
-    rows, cols = strided.plane_of(indices.shape)
-    if source.dtype.get_byte() == 4:
-        # Only a 16-bit gather writes its scratch, so any tile of that shape will do here.
-        result = _apply(out, "TGATHER", indices.shape, source.dtype, table, places, places)
-    else:
-        room = strided.scratch(out, rows, round_up(cols, BLOCK_BYTES // 2), DataType.INT32).cut(rows, cols)
-        result = _apply(out, "TGATHER", indices.shape, source.dtype, table, places, scratch=room)
+    result = _gathered(
+        out, copies.dense(out, source).tile, indices if indices.operand() else copies.compact(out, indices)
+    )
     if is_full == 1:
         return result
     masked = copies.filled(out, 0, indices.shape, source.dtype)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 
+import attrs
+
 from pypto.ops import primitives as prim
 from pypto_core import Op, Shape
 from pypto_machine.scalars import Expr, Var, calc
@@ -24,6 +26,7 @@ def _box(kernel: Lowering, op: Op, shape: Shape) -> tensors.Box:
 def _load(kernel: Lowering, op: Op) -> None:
     """Only keeps a place: the first use decides between Vec and Mat."""
     box, place = _box(kernel, op, op["shape"]), Fragment()
+    box = attrs.evolve(box, is_padding_observed=not kernel.observed.is_within(op.result, op["extent"]))
     kernel.out.fragment.append(place)
     kernel.tiles.loads[op.result] = Load(box, place, not kernel.writes(box.view), kernel.tiles.stores)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from pypto.ops import primitives as prim
+from pypto.ops.meanings import OFF_AXIS
 from pypto_core import DataType, Op, Value
 from pypto_machine.scalars import Expr, Var, calc, dot, mul
 
@@ -17,10 +18,10 @@ from ..tiles import Tiles
 
 
 def _checked_indices(op: Op) -> Value:
-    """A gather marks wrong indices with -1, so that a CPU can report them. The chip cannot, and needs no marks."""
+    """A gather marks wrong indices, so that a CPU can report them. The chip cannot, and needs no marks."""
     indices: Value = op["indices"]
     marking = indices.producer
-    return marking["a"] if marking and marking.definition is prim.select and marking["b"] == -1 else indices
+    return marking["a"] if marking and marking.definition is prim.select and marking["b"] == OFF_AXIS else indices
 
 
 def _unravelled(tiles: Tiles, data: Value, number: Expr) -> list[Expr]:
