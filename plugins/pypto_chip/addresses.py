@@ -62,7 +62,8 @@ class _Placement:
         self._live = live = BufferLiveness(code)
         self._interference = interference_of(code, live, in_place=False)
         for buffer, others in apart:
-            for other in others:
+            # Unrolling an outer loop may have dropped the arm that held them.
+            for other in filter(live.number.__contains__, others if buffer in live.number else ()):
                 self._interference[live.number[buffer]] |= 1 << live.number[other]
                 self._interference[live.number[other]] |= 1 << live.number[buffer]
         self._tightest = {space: self._within(space, self._interference) for space in chip.capacity}

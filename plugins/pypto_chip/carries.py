@@ -98,7 +98,8 @@ class Carries:
     def _copy(self, operand: Value, value: Value) -> Held:
         space, shape = self._tiles.spaces.of(value), pair(value.shape)
         if space == "Acc" and shape:
-            return self._tiles.accumulator(operand, cube.padded(shape, self._tiles.spaces.operand_dtype(value)), value)
+            size = cube.product_size(self._tiles.out, shape, self._tiles.spaces.operand_dtype(value))
+            return self._tiles.accumulator(operand, size, value)
         if space == "Mat":
             return self._tiles.updatable_matrix(operand, value)
         return copies.duplicate(self._tiles.out, self._tiles.vector(operand))

@@ -42,6 +42,16 @@ def padded(shape: Pair, dtype: DataType) -> Pair:
     return round_up(shape[0], unit_of(dtype)), round_up(shape[1], unit_of(dtype))
 
 
+class NeedsSquares(Exception):
+    """A left operand is transposed, which goes by whole squares, and its accumulator has too few rows for that."""
+
+
+def product_size(out: Writer, shape: Pair, dtype: DataType) -> Pair:
+    """That of the accumulator for operands of `dtype`."""
+    rows, cols = padded(shape, dtype)
+    return rows if out.pads_to_squares else round_up(shape[0], FRACTAL), cols
+
+
 @attrs.frozen
 class Matrix:
     """The part of a Mat tile from `corner` on."""
@@ -165,12 +175,12 @@ def _sizes(total: int, unit: int) -> Iterator[int]:
 
 
 def _step(chip: Chip, acc: TileRef, term: Term) -> int:
-    """All of the depth if that fits. Otherwise as much as leaves room for the next step's operands."""
+    """As much of the depth as leaves room for the next step's operands, or else all of it if that fits."""
     unit = unit_of(term.dtype)
     depth, per_step = round_up(term.depth, unit), max(acc.rows, acc.cols) * term.dtype.get_byte()
-    if depth * per_step <= chip.capacity["Left"] and depth <= MAX_MATMUL_EXTENT:
-        return depth
-    return next((n for n in _sizes(depth, unit) if 2 * n * per_step <= chip.capacity["Left"]), unit)
+    step = next((n for n in _sizes(depth, unit) if 2 * n * per_step <= chip.capacity["Left"]), unit)
+    fits_whole = depth * per_step <= chip.capacity["Left"] and depth <= MAX_MATMUL_EXTENT
+    return depth if fits_whole and 2 * step < depth else step
 
 
 def _extract(out: Writer, space: str, operand: Matrix | Box, corner: Place, shape: Pair, valid: Place) -> TileRef:
@@ -180,6 +190,8 @@ def _extract(out: Writer, space: str, operand: Matrix | Box, corner: Place, shap
     else:
         matrix = operand.shifted(corner)
     dtype = matrix.tile.dtype
+    if space == "Left" and matrix.tile.layout == "ZN" and shape[0] % unit_of(dtype):
+        raise NeedsSquares
     buffer = out.buffer(space, shape[0] * shape[1] * dtype.get_byte(), role=space.lower())
     tile = TileRef(buffer, dtype, *shape, valid, "NZ" if space == "Left" else "ZN")
     out.emit("TEXTRACT", tile, matrix.tile, *matrix.corner)

@@ -13,6 +13,7 @@ from pypto.ops.function_attributes import MEMBERS
 from pypto_core import Function, ProgramError, UnsupportedError
 
 from . import addresses, bands, expansions, members, products, staging, streaming
+from .cube import NeedsSquares
 from .lowering import Lowered, Lowering, Strategy
 from .parameters import Knowledge
 from .sharing import NoCopy, Sharing, Usage
@@ -49,15 +50,21 @@ def fullness(attempt: Attempt) -> float:
     return max(map(_fullness, attempt.usage), default=0)
 
 
+def _lowered(function: Function, known: Sequence[Knowledge], chip: Chip, strategy: Strategy) -> Lowered:
+    try:
+        return Lowering(function, known, chip, strategy).run()
+    except NeedsSquares:
+        return Lowering(function, known, chip, strategy._replace(pads_to_squares=True)).run()
+
+
 def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip, substitutes: bool) -> Iterator[Attempt]:
     """At least one."""
     failure = None
     shares_lines = substitutes and any(op.definition is prim.block_idx for op in function.body.walk())
     for strategy in _STRATEGIES:
         try:
-            kernel, workspace_bytes = Lowering(function, known, chip, strategy._replace(substitutes=substitutes)).run()
-            has_room = strategy is _STRATEGIES[0]
-            sharing = Sharing(staging.staged(kernel, chip, shares_lines=shares_lines, collects=has_room))
+            kernel, workspace_bytes = _lowered(function, known, chip, strategy._replace(substitutes=substitutes))
+            sharing = Sharing(staging.staged(kernel, chip, shares_lines=shares_lines))
             code, usage = sharing.code(), sharing.usage(chip)
         except NoCopy:
             continue

@@ -2,7 +2,8 @@
 
 A flag is set right after the last instruction that another pipe must wait for, and awaited right before the first
 that needs it. Both ends stand in one block, in which a loop or a branch counts as one step, so they pair up on every
-path. A flag from one iteration to the next is set once before its loop, and awaited once after it.
+path. A flag from one iteration to the next is set once before its loop, and awaited once after it. Where event ids
+allow, it stays open throughout the loops around that one, so that the pipes need not drain between its runs.
 """
 
 from __future__ import annotations
@@ -42,6 +43,17 @@ class _Step(NamedTuple):
     """By pipe, the cells of memory that it reads and writes, as bits."""
     events: dict[Route, int]
     """The event ids in use inside it, as bits."""
+    implied: frozenset[Route] = frozenset()
+    """The (source, target) for which, on every path, the target's work in it ends after all of the source's."""
+    open_flags: tuple[Flag, ...] = ()
+    """Of a loop: those that have to be set before it, and awaited after it."""
+    orders_itself: bool = False
+    """Whether its flags order one run of it after the one before, as a loop's do while they stay open."""
+
+    def closed(self) -> _Step:
+        waits = (attrs.evolve(flag, action="wait") for flag in self.open_flags)
+        code = (*map(attrs.evolve, self.open_flags), *self.code, *waits)
+        return self._replace(code=code, open_flags=(), orders_itself=False)
 
 
 class _Edge(NamedTuple):
@@ -88,43 +100,70 @@ def _together(code: Code, steps: list[_Step]) -> _Step:
     return _Step(code, touched, events)
 
 
-def _edges(steps: list[_Step], chip: Chip, *, repeats: bool) -> list[_Edge]:
-    """In a loop, an edge whose `after` is not less than its `before` leads into the next iteration."""
-    count, edges = len(steps), defaultdict[int, list[_Edge]](list)
-    clocks: defaultdict[str, Clock] = defaultdict(dict)
-    history: list[dict[str, Clock]] = []
-    visits: defaultdict[str, list[int]] = defaultdict(list)
+class _Ordering:
+    """The edges that the steps of a block need.
 
-    def learn(source: str, target: str, after: int) -> None:
-        known = {**history[after].get(source, {}), source: after}
-        clocks[target] = {pipe: max(n, clocks[target].get(pipe, -1)) for pipe, n in (clocks[target] | known).items()}
+    If it `repeats`, an edge whose `after` is not less than its `before` leads into the next iteration.
+    """
 
-    def last_hazard(source: str, target: str, reads: int, writes: int) -> int:
-        for n in reversed(visits[source]):
-            if n <= clocks[target].get(source, -1):
+    def __init__(self, steps: list[_Step], chip: Chip, *, repeats: bool) -> None:
+        self._steps, self._chip = steps, chip
+        self._edges: list[list[_Edge]] = [[] for _ in steps]
+        self._clocks: defaultdict[str, Clock] = defaultdict(dict)
+        self._history: list[dict[str, Clock]] = []
+        """After each step, the clocks of its pipes."""
+        self._visits: defaultdict[str, list[int]] = defaultdict(list)
+        self._go_through()
+        self.implied = frozenset(
+            (source, target)
+            for source, visits in self._visits.items()
+            for target in self._visits
+            if source != target and self._clocks[target].get(source, -1) >= visits[-1]
+        )
+        """As `_Step.implied`."""
+        if repeats:
+            self._go_through()
+        self.edges = [edge for edges in self._edges for edge in edges]
+
+    def _go_through(self) -> None:
+        for place, step in enumerate(self._steps):
+            now = len(self._history)
+            for edge in self._edges[place]:
+                self._learn(edge.source, edge.target, edge.after + len(self._steps))
+            for target in step.touched:
+                self._order(target, place, now)
+            for pipe in step.touched:
+                self._visits[pipe].append(now)
+            for source, target in step.implied:
+                self._clocks[target] = self._clocks[target] | {source: now}
+            self._history.append({pipe: self._clocks[pipe] for pipe in step.touched})
+
+    def _order(self, target: str, place: int, now: int) -> None:
+        sources = [pipe for pipe in self._visits if pipe != target or pipe not in self._chip.in_order_pipes]
+        # The latest first, since waiting for that often implies the others.
+        while True:  # until no hazard is left
+            after, source = max(((self._last_hazard(pipe, target, place), pipe) for pipe in sources), default=(-1, ""))
+            if after < 0:
+                return
+            self._edges[place].append(_Edge(source, target, after % len(self._steps), place))
+            self._learn(source, target, now - 1 if source == target else after)
+
+    def _learn(self, source: str, target: str, after: int) -> None:
+        known, clock = {**self._history[after].get(source, {}), source: after}, self._clocks[target]
+        self._clocks[target] = {pipe: max(n, clock.get(pipe, -1)) for pipe, n in (clock | known).items()}
+
+    def _last_hazard(self, source: str, target: str, place: int) -> int:
+        step = self._steps[place]
+        reads, writes = step.touched[target]
+        for n in reversed(self._visits[source]):
+            if n <= self._clocks[target].get(source, -1):
                 break
-            earlier_reads, earlier_writes = steps[n % count].touched[source]
-            if earlier_writes & (reads | writes) or earlier_reads & writes:
+            earlier = self._steps[n % len(self._steps)]
+            earlier_reads, earlier_writes = earlier.touched[source]
+            is_hazard = earlier_writes & (reads | writes) or earlier_reads & writes
+            if is_hazard and not (earlier is step and step.orders_itself):
                 return n
         return -1
-
-    for now in range(2 * count if repeats else count):
-        place = now % count
-        for edge in edges[place]:
-            learn(edge.source, edge.target, edge.after + count)
-        for target, (reads, writes) in steps[place].touched.items():
-            sources = [pipe for pipe in visits if pipe != target or pipe not in chip.in_order_pipes]
-            # The latest first, since waiting for that often implies the others.
-            while True:  # until no hazard is left
-                after, source = max(((last_hazard(p, target, reads, writes), p) for p in sources), default=(-1, ""))
-                if after < 0:
-                    break
-                edges[place].append(_Edge(source, target, after % count, place))
-                learn(source, target, now - 1 if source == target else after)
-        for pipe in steps[place].touched:
-            visits[pipe].append(now)
-        history.append({pipe: clocks[pipe] for pipe in steps[place].touched})
-    return [edge for place in range(count) for edge in edges[place]]
 
 
 class _Flags:
@@ -137,8 +176,11 @@ class _Flags:
         self._before: list[list[Statement]] = [[] for _ in steps]
         self._after: list[list[Statement]] = [[] for _ in steps]
         self._gaps: defaultdict[Route, list[int]] = defaultdict(lambda: [0] * len(steps))
-        self.carried: list[Flag] = []
+        self.carried = [flag for step in steps for flag in step.open_flags]
         self.events: defaultdict[Route, int] = defaultdict(int)
+        for flag in self.carried:
+            route = flag.source, flag.target
+            self._gaps[route] = [used | 1 << flag.event for used in self._gaps[route]]
         for edge in sorted(edges, key=lambda edge: edge.after >= edge.before):
             self._place(edge, brief)
 
@@ -182,32 +224,47 @@ class _Synchroniser:
     def __init__(self, kernel: Kernel, code: Code, chip: Chip) -> None:
         self._cells, self._chip = _Cells(kernel, code), chip
 
-    def block(self, code: Code, *, repeats: bool = False) -> tuple[_Step, list[Flag]]:
+    def block(self, code: Code, *, repeats: bool = False) -> _Step:
         steps = list(map(self._step, code))
-        flags = _Flags(steps, _edges(steps, self._chip, repeats=repeats), self._chip)
-        return _together(flags.code(), [*steps, _Step((), {}, flags.events)]), flags.carried
+        steps = [step if repeats and _may_stay_open(step, steps) else step.closed() for step in steps]
+        ordering = _Ordering(steps, self._chip, repeats=repeats)
+        flags = _Flags(steps, ordering.edges, self._chip)
+        whole = _together(flags.code(), [*steps, _Step((), {}, flags.events)])
+        return whole._replace(implied=ordering.implied, open_flags=tuple(flags.carried))
 
     def _step(self, statement: Statement) -> _Step:
         if isinstance(statement, Instruction):
             return _Step((statement,), {statement.pipe: self._cells.touched(statement)}, {})
         if isinstance(statement, If):
-            arms = [self.block(arm)[0] for arm in (statement.then, statement.otherwise)]
-            return _together((If(statement.condition, arms[0].code, arms[1].code),), arms)
+            then, otherwise = self.block(statement.then), self.block(statement.otherwise)
+            both = _together((If(statement.condition, then.code, otherwise.code),), [then, otherwise])
+            return both._replace(implied=then.implied & otherwise.implied)
         if isinstance(statement, Loop):
-            body, carried = self.block(statement.body, repeats=True)
-            waits = (attrs.evolve(flag, action="wait") for flag in carried)
-            return body._replace(code=(*map(attrs.evolve, carried), attrs.evolve(statement, body=body.code), *waits))
+            body = self.block(statement.body, repeats=True)
+            loop = attrs.evolve(statement, body=body.code)
+            return body._replace(code=(loop,), implied=frozenset(), orders_itself=True)
         if isinstance(statement, While):
             # It leaves in the middle, where no flag may be open.
-            steps, middle = list(map(self._step, (*statement.test, *statement.body))), len(statement.test)
-            flags = _Flags(steps, _edges(steps, self._chip, repeats=True), self._chip, brief=True)
-            loop = While(flags.code(slice(middle)), statement.condition, flags.code(slice(middle, None)))
-            return _together((loop,), steps)
+            steps = [self._step(inner).closed() for inner in (*statement.test, *statement.body)]
+            flags = _Flags(steps, _Ordering(steps, self._chip, repeats=True).edges, self._chip, brief=True)
+            middle = len(statement.test)
+            code = (While(flags.code(slice(middle)), statement.condition, flags.code(slice(middle, None))),)
+            return _together(code, steps)
         return _Step((statement,), {}, {})
+
+
+def _may_stay_open(loop: _Step, steps: list[_Step]) -> bool:
+    """Whether no other step of its block uses the event ids of its open flags."""
+    return not any(
+        step.events.get((flag.source, flag.target), 0) >> flag.event & 1
+        for flag in loop.open_flags
+        for step in steps
+        if step is not loop
+    )
 
 
 def run(kernel: Kernel, chip: Chip) -> Kernel:
     def ordered(code: Code) -> Code:
-        return _Synchroniser(kernel, code, chip).block(code)[0].code
+        return _Synchroniser(kernel, code, chip).block(code).code
 
     return attrs.evolve(kernel, cube=ordered(kernel.cube), vector=ordered(kernel.vector))

@@ -36,6 +36,8 @@ class Strategy(NamedTuple):
     """The memory spaces that may hold a tile that is updated. Any other is updated in Vec."""
     substitutes: bool = True
     """See `Writer.substitutes`."""
+    pads_to_squares: bool = False
+    """See `Writer.pads_to_squares`."""
 
 
 class Lowered(NamedTuple):
@@ -53,7 +55,7 @@ class Lowering:
         self, function: Function, known: Sequence[parameters.Knowledge], chip: Chip, strategy: Strategy
     ) -> None:
         self._function, self._known = function, known
-        self.out = Writer(chip, substitutes=strategy.substitutes)
+        self.out = Writer(chip, substitutes=strategy.substitutes, pads_to_squares=strategy.pads_to_squares)
         self.liveness = Liveness(function.body, reads=lambda op: rule_of(op).reads(op))
         self.symbols = Symbols(function.body)
         self.observed = Observed(function.body, self.liveness, self.symbols)

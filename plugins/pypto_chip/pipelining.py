@@ -10,19 +10,18 @@ from collections.abc import Iterator, Mapping
 import attrs
 
 from pypto_core.forking import cached_property
-from pypto_machine.code import Assign, Buffer, Code, If, Instruction, Loop, Statement, bodies, walk, with_bodies
-from pypto_machine.scalars import Var, add, calc
+from pypto_machine.code import Buffer, Code, If, Instruction, Loop, Statement, bodies, walk, with_bodies
+from pypto_machine.scalars import calc
 
 from .liveness import BufferLiveness, buffers_of
 from .renaming import renamed
+from .unrolling import Unrolling, rises
 
 MOVING_PIPES = ("MTE1", "MTE2", "MTE3")
 
 
 def _is_staged(statement: Statement) -> bool:
-    return (
-        isinstance(statement, Loop) and statement.stages > 1 and isinstance(statement.step, int) and statement.step > 0
-    )
+    return isinstance(statement, Loop) and statement.stages > 1 and rises(statement)
 
 
 def most_stages(code: Code) -> int:
@@ -53,31 +52,32 @@ class Staging:
         return BufferLiveness(self._original)
 
     def _block(self, code: Code) -> Code:
-        return tuple(
-            self._loop(s) if isinstance(s, Loop) and _is_staged(s) else with_bodies(s, self._block) for s in code
-        )
+        statements: list[Statement] = []
+        for s in code:
+            statements += self._loop(s) if isinstance(s, Loop) and _is_staged(s) else [with_bodies(s, self._block)]
+        return tuple(statements)
 
-    def _loop(self, loop: Loop) -> Loop:
+    def _loop(self, loop: Loop) -> Code:
         body, carried = self._block(loop.body), self._live.before[loop]
         own = [buffer for buffer in dict.fromkeys(_moved(loop.body)) if not carried & self._live.bits([buffer])]
-        trips = _trips(loop)
-        depths = {buffer: min(self._depths[buffer.space], loop.stages, trips or loop.stages) for buffer in own}
+        unrolling = Unrolling(loop)
+        most = min(loop.stages, unrolling.trips or loop.stages)
+        depths = {buffer: min(self._depths[buffer.space], most) for buffer in own}
         copies = {b: [b, *(attrs.evolve(b) for _ in range(depth - 1))] for b, depth in depths.items() if depth > 1}
         if not copies:
-            return attrs.evolve(loop, body=body)
-        count, first = max(depths.values()), Var(f"first_{loop.index.name}")
-        unrolled: list[Statement] = []
-        for n in range(count):
-            index = add(first, calc("mul", n, loop.step))
-            turn = (Assign(loop.index, index), *renamed(body, {b: made[n % len(made)] for b, made in copies.items()}))
-            always = n == 0 or (trips is not None and (trips % count == 0 or n < trips % count))
-            unrolled += turn if always else [If(calc("lt", index, loop.stop), turn)]
-        touched = list(dict.fromkeys(buffer for statement in walk(unrolled) for buffer in buffers_of(statement)))
-        self.apart += [(copy, touched) for made in copies.values() for copy in made]
-        return Loop(first, loop.start, loop.stop, calc("mul", loop.step, count), tuple(unrolled))
+            return (attrs.evolve(loop, body=body),)
+        count = max(depths.values())
 
+        def turn(n: int) -> Code:
+            return renamed(body, {buffer: made[n % len(made)] for buffer, made in copies.items()})
 
-def _trips(loop: Loop) -> int | None:
-    if isinstance(loop.start, int) and isinstance(loop.stop, int) and isinstance(loop.step, int):
-        return len(range(loop.start, loop.stop, loop.step))
-    return None
+        if unrolling.trips is None:
+            group = list(unrolling.in_group(0, turn(0)))
+            for n in range(1, count):
+                group.append(If(calc("lt", unrolling.index(n), loop.stop), unrolling.in_group(n, turn(n))))
+            code: Code = (unrolling.over_groups(count, tuple(group), loop.stop),)
+        else:
+            code = unrolling.of_known_trips(count, turn)
+        touched = dict.fromkeys(buffer for statement in walk(code) for buffer in buffers_of(statement))
+        self.apart += [(copy, list(touched)) for made in copies.values() for copy in made if copy in touched]
+        return code

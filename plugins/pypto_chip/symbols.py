@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
 from pypto.ops import control
 from pypto.ops import primitives as prim
@@ -27,6 +28,27 @@ def is_at_most(a: Expr, b: Expr) -> bool:
     if a == b or facts(a).high <= facts(b).low:
         return True
     return isinstance(a, Calc) and a.fn == "min" and any(is_at_most(arg, b) for arg in a.args)
+
+
+def linear(expr: Expr) -> dict[Expr, int]:
+    """An integer as a sum: the factor of each term that is no sum itself. The constant is the factor of 1."""
+    if isinstance(expr, int):
+        return {1: expr} if expr else {}
+    if isinstance(expr, Calc) and expr.fn in ("add", "sub"):
+        return combined((1, linear(expr.args[0])), (1 if expr.fn == "add" else -1, linear(expr.args[1])))
+    if isinstance(expr, Calc) and expr.fn == "mul":
+        for factor, other in (expr.args, expr.args[::-1]):
+            if isinstance(factor, int):
+                return combined((factor, linear(other)))
+    return {expr: 1}
+
+
+def combined(*parts: tuple[int, Mapping[Expr, int]]) -> dict[Expr, int]:
+    """The sum of `linear` forms, each times its factor."""
+    total: Counter[Expr] = Counter()
+    for factor, form in parts:
+        total.update({term: factor * n for term, n in form.items()})
+    return {term: n for term, n in total.items() if n}
 
 
 class Symbols:
@@ -81,8 +103,9 @@ class Symbols:
         if loop.definition is not control.for_:
             return None
         start, stop, step = (self.of(loop[name]) for name in ("start", "stop", "step"))
-        if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and step:
-            return len(range(start, stop, step))
+        reach = linear(calc("sub", stop, start))
+        if isinstance(step, int) and step and reach.keys() <= {1}:
+            return len(range(0, reach.get(1, 0), step))
         return None
 
     def outside_of(self, expr: Expr, loop: Op) -> Expr:

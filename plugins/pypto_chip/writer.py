@@ -40,10 +40,12 @@ def index_facts(start: Expr, stop: Expr, step: Expr) -> Facts:
 class Writer:
     """Appends statements to the open fragment. Control flow whose condition is known folds away."""
 
-    def __init__(self, chip: Chip, *, substitutes: bool = True) -> None:
+    def __init__(self, chip: Chip, *, substitutes: bool = True, pads_to_squares: bool = False) -> None:
         self.chip = chip
         self.substitutes = substitutes
         """Whether what the chip has no instruction for is done in another way. The checker wants to see the lack."""
+        self.pads_to_squares = pads_to_squares
+        """Whether a product of bytes has a multiple of 32 rows, and not only of 16."""
         self.fragment: Fragment = []
         self.span: Span | None = None
         self.name = ""

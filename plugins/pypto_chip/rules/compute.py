@@ -168,7 +168,7 @@ class _Contract(Selection):
             chained = earlier.terms if isinstance(earlier, cube.Product) else ()
             tiles.products[result] = cube.Product((*chained, term), shape)
             return is_first or bool(chained)
-        size = cube.padded(shape, a.dtype)
+        size = cube.product_size(out, shape, a.dtype)
         adds = not is_first and tiles.spaces.of(result) == "Acc"
         accumulator = tiles.accumulator(acc, size, result) if adds else cube.new_accumulator(out, size, result.dtype)
         cube.multiply(out, accumulator, term, (0, 0), adds=adds)

@@ -6,7 +6,7 @@ from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto_core import Block, Op
 from pypto_machine import code
-from pypto_machine.scalars import Var, calc, is_not
+from pypto_machine.scalars import Var, add, calc, is_not, mul
 
 from ..carries import Carries
 from ..lowering import Lowering
@@ -41,6 +41,11 @@ def _for(kernel: Lowering, op: Op) -> None:
     kernel.tiles.scalars[param] = index = Var(param.name, facts=index_facts(start, stop, step))
     body = _region(kernel, region, carries, fragment)
     stages = (op["stage"] or 2) if op["kind"] == "pipeline" else 1
+    if stages > 1 and not isinstance(start, int) and (trips := kernel.symbols.trips(op)) is not None:
+        # Counted from 0, it can be unrolled without a test before each iteration.
+        trip = Var("trip", facts=index_facts(0, trips, 1))
+        body = (code.Assign(index, add(start, mul(trip, step))), *body)
+        index, start, stop, step = trip, 0, trips, 1
     out.fragment.append(code.Loop(index, start, stop, step, body, stages))
     carries.stand_for(op.results, out.fragment)
 

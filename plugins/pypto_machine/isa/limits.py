@@ -66,6 +66,8 @@ def _whole_fractals(instruction: Instruction, chip: Chip) -> str:
     part, whole = instruction.tiles
     unit = max(FRACTAL, per_block(part.dtype))
     corner = instruction.sources[1:]
+    if part.kind == "Left" and whole.kind == "MatT" and part.rows % unit:
+        return "transposes a part of a square"
     for start, n, size in zip(corner, (part.rows, part.cols), (whole.rows, whole.cols), strict=True):
         if isinstance(start, int) and (start % unit or start + n > size):
             return "starts off a fractal, or ends outside its source"
