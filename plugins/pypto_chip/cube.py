@@ -246,13 +246,14 @@ def each_block(out: Writer, source: TileRef | Product, use: Callable[[TileRef, P
         use(acc, (m, n))
 
 
-def store(out: Writer, source: TileRef | Product, box: Box, mode: str = "") -> None:
-    """The box has two axes and dense rows. A narrower dtype rounds to even."""
+def store(out: Writer, source: TileRef | Product, box: Box, mode: str = "", top: Expr = 0) -> None:
+    """The box has two axes and dense rows. A narrower dtype rounds to even. `top` is the first row in Acc."""
 
     def store_block(acc: TileRef, corner: Place) -> None:
         view = box.view.part(corner, (acc.rows, acc.cols))
         rows, cols = (out.let(name, n) for name, n in zip(("rows", "cols"), view.extents, strict=True))
-        out.emit("TSTORE", attrs.evolve(view.element((0, 0)), pitch=view.strides[0]), acc.cut(rows, cols), mode=mode)
+        place = attrs.evolve(view.element((0, 0)), pitch=view.strides[0])
+        out.emit("TSTORE", place, acc.cut(rows, cols), *([] if top == 0 else [top]), mode=mode)
 
     each_block(out, source, store_block)
 

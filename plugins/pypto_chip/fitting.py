@@ -11,8 +11,9 @@ from pypto.ops import primitives as prim
 from pypto.ops.chips import Chip
 from pypto.ops.function_attributes import MEMBERS
 from pypto_core import Function, ProgramError, UnsupportedError
+from pypto_machine.code import Code, Kernel
 
-from . import addresses, bands, expansions, members, products, staging, streaming
+from . import addresses, bands, expansions, members, products, skewing, staging, streaming
 from .cube import NeedsSquares
 from .lowering import Lowered, Lowering, Strategy
 from .parameters import Knowledge
@@ -57,24 +58,38 @@ def _lowered(function: Function, known: Sequence[Knowledge], chip: Chip, strateg
         return Lowering(function, known, chip, strategy._replace(pads_to_squares=True)).run()
 
 
+def _variants(kernel: Kernel, chip: Chip, strategy: Strategy, shares_lines: bool) -> Iterator[Code]:
+    """Its body with loops skewed and single writes collected, which take room, and then without."""
+    if strategy.substitutes:
+        collecting = attrs.evolve(kernel, body=staging.staged(kernel, chip, shares_lines=shares_lines, collects=True))
+        if skewed := skewing.skewed(collecting):
+            yield skewed.body
+        if collecting.body is not kernel.body:
+            yield collecting.body
+    yield staging.staged(kernel, chip, shares_lines=shares_lines, collects=False)
+
+
 def _attempts(function: Function, known: Sequence[Knowledge], chip: Chip, substitutes: bool) -> Iterator[Attempt]:
     """At least one."""
     failure = None
     shares_lines = substitutes and any(op.definition is prim.block_idx for op in function.body.walk())
-    for strategy in _STRATEGIES:
+    strategies = [strategy._replace(substitutes=substitutes) for strategy in _STRATEGIES]
+    for strategy in strategies:
         try:
-            kernel, workspace_bytes = _lowered(function, known, chip, strategy._replace(substitutes=substitutes))
-            sharing = Sharing(staging.staged(kernel, chip, shares_lines=shares_lines))
-            code, usage = sharing.code(), sharing.usage(chip)
-        except NoCopy:
-            continue
+            kernel, workspace_bytes = _lowered(function, known, chip, strategy)
         except UnsupportedError as error:
             failure = failure or error
-            if strategy is _STRATEGIES[-1]:
+            if strategy is strategies[-1]:
                 raise failure from None
             continue
-        fits = all(space.peak <= space.capacity for space in usage) and addresses.has_room(code, chip)
-        yield Attempt(Lowered(attrs.evolve(kernel, body=code), workspace_bytes), usage, fits)
+        for variant in _variants(kernel, chip, strategy, shares_lines):
+            try:
+                sharing = Sharing(variant)
+                code, usage = sharing.code(), sharing.usage(chip)
+            except NoCopy:
+                continue
+            fits = all(space.peak <= space.capacity for space in usage) and addresses.has_room(code, chip)
+            yield Attempt(Lowered(attrs.evolve(kernel, body=code), workspace_bytes), usage, fits)
 
 
 def _forms(function: Function, known: Sequence[Knowledge], chip: Chip, substitutes: bool) -> Iterator[Function]:

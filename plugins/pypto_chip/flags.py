@@ -78,8 +78,10 @@ class _Cells:
             buffer = item.buffer
             first, last = (bisect.bisect_left(self._cuts, (buffer.space, buffer.address + n)) for n in (0, buffer.size))
             return (1 << last) - (1 << first)
-        memory = self._kernel.tensors[item.tensor].memory if isinstance(item, GlobalRef) else None
-        return 0 if memory is None else 1 << len(self._cuts) + memory
+        tensor = self._kernel.tensors[item.tensor] if isinstance(item, GlobalRef) else None
+        if tensor is None or tensor.memory is None or tensor.is_written_once:
+            return 0
+        return 1 << len(self._cuts) + tensor.memory
 
     def touched(self, instruction: Instruction) -> tuple[int, int]:
         reads = 0

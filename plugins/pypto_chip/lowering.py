@@ -15,7 +15,7 @@ from pypto_core import Error, Function, Liveness, Op, Value
 from pypto_machine import code
 from pypto_machine.scalars import Expr, Facts, Var, calc, dot
 
-from . import parameters, transfers
+from . import disjoint, parameters, transfers
 from .choices import Choices
 from .observed import Observed
 from .selection import rule_of
@@ -74,10 +74,11 @@ class Lowering:
         function = self._function
         tensors: list[code.TensorParam] = []
         scalars = []
+        written_once = disjoint.written_once(function, known, self.symbols)
         for param in function.params:
             if param.is_tensor:
                 tensor, self.tiles.views[param] = parameters.bind(param, len(tensors), known[len(tensors)])
-                tensors.append(tensor)
+                tensors.append(attrs.evolve(tensor, is_written_once=len(tensors) in written_once))
             else:
                 self.tiles.scalars[param] = variable = Var(param.name, param.dtype.is_float)
                 scalars.append(code.ScalarParam(variable, param.dtype))

@@ -59,7 +59,7 @@ def _place_of(write: Instruction) -> GlobalRef:
     return write.target
 
 
-def _is_silent(statement: Statement) -> bool:
+def is_silent(statement: Statement) -> bool:
     """Whether it signals nothing to another core or rank."""
     if isinstance(statement, Instruction):
         return bool(statement.tiles) or statement.name in _UNSEEN
@@ -107,7 +107,7 @@ class _Stager:
         """The tensors whose writes nothing can see before the loop has ended, each with one of those writes."""
         inside = instructions([loop])
         writes = [each for each in inside if each in self._writes]
-        if not writes or not all(map(_is_silent, m.walk([loop]))):
+        if not writes or not all(map(is_silent, m.walk([loop]))):
             return {}
         uses = [(each, item) for each in inside for item in (each.target, *each.sources) if isinstance(item, GlobalRef)]
 

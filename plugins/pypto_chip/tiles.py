@@ -220,14 +220,11 @@ class Tiles:
         return cube.new_accumulator(self.out, shape, value.dtype, product.buffer)
 
     def updatable_matrix(self, value: Value, updated: Value) -> Matrix:
-        """A copy in Mat, laid out for the writes that make `updated`."""
+        """A copy in Mat, laid out for the writes that make `updated`. A tile that nobody has written is not cleared."""
         shape = pair(value.shape)
         assert shape is not None
         if not self.spaces.is_blank(value):
             return cube.copy_of(self.out, self.matrix(value))
         if any(origin.writes_transposed for origin in self.spaces.history(updated)):
-            matrix = cube.new_matrix(self.out, shape[::-1], value.dtype).transposed
-        else:
-            matrix = cube.new_matrix(self.out, shape, value.dtype)
-        cube.clear(self.out, matrix)
-        return matrix
+            return cube.new_matrix(self.out, shape[::-1], value.dtype).transposed
+        return cube.new_matrix(self.out, shape, value.dtype)

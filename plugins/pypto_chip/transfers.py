@@ -144,14 +144,14 @@ class Channel:
         out, turn = self._out, self.turns[sender]
         self.slot_bytes = max(self.slot_bytes, round_up(math.prod(shape) * dtype.get_byte(), _SLOT_ALIGNMENT))
         start = mul(add(self._first_slot, SLOTS if sender == "aiv" else 0, turn), self.slot_size)
-        offset: Expr = out.let("slot", calc("floordiv", start, dtype.get_byte()))
-        slot = Box(View(self._tensor, dtype, shape, strided.dense_strides(shape), offset), shape, shape)
         signals = handshake(sender)
         out.fragment.append(signals.await_free)
+        offset: Expr = out.let("slot", calc("floordiv", start, dtype.get_byte()))
+        slot = Box(View(self._tensor, dtype, shape, strided.dense_strides(shape), offset), shape, shape)
         send(slot)
-        out.fragment += [signals.ready, signals.await_ready]
+        out.fragment += [Assign(turn, calc("mod", add(turn, 1), SLOTS)), signals.ready, signals.await_ready]
         yield slot
-        out.fragment += [signals.free, Assign(turn, calc("mod", add(turn, 1), SLOTS))]
+        out.fragment.append(signals.free)
 
 
 class Handshake(NamedTuple):

@@ -232,6 +232,8 @@ class TensorParam:
     strides: tuple[Var, ...]
     may_be_window: bool = False
     """Whether other ranks may reach it while the program runs."""
+    is_written_once: bool = False
+    """Whether a block only stores tiles in its memory, and no two of them overlap. The planned run checks that."""
 
 
 @attrs.frozen(eq=False)

@@ -83,8 +83,10 @@ class _Proof:
             if isinstance(item, TileRef):
                 buffer = item.buffer
                 found.append(((buffer.space, buffer.address, buffer.address + buffer.size), writes))
-            elif isinstance(item, GlobalRef) and (memory := self._kernel.tensors[item.tensor].memory) is not None:
-                found.append((("global", memory, memory + 1), writes))
+            elif isinstance(item, GlobalRef):
+                tensor = self._kernel.tensors[item.tensor]
+                if tensor.memory is not None and not tensor.is_written_once:
+                    found.append((("global", tensor.memory, tensor.memory + 1), writes))
         return found
 
     def run(self, code: Code) -> None:

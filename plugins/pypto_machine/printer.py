@@ -89,7 +89,8 @@ class _Printer:
         if tensor not in self._names:
             extents, strides = (_list(map(self._expr, variables)) for variables in (tensor.extents, tensor.strides))
             args = (repr(tensor.name), repr(tensor.memory), str(tensor.element_bytes), extents, strides)
-            self._declare(tensor, tensor.name, _call("tensor", *args, may_be_window=tensor.may_be_window or None))
+            marks = {"may_be_window": tensor.may_be_window or None, "is_written_once": tensor.is_written_once or None}
+            self._declare(tensor, tensor.name, _call("tensor", *args, **marks))
         return self._names[tensor]
 
     def _buffer(self, buffer: m.Buffer) -> str:

@@ -53,8 +53,21 @@ def verify(kernel: Kernel, chip: Chip) -> None:
             raise MachineCodeError("a barrier counts in a tensor that the kernel lacks", kernel.span)
     for write in writes_beside_tiles(kernel):
         raise MachineCodeError("write goes through the scalar unit's cache, to memory that gets tiles too", write.span)
+    for instruction in _not_only_stores(kernel):
+        raise MachineCodeError(f"{instruction.name} uses memory that is said to be written once", instruction.span)
     for part in PARTS:
         _verify_variables(getattr(kernel, part), set(kernel.inputs), kernel.span)
+
+
+def _not_only_stores(kernel: Kernel) -> Iterator[Instruction]:
+    """What uses the memory of a tensor that is written once, other than by a store into that very tensor."""
+    once = {tensor.memory: n for n, tensor in enumerate(kernel.tensors) if tensor.is_written_once}
+    for instruction in instructions(kernel.code) if once else ():
+        is_plain_store = instruction.name == "TSTORE" and not instruction.mode
+        used = [item.tensor for item in (instruction.target, *instruction.sources) if isinstance(item, GlobalRef)]
+        for n in (n for n in used if kernel.tensors[n].memory in once):
+            if not is_plain_store or n != once[kernel.tensors[n].memory]:
+                yield instruction
 
 
 def writes_beside_tiles(kernel: Kernel) -> list[Instruction]:

@@ -8,6 +8,7 @@ import attrs
 
 from pypto.ops import control, scalars
 from pypto.ops import primitives as prim
+from pypto.ops.function_attributes import PREDICATE
 from pypto_core import Builder, Function, Op, Operand, ParamDirection, Program, Rewriter, Target, Value
 
 from .queries import forbid, orchestration, reachable, unique
@@ -25,7 +26,9 @@ def _guarded(kernel: Function, name: str, predicate: tuple[Value, tuple[Operand,
         holds = prim.scalar(comparison, (prim.get(gate, indices), number))
         control.branch(holds, lambda: Rewriter().splice(kernel.body, params))
     directions = kernel.directions + (ParamDirection.In,) * (1 + len(indices))
-    return attrs.evolve(kernel, name=name, body=body.block([*params, gate, *indices]), directions=directions)
+    attributes = {**kernel.attributes, PREDICATE: (len(params), comparison, number)}
+    guarded = body.block([*params, gate, *indices])
+    return attrs.evolve(kernel, name=name, body=guarded, directions=directions, attributes=attributes)
 
 
 class _Lowering(Rewriter):

@@ -35,6 +35,11 @@ OWN_INSTRUCTIONS = "own_instructions"
 """Under the checker: the span of each op that this chip has an instruction for, though its expansion needs others."""
 REFUSALS = "refusals"
 """Under the checker: (cause, fix, span) for each op of a kernel that the chip has no instruction for."""
+PREDICATE = "predicate_test"
+"""(place, comparison, number): the kernel does nothing unless an element of that parameter compares so.
+
+The parameters after it hold the element's indices.
+"""
 TASK_RUNNER = "task_runner"
 """For `sim`, from a backend that lets it interpret orchestration: the function that runs a task of this kernel."""
 
@@ -48,6 +53,7 @@ COMPILERS_OWN = frozenset(
         FIXED,
         KERNEL_HELPER,
         MEMBERS,
+        PREDICATE,
         "memory",
         "machine_code",
     }

@@ -81,6 +81,15 @@ def _out_of_acc(instruction: Instruction, chip: Chip) -> str:
     return ""
 
 
+def _rows_of_acc(instruction: Instruction, chip: Chip) -> str:
+    (acc,), (_, *top) = instruction.tiles, instruction.sources
+    for first in (n for n in top if isinstance(n, int)):
+        rows = acc.valid[0] if isinstance(acc.valid[0], int) else 1
+        if first < 0 or first % FRACTAL or first + rows > acc.rows:
+            return "starts off a fractal, or ends outside its source"
+    return ""
+
+
 ATOMIC_DTYPE = Limit(_atomic_dtype, fix=cast_advice(_ATOMIC))
 TRANSFER_ROWS = Limit(_transfer_rows)
 ONE_HOP = Limit(_one_hop)
@@ -88,3 +97,4 @@ ONE_SHAPE = Limit(_one_shape)
 PRODUCT_SHAPES = Limit(_product_shapes)
 WHOLE_FRACTALS = Limit(_whole_fractals)
 OUT_OF_ACC = Limit(_out_of_acc)
+ROWS_OF_ACC = Limit(_rows_of_acc)

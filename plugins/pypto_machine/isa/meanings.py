@@ -192,13 +192,18 @@ def load_into(core: CoreState, instruction: Instruction, source: GlobalRef, *num
         core.write(_target(instruction), core.rows(source, (rows, cols)), (row, col))
 
 
-def store(core: CoreState, instruction: Instruction, tile: TileRef) -> None:
+def store(core: CoreState, instruction: Instruction, tile: TileRef, top: Expr = 0) -> None:
+    """The valid part of a tile in Acc may start at the row `top`."""
     assert isinstance(instruction.target, GlobalRef)
-    shape = core.extent(tile)
+    rows, cols = shape = core.extent(tile)
     if min(shape) > 0:
+        first = core.value(top)
+        if not 0 <= first <= tile.rows - rows or first % FRACTAL:
+            raise outside(f"`{tile.buffer.name}`")
         place = core.rows(instruction.target, shape)
-        data = core.read(tile).astype(place.dtype)
+        data = core.read(tile, (first + rows, cols))[first:].astype(place.dtype)
         place[...] = place + data if instruction.mode else data
+        core.note_store(instruction.target, shape)
 
 
 def extract(core: CoreState, instruction: Instruction, source: TileRef, row: Expr, col: Expr) -> None:

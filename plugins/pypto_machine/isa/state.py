@@ -64,6 +64,8 @@ class CoreState:
     def __init__(self, kernel: Kernel, chip: Chip, task: Task, block: int) -> None:
         self._kernel, self._chip, self._task = kernel, chip, task
         self._spaces: dict[str, Array] = {}
+        self._stored_rows: dict[int, list[Array]] = {}
+        """For the tensors that are written once: the byte at which each row starts, and that after its last."""
         self.tensors = list(map(bytes_of, task.tensors))
         """As bytes."""
         self.variables: dict[Var, Any] = {kernel.block: block, kernel.blocks: task.blocks}
@@ -115,6 +117,20 @@ class CoreState:
         name = self._kernel.tensors[place.tensor].name
         own = _strided(elements, self.value(place.offset), shape, (self.value(place.pitch), 1), name)
         return _at_peer(own, distance, name) if (distance := self.value(place.distance)) else own
+
+    def note_store(self, place: GlobalRef, shape: Pair) -> None:
+        if self._kernel.tensors[place.tensor].is_written_once:
+            starts = self.value(place.offset) + self.value(place.pitch) * np.arange(shape[0])
+            rows = np.stack([starts, starts + shape[1]], axis=1) * place.dtype.get_byte()
+            self._stored_rows.setdefault(place.tensor, []).append(rows)
+
+    def check_stores(self) -> None:
+        """No flag orders the stores into a tensor that is written once, so none of them may overlap."""
+        for tensor, stores in self._stored_rows.items():
+            starts, ends = np.sort(np.concatenate(stores), axis=0).T
+            if (starts[1:] < ends[:-1]).any():
+                cause = f"two stores into `{self._kernel.tensors[tensor].name}` overlap, and nothing orders them"
+                raise MachineCodeError(cause, self._kernel.span)
 
     def tensor_of(self, place: GlobalRef) -> tuple[str, Array]:
         """The name of the parameter that a place lies in, and what the task was given for it."""

@@ -264,12 +264,12 @@ _TRANSFER_ROWS = (
     ),
     _row(
         "TSTORE",
-        "Global = Acc",
+        "Global = Acc | Global = Acc n",
         "FIX",
         _MOVED,
         meanings.store,
         cost=costs.transfer("out_of_acc"),
-        limits=(limits.ATOMIC_DTYPE, limits.OUT_OF_ACC),
+        limits=(limits.ATOMIC_DTYPE, limits.OUT_OF_ACC, limits.ROWS_OF_ACC),
         **_STORE,
     ),
 )

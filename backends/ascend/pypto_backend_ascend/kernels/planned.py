@@ -47,7 +47,7 @@ class Runner:
     def _run_together(self, task: Task, blocks: list[int]) -> None:
         signals: dict[int, Counter[Any]] = {block: Counter() for block in blocks}
         waiting: dict[Iterator[Ready], Ready] = {
-            _Core(CoreState(self._kernel, self._chip, task, block), lane, signals[block]).run(code): lambda: True
+            _Core(CoreState(self._kernel, self._chip, task, block), lane, signals[block]).whole(code): lambda: True
             for block in blocks
             for lane, code in self._parts.items()
         }
@@ -80,6 +80,11 @@ class _Core:
     def __init__(self, state: CoreState, lane: int, signals: Counter[Any]) -> None:
         self._state, self._signals = state, signals
         self._lanes = (0, 1) if lane == _CUBE else (lane,)
+
+    def whole(self, code: Code) -> Iterator[Ready]:
+        """`run`, for all of the core's code."""
+        yield from self.run(code)
+        self._state.check_stores()
 
     def run(self, code: Code) -> Iterator[Ready]:
         """Yields what it waits for."""

@@ -8,6 +8,7 @@ from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.chips import CHIPS
 from pypto.ops.enums import ScopeMode
+from pypto.ops.function_attributes import PREDICATE
 from pypto.ops.launch_options import options_of
 from pypto.ops.meanings import element
 from pypto.rules.ascend_orchestration import OrchestrationRule
@@ -131,6 +132,7 @@ def _launch(out: Writer, op: Op, callee: Function, tensors: Sequence[Value]) -> 
             out.line(f"{task}.after_creator({out.text(tensor)});")
     for bits in _scalars(out, op, callee):
         out.line(f"{task}.args.add_scalar({bits});")
+    _predicate(out, op, callee, task)
     if op["allow_early_resolve"] and placement.defers:
         warn("allow_early_resolve= has no effect on a task with a deferred wait: its followers would not wait", op.span)
     elif op["allow_early_resolve"]:
@@ -152,6 +154,20 @@ def _launch(out: Writer, op: Op, callee: Function, tensors: Sequence[Value]) -> 
         )
         arguments += f", {out.text(op['core_num'])}, {limit}, {out.check(failure)}"
     _submit(out, op, f"{task}.submit({arguments})")
+
+
+def _predicate(out: Writer, op: Op, callee: Function, task: str) -> None:
+    """Lets the scheduler skip the task, where it can make the kernel's own test."""
+    if PREDICATE not in callee.attributes:
+        return
+    place, comparison, number = callee.attributes[PREDICATE]
+    tensor, *rest = op["args"][place:]
+    indices = tuple(rest[: len(tensor.shape)])
+    # A Graph function is replayed with the indices of its recording.
+    is_replayed = not out.is_entry and any(isinstance(index, Value) for index in indices)
+    if tensor.dtype.kind == "int" and abs(number) < 1 << 63 and not is_replayed:
+        test = f"PredicateOp::{comparison.upper()}, {number}"
+        out.line(f"{task}.only_if({out.text(tensor)}, {out.numbers(indices)}, {test});")
 
 
 def _may_be_filled_by_task(out: Writer, tensor: Value) -> bool:

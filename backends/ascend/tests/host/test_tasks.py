@@ -163,3 +163,32 @@ def test_a_graph_is_replayed_only_where_its_views_relate_as_recorded(build, plan
         expected[:, target : target + 8] *= 2
     assert_array_equal(h, expected)
     assert getattr(run, "graph_keys", keys) == keys
+
+
+@pl.jit
+def gated(x: pl.Tensor, counts: pl.Tensor, rows: pl.Scalar[pl.INDEX], y: pl.Out[pl.Tensor]):
+    for row in pl.range(rows):
+        with pl.at(level=pl.Level.CORE_GROUP, predicate=(counts[row, 1] > -2)):
+            y[row : row + 1, :] = pl.neg(x[row : row + 1, :])
+    return y
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("dtype", [np.int16, np.int64])
+def test_a_predicate_skips_its_task(build, runtime, dtype):
+    x, counts, y = ramp(4), np.array([[9, -2], [-9, -1], [9, -3], [-9, 5]], dtype), np.ones((4, 32), np.float32)
+    build(gated, x, counts, 4, y, runtime=runtime)(x, counts, 4, y)
+    assert_array_equal(y, np.where(counts[:, 1:] > -2, -x, 1))
+
+
+def test_the_scheduler_gets_the_predicates_that_it_can_test(stand_in):
+    x, counts, greater = ramp(4), np.zeros((2, 2), np.int32), 3
+    run = stand_in(gated, x, counts, 2, x.copy())
+    tests = [task["predicate"] for task in run(x, counts, 2, x.copy()).tasks if task["name"] != "join"]
+    assert tests == [[row, 1, counts.ctypes.data, greater, 2**64 - 2] for row in range(2)]
+    with pytest.raises(pypto.Error, match="out of bounds"):
+        run(x, counts, 3, x.copy())
+    assert run.tasks[2]["predicate"] == []
+
+    unsigned = np.full((2, 2), 255, np.uint8)  # the scheduler would read -1
+    assert not any(task["predicate"] for task in stand_in(gated, x, unsigned, 2, x)(x, unsigned, 2, x.copy()).tasks)

@@ -107,7 +107,7 @@ def test_only_a2a3_needs_barriers_within_the_vector_pipe(machine_code, chip):
 def test_a_slot_is_used_only_after_its_signal(machine_code, chip):
     kernel = machine_code(mixed, *ARGS)
     waits = [s for loop in statements(kernel, Loop) for s in loop.body if isinstance(s, Signal) and not s.pipe]
-    assert len(waits) == 4
+    assert len(waits) == 8  # two iterations are interleaved
     for wait in waits:
         with pytest.raises(MachineCodeError, match="the other core may own"):
             hazards.check(edited(kernel, {wait: []}), CHIPS[chip])

@@ -58,6 +58,14 @@ PYPTO_INLINE void store(__gm__ T *first, int64_t pitch, TileT &tile) {
   TSTORE<TileT, Rows<T>, Atomic>(rows, tile);
 }
 
+// Store as many rows as are valid of a tile in Acc, from the row `top` on. A row of a fractal takes 64 bytes.
+template <AtomicType Atomic = AtomicType::AtomicNone, typename T, typename TileT>
+PYPTO_INLINE void store(__gm__ T *first, int64_t pitch, TileT &tile, int64_t top) {
+  using Part = Acc<typename TileT::DType, TileT::Rows, TileT::Cols, -1, -1>;
+  auto part = at<Part>(reinterpret_cast<uint64_t>(tile.data()) + top * 64, tile.GetValidRow(), tile.GetValidCol());
+  store<Atomic>(first, pitch, part);
+}
+
 // Load some rows into a part of the Mat tile at `address`, and leave the rest of it alone.
 template <typename TileT, typename T>
 PYPTO_INLINE void load_into(uint64_t address, __gm__ T *first, int64_t pitch, int64_t row, int64_t col, int64_t rows,

@@ -24,6 +24,18 @@ class Task {
   }
   void after_creator(const ChipTensor &t) { after(t.owner_task_id.raw); }
 
+  // The kernel makes the same test, and so reports a position that is out of bounds.
+  void only_if(const ChipTensor &t, Numbers place, PredicateOp op, int64_t target) {
+    CoreTaskPredicate test;
+    for (int64_t index : place) {
+      if (index < 0 || index >= t.shapes[test.operand.ndims]) return;
+      test.operand.indices[test.operand.ndims++] = index;
+    }
+    tested_ = t;
+    test.operand.tensor = &tested_, test.op = op, test.target = target;
+    args.set_predicate(test);
+  }
+
   int64_t submit(const MixedKernels &kernels) {
     wire_deps();
     return rt_submit_task(kernels, args).task_id().raw;
@@ -65,6 +77,7 @@ class Task {
   }
 
   std::vector<PTO2TaskId> deps_;
+  ChipTensor tested_;
 };
 
 inline MixedKernels cores(int32_t cube, int32_t vector0, int32_t vector1) {

@@ -96,6 +96,17 @@ struct MixedKernels {
   int32_t aic_kernel_id = -1, aiv0_kernel_id = -1, aiv1_kernel_id = -1;
 };
 
+enum class PredicateOp { NONE, EQ, NE, GT, LT, GE, LE };
+
+struct CoreTaskPredicate {
+  struct {
+    const ChipTensor *tensor = nullptr;
+    uint32_t ndims = 0, indices[MAX_TENSOR_DIMS] = {};
+  } operand;
+  PredicateOp op = PredicateOp::NONE;
+  int64_t target = 0;
+};
+
 struct CoreTaskArgs {
   struct Slot {
     ChipTensor tensor;
@@ -109,6 +120,7 @@ struct CoreTaskArgs {
   } launch_spec;
   std::vector<Slot> tensors;
   std::vector<uint64_t> scalars;
+  std::vector<uint64_t> predicate;  // the indices, the tensor's address, the comparison and the number
   std::vector<PTO2TaskId> deps;
 
   void add_input(const ChipTensor &t) { tensors.push_back({t, 'i'}); }
@@ -119,6 +131,10 @@ struct CoreTaskArgs {
   template <typename... Bits> void add_scalar(Bits... bits) { (scalars.push_back(bits), ...); }
   void set_dependencies(const PTO2TaskId *ids, uint32_t count) { deps.assign(ids, ids + count); }
   void set_allow_early_resolve() {}
+  void set_predicate(const CoreTaskPredicate &test) {
+    predicate.assign(test.operand.indices, test.operand.indices + test.operand.ndims);
+    predicate.insert(predicate.end(), {uint64_t(test.operand.tensor->first()), uint64_t(test.op), uint64_t(test.target)});
+  }
   int32_t tensor_count() const { return tensors.size(); }
   const Slot &tensor(int n) const { return tensors.at(n); }
   const uint64_t &scalar(int n) const { return scalars.at(n); }
@@ -154,6 +170,7 @@ inline TaskOutputTensors rt_submit_task(const MixedKernels &kernels, const CoreT
                             ",\"blocks\":" + number(args.launch_spec.blocks) +
                             ",\"tensors\":" + json_list(args.tensors, view) +
                             ",\"scalars\":" + json_list(args.scalars, number) +
+                            ",\"predicate\":" + json_list(args.predicate, number) +
                             ",\"deps\":" + json_list(args.deps, [&](PTO2TaskId id) { return number(id.raw); }) + "}";
   TaskOutputTensors outputs{{uint64_t(tell(event.c_str()))}, args.tensors.empty() ? ChipTensor{} : args.tensor(0).ref()};
   outputs.tensor.owner_task_id = outputs.id;
