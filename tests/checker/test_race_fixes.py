@@ -34,7 +34,8 @@ def helper(a, b):
 
 @pl.jit.inline
 def waiting_helper(a, b, tids):
-    pl.submit(copy, a, b, deps=[tids])
+    *_, tid = pl.submit(copy, a, b, deps=[tids])
+    tids[0] = tid
 
 @pl.jit
 def entry(x, mid, y):
@@ -230,6 +231,16 @@ CASES = {
             "`tids = pl.array.create(n, pl.TASK_ID)`, which you pass to the helper": program(
                 "tids = pl.array.create(1, pl.TASK_ID)\n*_, tid = pl.submit(copy, x, mid)\ntids[0] = tid",
                 "waiting_helper(mid, y, tids)",
+                manual=True,
+            )
+        },
+    ),
+    "one helper twice": (
+        program("helper(x, mid)", "helper(mid, y)", manual=True),
+        {
+            "`tids = pl.array.create(n, pl.TASK_ID)`, which you pass to the helper": program(
+                "tids = pl.array.create(1, pl.TASK_ID)",
+                "waiting_helper(x, mid, tids)\nwaiting_helper(mid, y, tids)",
                 manual=True,
             )
         },

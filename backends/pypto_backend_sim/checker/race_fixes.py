@@ -27,9 +27,14 @@ def _calls(node: ast.AST, name: str) -> bool:
     return any(ast.unparse(item.context_expr).partition("(")[0].endswith(name) for item in items)
 
 
-def _is_graph(node: ast.AST) -> bool:
+def _is_function(node: ast.AST | None, kind: str) -> bool:
+    """Whether it is decorated as in `pl.jit.KIND`, or with `pl.FunctionType.Kind`."""
     decorators = node.decorator_list if isinstance(node, ast.FunctionDef) else []
-    return _calls(node, "graph") or any(re.search(r"\.[Gg]raph\b", ast.unparse(one)) for one in decorators)
+    return any(re.search(rf"\.{kind}\b", ast.unparse(one), re.IGNORECASE) for one in decorators)
+
+
+def _is_graph(node: ast.AST) -> bool:
+    return _calls(node, "graph") or _is_function(node, "graph")
 
 
 class _Launch:
@@ -126,15 +131,16 @@ def between_tasks(earlier: Op, later: Op, *, is_newest: bool, earlier_reads: boo
     steps = [] if name else [first.naming(name := first.unused("tid"))]
     if earlier is later:
         last = first.unused("last")
-        waits = f"give it deps=[{last}]"
-        steps += [f"set `{last} = None` before the loop and `{last} = {name}` after the launch", waits]
+        steps.append(f"set `{last} = None` before the loop and `{last} = {name}` after the launch")
+        steps.append(f"give it deps=[{last}]")
         return (
             f"the launches at {second.place} are not independent: give each its own elements; or outside a manual "
             f"scope, use pl.range for pl.parallel; or {_listed(steps)}"
         )
     if not is_in_reach:
         array = first.unused("tids")
-        passed = "" if first.function is second.function else ", which you pass to the helper that needs it"
+        is_in_helper = first.function is not second.function or _is_function(first.function, "inline")
+        passed = ", which you pass to the helper that needs it" if is_in_helper else ""
         steps.append(f"keep each `{name}` in an array `{array} = pl.array.create(n, pl.TASK_ID)`{passed}")
         name = array
     return _listed([*steps, second.waiting(name)]) + why
