@@ -255,8 +255,7 @@ class CompiledProgram:
         is_full = len(args) == len(self._signature.params)
         full = args if is_full else self._signature.completed(args)
         report = self._execute(full, config, choices, report=False)
-        if report.sections:
-            show_times(self.program.name, report)
+        show_times(self.program.name, report)
         if is_full or config.codegen_only:
             return None
         outputs = tuple(full[n] for n in self._signature.outputs)

@@ -27,9 +27,14 @@ def table_of(title: str, times: Mapping[str, KernelTime]) -> str:
     return "\n".join(lines)
 
 
+def _is_timed(report: Report | None) -> bool:
+    """A plugin's executable may return nothing where no report is wanted."""
+    return report is not None and KERNEL_TIMES.name in report.sections
+
+
 def show_times(name: str, report: Report) -> None:
     """After a plain call. The `pypto` command prints one table for all calls instead."""
-    if KERNEL_TIMES.name in report.sections and not ACTIVE:
+    if _is_timed(report) and not ACTIVE:
         print(table_of(f"`{name}`", report.sections[KERNEL_TIMES.name]), file=sys.stderr)
 
 
@@ -42,7 +47,7 @@ class Profiler(Interceptor):
 
     def run(self, compiled: CompiledProgram, execute: Callable[[], Report], args: Sequence[Any]) -> Report:
         report, name = execute(), compiled.program.name
-        if KERNEL_TIMES.name in report.sections:
+        if _is_timed(report):
             add_times(self._totals.setdefault(name, {}), report.tasks)
             self._runs[name] = self._runs.get(name, 0) + 1
         return report
