@@ -58,7 +58,7 @@ class _Arrays:
         return view_at(address, part.shape, part.strides, part.dtype, owner=owner)
 
 
-def _outline(arg: Any) -> Hashable:
+def _outline(arg: object) -> Hashable:
     """All of an argument that its dispatches depend on. A resident tensor counts as itself."""
     if isinstance(arg, np.ndarray):
         return arg.shape
@@ -92,7 +92,7 @@ class Listings:
         known = self._known.get(key)
         if known and all(domain_for(memory.devices, memory.size) == memory for memory in known.domains):
             return [
-                attrs.evolve(dispatch, args=[arrays.view_of(arg) if type(arg) is _Part else arg for arg in args])
+                attrs.evolve(dispatch, args=[arrays.view_of(arg) if isinstance(arg, _Part) else arg for arg in args])
                 for dispatch, args in known.dispatches
             ]
         dispatches = list_anew()
