@@ -61,9 +61,9 @@ class Rates(NamedTuple):
     hbm_bytes_per_microsecond: float = 1.6e6
 
     # The runtime.
-    submit_microseconds: float = 1.0
+    submit_microseconds: float = 0.92
     """Of the orchestrator, for each task."""
-    fill_bytes_per_microsecond: float = 2500
+    fill_bytes_per_microsecond: float = 1600
     """Of the orchestrator, for an `init_value`."""
     dispatch_microseconds: float = 0.15
     """Of the schedulers together, for each block."""
