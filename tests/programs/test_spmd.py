@@ -161,3 +161,19 @@ def test_one_call_that_is_no_kernel_is_an_inline_body(run, rand, rejected):
             return y
 
         run(entry, rand(16, 32), rand(16, 32))
+
+
+def test_a_jit_function_may_name_another_through_self(run, rand):
+    @pl.jit.incore
+    def doubled(x: pl.Tensor[[64, 32], pl.FP32], y: pl.Out[pl.Tensor[[64, 32], pl.FP32]]):
+        row = pl.get_block_idx() * 16
+        return pl.store(pl.mul(pl.load(x, [row, 0], [16, 32]), 2.0), [row, 0], y)
+
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        y, _ = pl.spmd_submit(self.doubled, x, y, core_num=4)  # noqa: F821
+        return y
+
+    x, y = rand(64, 32), np.zeros((64, 32), np.float32)
+    run(entry, x, y)
+    np.testing.assert_array_equal(y, 2 * x)

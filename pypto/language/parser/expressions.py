@@ -80,6 +80,11 @@ def _name(parser: Parser, node: ast.Name) -> Any:
     return usable(parser, found) if isinstance(found, DynVar) else found
 
 
+def _is_undefined_self(parser: Parser, node: ast.expr) -> bool:
+    is_self = isinstance(node, ast.Name) and node.id == "self"
+    return is_self and "self" not in parser.variables.names and parser.source.lookup("self") is None
+
+
 @reads(ast.Attribute)
 def _attribute(parser: Parser, node: ast.Attribute) -> Any:
     source, name = parser.source, node.attr
@@ -88,6 +93,9 @@ def _attribute(parser: Parser, node: ast.Attribute) -> Any:
             fix = f"call one of: {', '.join(source.siblings)}"
             raise ProgramError(f"the program has no function `{name}`", fix=fix, code="name")
         return source.siblings[name]
+    if _is_undefined_self(parser, node.value):
+        # Upstream makes jit functions the methods of one class, so a body may already name them that way.
+        return parser.evaluate(ast.copy_location(ast.Name(name, ast.Load()), node))
     owner = parser.present(parser.evaluate(node.value))
     if isinstance(owner, RunTime):
         return _property(parser, owner, name)
