@@ -35,6 +35,7 @@ class CpuBackend(Backend):
     name = "cpu"
     shares_windows = True
     builds_in_background = True
+    whole_ops = frozenset({"op.sorted_runs"})
     requires = (
         properties.INLINED,
         properties.SCOPES_CHECKED,

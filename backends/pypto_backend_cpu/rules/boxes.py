@@ -111,6 +111,10 @@ class Window(OpRule):
                 flags.append(AccessFlag.ANY_LAST_STRIDE)
             kernel.bind(op, open_view(kernel, op, "load", op.result, op["x"], shape, flags, inside=whole))
 
+    def boxes_read(self, op: Op, tile: Value, needed: Needed) -> list[Box]:
+        axes = zip(op["offsets"], op["shape"], tile.shape, strict=True)
+        return [tuple(start + count if isinstance(start, int) else size for start, count, size in axes)]
+
     def in_orchestration(self, op: Op, function: OrchestrationBuilder) -> None:
         code = function.code
         (size,), (start,) = op["x"].shape, code.operands(op["offsets"])

@@ -1,4 +1,4 @@
-"""Reductions and sorting."""
+"""Reductions."""
 
 from __future__ import annotations
 
@@ -15,8 +15,6 @@ from ..spelling import listed
 
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 """The reductions that run in a generated loop, each with the function of `map` that it repeats."""
-_SORT_BYTES = 24
-"""PT_SORT_BYTES."""
 
 
 def _identity(fn: str, dtype: DataType) -> int | float:
@@ -24,7 +22,7 @@ def _identity(fn: str, dtype: DataType) -> int | float:
     return {"sum": 0, "prod": 1, "max": least, "min": greatest}[fn]
 
 
-def _keys(x: Value, kernel: KernelBuilder) -> tuple[Stored, str]:
+def keys_of(x: Value, kernel: KernelBuilder) -> tuple[Stored, str]:
     """A dense tile that is ordered as `x` is, in a dtype that the support library compares, and its `pt_keys`."""
     if x.dtype.is_float:
         dtype, kind = DataType.FP32, "PT_FLOAT_KEYS"
@@ -59,7 +57,7 @@ class Reduce(OpRule):
     @staticmethod
     def _find_extreme(op: Op, kernel: KernelBuilder) -> Stored:
         shape, axis = op["x"].shape, op["axis"]
-        keys, kind = _keys(op["x"], kernel)
+        keys, kind = keys_of(op["x"], kernel)
         result = kernel.placement.place_for_result(op, keys)
         (count,) = kernel.counts((op["count"],), (shape[axis],))
         sizes = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), count]
@@ -78,20 +76,6 @@ class Reduce(OpRule):
         return op["x"] if op["fn"] in _COMBINERS else None
 
 
-class Argsort(OpRule):
-    """A call of the support library."""
-
-    def in_kernel(self, op: Op, kernel: KernelBuilder) -> None:
-        *rows, length = op["x"].shape
-        keys, kind = _keys(op["x"], kernel)
-        result = kernel.placement.place_for_result(op, keys)
-        work = kernel.placement.new_tile((length * _SORT_BYTES,), DataType.UINT8)
-        arguments = [f"(int *)({result.address})", keys.address, kind, math.prod(rows), length, work.address]
-        kernel.call(f"pt_argsort({listed(arguments)});", keys, result, work)
-        kernel.bind(op, result)
-
-
 RULES = [
     Reduce(primitives.reduce),
-    Argsort(primitives.argsort),
 ]

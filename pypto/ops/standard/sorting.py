@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pypto_core import DataType, OperandError, Value, describe
+from pypto_core import DataType, OperandError, Value, composite, describe
 
 from .. import control, scalars
 from .. import primitives as prim
 from ..boxes import as_tile, boxed, converted, padded_to, valid, with_rank
 from ..enums import PadValue
-from ..kinds import Data, Index
+from ..kinds import Data, Index, Tile
 from .catalog import standard
 from .reductions import spread
 from .shapes import fillpad
@@ -27,8 +27,16 @@ def _per_record(values: Value) -> int:
     return 8 // values.dtype.get_byte()
 
 
-def _sorted_runs(records: Value, run: int, stops: Sequence[Index] = ()) -> Value:
-    """Order each `run` consecutive records from greatest to least. A run ends with the first record of `stops`."""
+@composite
+def sorted_runs(records: Tile, run: int) -> Value:
+    """Order each `run` consecutive records from greatest to least. Ties keep their order."""
+    if run <= 0 or math.prod(records.shape) % (run * _per_record(records)):
+        raise OperandError(f"{describe(records)} is no whole number of runs of {run} records")
+    return _sorted_up_to(records, run, ())
+
+
+def _sorted_up_to(records: Value, run: int, stops: Sequence[Index]) -> Value:
+    """As `sorted_runs`, but a run ends with the first record of `stops`."""
     per_record = _per_record(records)
     count = math.prod(records.shape) // per_record
     keys = prim.window(prim.reshape(records, (count, per_record)), (0, 0), (count, 1))
@@ -61,7 +69,7 @@ def sort32(src: Data, idx: Data) -> Value:
         records = prim.insert(records, prim.reshape(part, (count, 1)), (0, word), (count, 1))
     unsorted = prim.reshape(prim.bitcast(records, tile.dtype), (*rows, columns * per_record))
     *valid_rows, valid_columns = valid(tile)
-    return boxed(_sorted_runs(unsorted, _BLOCK), (*valid_rows, scalars.apply("mul", valid_columns, per_record)))
+    return boxed(sorted_runs(unsorted, _BLOCK), (*valid_rows, scalars.apply("mul", valid_columns, per_record)))
 
 
 def _merge_in_fours(records: Value, block_len: Index) -> Value:
@@ -71,7 +79,7 @@ def _merge_in_fours(records: Value, block_len: Index) -> Value:
     if isinstance(block_len, int):
         if block_len not in lengths:
             raise OperandError(cause, fix=fix)
-        return _sorted_runs(records, 4 * block_len // per_record)
+        return sorted_runs(records, 4 * block_len // per_record)
 
     def first_that_matches(rest: list[int]) -> list[Value]:
         if not rest:
@@ -115,5 +123,6 @@ def mrgsort(
         joined = prim.insert(joined, part, padded_to(len(first.shape), [filled], 0), valid(part))
         filled = scalars.apply("add", filled, valid(part)[-1])
         lasts.append(scalars.apply("sub", scalars.apply("floordiv", filled, _per_record(first)), 1))
-    merged = _sorted_runs(joined, width // _per_record(first), lasts if exhausted else ())
+    run = width // _per_record(first)
+    merged = _sorted_up_to(joined, run, lasts) if exhausted else sorted_runs(joined, run)
     return boxed(merged, (*valid(first)[:-1], filled))

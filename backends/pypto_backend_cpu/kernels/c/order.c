@@ -1,4 +1,4 @@
-/* `argmax`, `argmin` and `argsort`. Keys become unsigned ranks, in which 0.0 equals -0.0. */
+/* `argmax` and `argmin`. Keys become unsigned ranks, in which 0.0 equals -0.0. */
 #include "pt_tiles.h"
 
 #define NAN_RANK (~(pt_uint)0)
@@ -60,67 +60,5 @@ void pt_arg_extreme(int *places, const char *keys, pt_keys kind, pt_int outer, p
       pt_uint next = merit(keys, kind, first + n * inner, wants_least);
       if (next > best) best = next, places[run] = (int)n;
     }
-  }
-}
-
-/* Integers are ordered as their nearest FP64, as the reference does. */
-static pt_uint descending_rank(const char *keys, pt_keys kind, pt_int n) {
-  double x = kind == PT_FLOAT_KEYS    ? float_at(keys, n)
-             : kind == PT_SIGNED_KEYS ? (double)pt_read(keys + 8 * n, 8)
-                                      : (double)(pt_uint)pt_read(keys + 8 * n, 8);
-  return x != x ? NAN_RANK : ~rank_of(x);
-}
-
-/* Each element's place is the number of those that come before it. */
-#define SHORT_ROW 64
-static void sort_by_counting(int *places, const char *keys, int length) {
-  int ranks[SHORT_ROW];
-  for (int n = 0; n < length; n += PT_LANES) {
-    pt_vf x = (pt_vf)pt_load4_part(keys + 4 * n, pt_lanes_left(length - n)) + 0.0f;
-    pt_vi rank = (pt_vi)x ^ (((pt_vi)x >> 31) & 0x7FFFFFFF);
-    pt_store4((char *)(ranks + n), pt_select_i(x != x, pt_splat_i(~0x7FFFFFFF), rank));
-  }
-  for (int n = 0; n < length; n += PT_LANES) {
-    pt_vi own = pt_load4((char *)(ranks + n)), before = {0}, lane = PT_IOTA + n;
-    for (int other = 0; other < length; other++)
-      before -= (own < ranks[other]) | ((own == ranks[other]) & (lane > other));
-    for (int at = 0; at < pt_lanes_left(length - n); at++) places[before[at]] = n + at;
-  }
-}
-
-static pt_int end_of_run(const pt_uint *ranks, pt_int start, pt_int length) {
-  pt_int end = pt_int_min(start + 1, length);
-  while (end < length && ranks[end - 1] <= ranks[end]) end++;
-  return end;
-}
-
-/* Merges the runs that are already in order, so that a merge of sorted lists takes few passes. */
-static void sort_by_merging(int *result, const char *keys, pt_keys kind, pt_int length, char *work) {
-  pt_uint *ranks = (pt_uint *)work, *merged_ranks = ranks + length;
-  int *places = (int *)(merged_ranks + length), *merged_places = places + length;
-  for (pt_int n = 0; n < length; n++) ranks[n] = descending_rank(keys, kind, n), places[n] = (int)n;
-  while (end_of_run(ranks, 0, length) < length) {
-    for (pt_int to = 0; to < length;) {
-      pt_int left = to, middle = end_of_run(ranks, to, length), right = middle, end = end_of_run(ranks, middle, length);
-      for (; left < middle && right < end; to++) {
-        int takes_right = ranks[right] < ranks[left];
-        pt_int from = takes_right ? right : left;
-        merged_ranks[to] = ranks[from], merged_places[to] = places[from];
-        right += takes_right, left += !takes_right;
-      }
-      for (pt_int from = left < middle ? left : right; to < end; to++, from++)
-        merged_ranks[to] = ranks[from], merged_places[to] = places[from];
-    }
-    pt_uint *old_ranks = ranks;
-    int *old_places = places;
-    ranks = merged_ranks, places = merged_places, merged_ranks = old_ranks, merged_places = old_places;
-  }
-  __builtin_memcpy(result, places, (__SIZE_TYPE__)length * sizeof *places);
-}
-
-void pt_argsort(int *places, const char *keys, pt_keys kind, pt_int rows, pt_int length, char *work) {
-  for (pt_int row = 0; row < rows; row++, places += length, keys += length * (kind == PT_FLOAT_KEYS ? 4 : 8)) {
-    if (kind == PT_FLOAT_KEYS && length <= SHORT_ROW) sort_by_counting(places, keys, (int)length);
-    else sort_by_merging(places, keys, kind, length, work);
   }
 }

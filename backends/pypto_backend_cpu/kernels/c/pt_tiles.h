@@ -93,8 +93,12 @@ typedef enum { PT_FLOAT_KEYS, PT_SIGNED_KEYS, PT_UNSIGNED_KEYS } pt_keys; /* FP3
 /* The keys are [outer, length, inner], of which the first `count` along the middle axis take part. */
 void pt_arg_extreme(int *places, const char *keys, pt_keys, pt_int outer, pt_int length, pt_int inner, pt_int count,
                     int wants_least);
-#define PT_SORT_BYTES 24 /* of `work`, per element of a row */
+
+/* `work` has 36 bytes for each element of a row or a run, and for 32 more. */
 void pt_argsort(int *places, const char *keys, pt_keys, pt_int rows, pt_int length, char *work);
+/* Records have 8 bytes, and start with a float. Of each run, only the first `wanted` are written. */
+void pt_sort_records(char *result, const char *records, int key_size, pt_int runs, pt_int length, pt_int wanted,
+                     char *work);
 
 /* Matrix products */
 
