@@ -12,9 +12,11 @@ from pypto import cache
 from pypto_core import Function, Op, Program, Runtime
 
 from . import support
+from .background import cpu_count
 from .effort import negligible_kernels
 from .kernels.emitter import PRELUDE, emit_kernel
 from .manifest import Manifest, library_name
+from .merging import with_neighbours_merged
 from .orchestration import LaunchedKernel, Orchestration
 from .pieces import OWN_SYMBOL, Piece, objects_of, piece_of, text_of
 from .public_rules import installed_rules
@@ -59,7 +61,7 @@ class Build:
     """A `PendingBuild`: the C compiler starts at once, on what the cache at `root` lacks."""
 
     def __init__(self, program: Program, runtime: Runtime, root: Path) -> None:
-        rules = installed_rules()
+        rules, program = installed_rules(), with_neighbours_merged(program, cpu_count())
         self._translation = translation = _Translation(program, rules)
         self._used = rules.used_by(*program.functions.values())
         self._workshop = Workshop()

@@ -17,6 +17,9 @@ from .tiles import Counter, Formula, Number, Stored, Tile, Uniform, parts_of
 MOST_LANES = 16
 _LONG_ROW = 128
 """From this length on, a reduction along a row keeps four accumulators, so that it need not wait for each step."""
+_BAND_ROWS = 8
+"""So many rows that lie a power of two apart still fit the cache together."""
+_STRIP_COLUMNS = 1024
 
 
 class LoopText(NamedTuple):
@@ -74,15 +77,17 @@ class _LoopWriter:
     def _line(self, text: str) -> None:
         self._lines.append("  " * (1 + len(self._open_axes)) + text)
 
-    def _open(self, axis: Axis, step: Count = Count.ONE) -> str:
-        index = f"i{len(self._open_axes)}"
-        self._line(f"for (pt_int {index} = 0; {index} < {self._number(axis.count)}; {index} += {step}) {{")
+    def _open(self, axis: Axis, step: Count = Count.ONE, start: str = "0", most: int = 0) -> str:
+        """With `most`, only so many places from `start` on."""
+        index, stop = f"i{len(self._open_axes)}", self._number(axis.count)
+        stop = f"pt_int_min({start} + {most}, {stop})" if most else stop
+        self._line(f"for (pt_int {index} = {start}; {index} < {stop}; {index} += {step}) {{")
         self._open_axes.append((index, axis))
         return index
 
-    def _open_vectors(self) -> Count:
+    def _open_vectors(self, start: str = "0", most: int = 0) -> Count:
         """Open the innermost axis. Returns how many lanes of the current vector count."""
-        index = self._open(self._inner, Count.ALL)
+        index = self._open(self._inner, Count.ALL, start, most)
         count = self._number(self._inner.count)
         left = f"pt_lanes_left({count} - {index})"
         if not isinstance(count, int):
@@ -196,10 +201,32 @@ class _LoopWriter:
         self._store_accumulator(reduction, self._inner, Count.ONE)
 
     def _reduce_across_rows(self, reduction: Reduction, axis: Axis) -> None:
+        if axis.size > _BAND_ROWS and self._inner.size > MOST_LANES:
+            self._reduce_in_bands(reduction, axis)
+            return
         count = self._open_vectors()
         self._start_accumulators(reduction, ["acc0"])
         self._open(axis)
+        self._accumulate_row(reduction, count)
+        self._store_accumulator(reduction, axis, count)
+
+    def _accumulate_row(self, reduction: Reduction, count: Count) -> None:
         vector = lanes.widened(self._compute(count), self._loop.source.dtype)
         self._line(f"acc0 = {self._combiner(reduction)}(acc0, {vector});")
         self._close()
+
+    def _reduce_in_bands(self, reduction: Reduction, axis: Axis) -> None:
+        """A few rows at a time, from left to right, as they lie in memory. Each column keeps its order."""
+        rows, columns = self._number(axis.count), self._number(self._inner.count)
+        strip = min(_STRIP_COLUMNS, -(-self._inner.size // MOST_LANES) * MOST_LANES)
+        self._line(f"{lanes.vector_type(self._accumulator_dtype)} so_far[{strip} / PT_LANES];")
+        self._line(f"for (pt_int strip = 0; strip < {columns}; strip += {strip})")
+        self._line(f"for (pt_int band = 0; band == 0 || band < {rows}; band += {_BAND_ROWS})")
+        count = self._open_vectors("strip", strip)
+        kept = f"so_far[(pt_uint)({self._open_axes[-1][0]} - strip) / PT_LANES]"
+        self._start_accumulators(reduction, ["acc0"])
+        self._line(f"if (band) acc0 = {kept};")
+        self._open(axis, Count.ONE, "band", _BAND_ROWS)
+        self._accumulate_row(reduction, count)
+        self._line(f"if (band + {_BAND_ROWS} < {rows}) {{ {kept} = acc0; continue; }}")
         self._store_accumulator(reduction, axis, count)

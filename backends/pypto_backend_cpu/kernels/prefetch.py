@@ -7,9 +7,11 @@ from typing import NamedTuple
 from ..code import walk
 from ..spelling import width
 from .steps import Schedule, VectorLoop
-from .tiles import Number, Stored, product, stored_parts
+from .tiles import VIEW_BYTES, Number, Stored, product, stored_parts
 
 _LEAST_STREAM_BYTES = 2048
+_MOST_STREAM_BYTES = 128 << 10
+"""A larger tile would leave the cache again before it is used, so only its own next rows are fetched."""
 
 
 class Prefetch(NamedTuple):
@@ -21,6 +23,12 @@ class Prefetch(NamedTuple):
     """The number of the `pt_history` that learns the step from one tile to the next."""
     lead: Number
     """How many bytes ahead to fetch while that step is not known."""
+
+    def distance(self, symbol: str) -> str:
+        """An expression for the bytes from what the loop reads to what it fetches."""
+        if self.tile.buffer.size > _MOST_STREAM_BYTES + VIEW_BYTES:
+            return str(self.lead or (self.tile.strides[-2] if len(self.loop.shape) > 1 else 0))
+        return forecast(symbol, self.history, self.tile, self.lead)
 
 
 def choose_prefetches(schedule: Schedule) -> list[Prefetch]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ..code import Step, lines_of
 from ..spelling import braced, width
 from .loops import write_loop
-from .prefetch import Prefetch, forecast
+from .prefetch import Prefetch
 from .scratch import Layout
 from .steps import Access, Schedule, TileStatement, TileStep, VectorLoop
 from .tiles import Stored
@@ -57,8 +57,8 @@ class _StepWriter:
         self._symbol = symbol
         self._deferred = schedule.deferred
         self._next_tiles: dict[VectorLoop, dict[Stored, str]] = collections.defaultdict(dict)
-        for loop, tile, history, lead in prefetches:
-            self._next_tiles[loop][tile] = forecast(symbol, history, tile, lead)
+        for prefetch in prefetches:
+            self._next_tiles[prefetch.loop][prefetch.tile] = prefetch.distance(symbol)
 
     def statements_of(self, step: Step) -> Iterator[str]:
         assert isinstance(step, TileStep)

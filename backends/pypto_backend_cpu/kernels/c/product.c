@@ -41,6 +41,7 @@ void pt_multiply(const pt_product *asked, char *work) {
   if (p.factors == PT_OF_BF16_FLUSHED) p.factors = PT_OF_BF16;
 #endif
   if (suits_dots(&p)) pt_multiply_by_dots(&p);
+  else if (pt_suits_rows(&p)) pt_multiply_by_rows(&p);
   else pt_multiply_by_panels(&p, work);
 #ifdef PT_INT8_BIASED
   if (p.factors == PT_OF_INT8) remove_bias(&p);

@@ -35,14 +35,6 @@ typedef struct {
   pt_int burst, pause; /* so many of its runs are fetched, after every so many words */
 } block;
 
-/* A vector of words from `rows` rows of `b`. */
-PT_INLINE pt_vi interleave(pt_factors of, const char *from, pt_int stride, pt_int rows, int lanes) {
-  pt_vu words = {0};
-  PT_UNROLLED for (int g = 0; g < pt_word_group(of); g++)
-    if (g < rows) words |= (pt_vu)pt_load_shares(of, from + g * stride, lanes) << (32 / pt_word_group(of) * g);
-  return pt_as_right_words(of, (pt_vi)words);
-}
-
 /* A whole row of a panel. */
 PT_INLINE void interleave_row(pt_factors of, pt_vi words[VECTORS], const char *from, pt_int stride) {
   const int group = pt_word_group(of), bytes = PT_LANES * pt_factor_size(of);
@@ -52,7 +44,7 @@ PT_INLINE void interleave_row(pt_factors of, pt_vi words[VECTORS], const char *f
     return;
   }
 #endif
-  PT_UNROLLED for (int v = 0; v < VECTORS; v++) words[v] = interleave(of, from + v * bytes, stride, group, PT_LANES);
+  PT_UNROLLED for (int v = 0; v < VECTORS; v++) words[v] = pt_interleave(of, from + v * bytes, stride, group, PT_LANES);
 }
 
 /* Only a block of one vector may be narrower than its vectors. One that is `direct` reads `b`, and if it has several
@@ -166,7 +158,7 @@ PT_INLINE void pack_rows(pt_factors of, char *panel, pt_matrix b, pt_int k, pt_i
   }
   for (; at < k; at += group, panel += 4 * WIDTH)
     for (pt_int j = 0; j < n; j += PT_LANES)
-      pt_store4(panel + 4 * j, interleave(of, b.data + at * b.row + j * size, b.row, k - at, pt_lanes_left(n - j)));
+      pt_store4(panel + 4 * j, pt_interleave(of, b.data + at * b.row + j * size, b.row, k - at, pt_lanes_left(n - j)));
 }
 
 /* For a `b` whose columns are dense. */

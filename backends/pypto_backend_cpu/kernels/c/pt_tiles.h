@@ -81,6 +81,9 @@ PT_INLINE void pt_protect(pt_view *loaded, const char *low, const char *high) {
   if (pt_unlikely(low < loaded->high && loaded->low < high)) pt_detach(loaded);
 }
 
+/* Whether each tensor has so many columns, and none of the first `written` shares a byte with another. */
+int pt_may_merge(const pt_tensor *const *tensors, const pt_int *columns, int count, int written);
+
 /* Indexing and order. Indices and results are dense. */
 
 int pt_take(pt_strand *, const pt_access *, const pt_tensor *source, const char *indices, int index_size,

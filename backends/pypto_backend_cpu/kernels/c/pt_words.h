@@ -53,13 +53,20 @@ PT_INLINE void pt_store_lanes(char *to, pt_vi x, int count) {
   else pt_store4_part(to, x, count);
 }
 
-/* `count` elements, each as its share of a word. */
-PT_INLINE pt_vi pt_load_shares(pt_factors of, const char *from, int count) {
-  pt_vi bits = pt_load_lanes(from, pt_factor_size(of), count);
+PT_INLINE pt_vi pt_as_shares(pt_factors of, pt_vi bits) {
   if (of == PT_OF_FP16) return (pt_vi)pt_from_fp16(bits);
   if (of == PT_OF_BF16) return (pt_vi)pt_from_bf16(bits);
   if (of == PT_OF_INT8 && PT_INT8_GROUP < 4) return pt_sign_extend(bits, 8) & (PT_INT8_GROUP == 2 ? 0xFFFF : -1);
   return bits;
+}
+
+/* `count` elements, each as its share of a word. */
+PT_INLINE pt_vi pt_load_shares(pt_factors of, const char *from, int count) {
+  return pt_as_shares(of, pt_load_lanes(from, pt_factor_size(of), count));
+}
+
+PT_INLINE int pt_load_share(pt_factors of, const char *from) {
+  return pt_as_shares(of, pt_splat_i((int)pt_read(from, pt_factor_size(of))))[0];
 }
 
 /* A vector of words from a run of factors along k. */
@@ -93,6 +100,14 @@ PT_INLINE pt_vi pt_as_right_words(pt_factors of, pt_vi words) {
   if (of == PT_OF_INT8) return words ^ (int)0x80808080;
 #endif
   return (void)of, words;
+}
+
+/* A vector of words from `rows` rows of `b`. */
+PT_INLINE pt_vi pt_interleave(pt_factors of, const char *from, pt_int stride, pt_int rows, int lanes) {
+  pt_vu words = {0};
+  PT_UNROLLED for (int g = 0; g < pt_word_group(of); g++)
+    if (g < rows) words |= (pt_vu)pt_load_shares(of, from + g * stride, lanes) << (32 / pt_word_group(of) * g);
+  return pt_as_right_words(of, (pt_vi)words);
 }
 
 /* Where a word is a plain run of factors, `pt_word_group` vectors of words from as many rows of a vector each. */
@@ -163,7 +178,10 @@ PT_INLINE pt_vi pt_add_sums(pt_factors of, pt_vi a, pt_vi b) {
   default: function(PT_OF_BF16, __VA_ARGS__); \
   }
 
-/* The two ways to multiply. The first needs both operands to be dense along k. */
+/* The ways to multiply. Dots need both operands to be dense along k. */
+#define PT_FEW_ROWS 3
+int pt_suits_rows(const pt_product *);
+void pt_multiply_by_rows(const pt_product *);
 void pt_multiply_by_dots(const pt_product *);
 void pt_multiply_by_panels(const pt_product *, char *work);
 

@@ -148,3 +148,28 @@ void pt_close_store(pt_view *view) {
   if (view->data != view->home) pt_deliver(view, view->data, view->stride);
   if (view->bypasses) pt_await_bypasses();
 }
+
+typedef struct {
+  pt_uint low, high;
+} bytes;
+
+static bytes bytes_of(const pt_tensor *tensor) {
+  bytes all = {(pt_uint)tensor->data, (pt_uint)tensor->data + (pt_uint)tensor->itemsize};
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    pt_int reach = pt_int_max(tensor->shape[axis] - 1, 0) * tensor->stride[axis];
+    all.low += (pt_uint)pt_int_min(reach, 0), all.high += (pt_uint)pt_int_max(reach, 0);
+  }
+  return all;
+}
+
+int pt_may_merge(const pt_tensor *const *tensors, const pt_int *columns, int count, int written) {
+  for (int n = 0; n < count; n++) {
+    if (columns[n] && tensors[n]->shape[tensors[n]->rank - 1] < columns[n]) return 0;
+    const bytes own = bytes_of(tensors[n]);
+    for (int earlier = 0; earlier < n && earlier < written; earlier++) {
+      const bytes other = bytes_of(tensors[earlier]);
+      if (own.low < other.high && other.low < own.high) return 0;
+    }
+  }
+  return 1;
+}

@@ -1,0 +1,112 @@
+"""Whether a kernel keeps to its own columns: no element of its results depends on another column of its tiles."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple
+
+from pypto.ops import control
+from pypto.ops import primitives as prim
+from pypto.ops.function_attributes import MEMBERS
+from pypto_core import Function, Op, Value
+
+from .neighbours import Line, Neighbours, lines_in
+
+_ELEMENTWISE = (prim.map_, prim.select, prim.convert, prim.broadcast, prim.fill, prim.empty)
+_WITHOUT_EFFECTS = (control.for_, control.if_)
+
+
+class Access(NamedTuple):
+    """A load or a store of the kernel's own columns, which start at `column`."""
+
+    tensor: Value
+    tile: Value
+    column: Line
+    writes: bool
+
+
+class Columns(NamedTuple):
+    """What has to grow with the number of neighbours."""
+
+    tiles: set[Value]
+    accesses: Sequence[Access]
+
+
+def _access(op: Op, lines: dict[object, Line], step: int) -> Access | None:
+    """None unless neighbours' boxes lie side by side, with nothing between them."""
+    if op.definition not in (prim.load, prim.store) or not (column := lines.get(op["offsets"][-1])):
+        return None
+    tile, extent = op.result if op.definition is prim.load else op["tile"], op["extent"][-1]
+    if type(extent) is int and column.slope * step == tile.shape[-1] == extent > 1:
+        return Access(op["tensor"], tile, column, op.definition is prim.store)
+    return None
+
+
+def _sharing_columns(op: Op) -> list[Value]:
+    """The tiles of an op without regions that it treats column by column, if it does so at all."""
+    if op.definition in _ELEMENTWISE:
+        return [tile for tile in (op.result, *op.operands) if tile.is_tile and tile.shape[-1] == op.result.shape[-1]]
+    if op.definition is prim.reduce and op["axis"] < len(op.result.shape) - 1:
+        return [op.result, op["x"]]
+    if op.definition is prim.contract and op["extent"][1] == op.result.shape[1] and op["a"] not in (op["b"], op["acc"]):
+        return [tile for tile in (op.result, op["b"], op["acc"]) if tile]
+    return []
+
+
+def _groups(ops: Sequence[Op]) -> Iterator[list[Value]]:
+    for op in ops:
+        if op.regions:
+            yield from ([end, *items] for end, items in op.feeds.items() if end.is_tile)  # type: ignore[list-item]
+        else:
+            yield _sharing_columns(op)
+
+
+def _connected(ops: Sequence[Op], seeds: Sequence[Value]) -> set[Value]:
+    linked = collections.defaultdict(list)
+    for group in _groups(ops):
+        for tile in group:
+            linked[tile] += group
+    found, pending = set(), list(seeds)
+    while pending:
+        if (tile := pending.pop()) not in found:
+            found.add(tile)
+            pending += linked[tile]
+    return found
+
+
+def _can_run_for_several(op: Op, tiles: set[Value], lines: dict[object, Line], written: Set[Value]) -> bool:
+    """For an op that is no access to the kernel's own columns."""
+    if op.definition is prim.scalar and op.result in lines:
+        return True
+    yielded = [item for region in op.regions for item in region.results if isinstance(item, Value)]
+    if any(value in lines for value in (*op.operands, *yielded)):
+        return False
+    if op.regions:
+        return op.definition in _WITHOUT_EFFECTS
+    if op.effects.writes or op.effects.ordered or op.effects.aliases or not written.isdisjoint(op.tensors):
+        return False
+    return tiles.intersection((*op.operands, *op.results)) <= set(_sharing_columns(op))
+
+
+def columns_of(kernel: Function, neighbours: Neighbours) -> Columns | None:
+    """None if neighbours cannot be run as one."""
+    if kernel.attributes.get(MEMBERS, 1) != 1 or any(
+        isinstance(r, Value) and not r.is_tensor for r in kernel.body.results
+    ):
+        return None
+    ops = list(kernel.body.walk())
+    lines: dict[object, Line] = {**lines_in(kernel.body, neighbours.number)}  # type: ignore[dict-item]
+    accesses = {op: access for op in ops if (access := _access(op, lines, neighbours.step))}
+    written = {access.tensor for access in accesses.values() if access.writes}
+    for op, access in accesses.items():
+        others = (*op["offsets"][:-1], *op["extent"])
+        columns = {other.column for other in accesses.values() if other.tensor is access.tensor}
+        if access.tensor not in kernel.params or any(isinstance(n, Value) and n in lines for n in others):
+            return None
+        if access.tensor in written and len(columns) > 1:
+            return None
+    tiles = _connected(ops, [access.tile for access in accesses.values()])
+    if written and all(op in accesses or _can_run_for_several(op, tiles, lines, written) for op in ops):
+        return Columns(tiles, list(accesses.values()))
+    return None
