@@ -61,7 +61,7 @@ class _Arrays:
 def _outline(arg: object) -> Hashable:
     """All of an argument that its dispatches depend on. A resident tensor counts as itself."""
     if isinstance(arg, np.ndarray):
-        return arg.shape
+        return tuple(arg.shape)
     return repr(arg) if isinstance(arg, int | float) else arg
 
 

@@ -40,6 +40,7 @@ def test_every_layout_and_extent(native, rng):
         (8, 3, 1099),
         (6, 128, 63),
         (2, 70, 256),
+        *((rows, 128, 64) for rows in range(1, 6)),
     ]
     extents += [tuple(int(rng.integers(1, size)) for size in sizes) for _ in range(4)]
     cases = []
@@ -48,6 +49,16 @@ def test_every_layout_and_extent(native, rng):
         cases += with_scalars(
             (dtype, a_turned, b_turned), product, [a, b, small(sum_type(dtype), (35, 150), rng)], extents
         )
+    native.agrees(cases)
+
+
+def test_blocks_past_the_first_and_operands_that_are_not_copied(native, rng):
+    cases = []
+    for dtype, (m, n, k), a_turned in itertools.product(
+        FACTORS, [(2, 2112, 16), (13, 600, 70), (110, 150, 20), (16, 16, 16), (7, 96, 128)], (False, True)
+    ):
+        a, b = factors(dtype, (m, k), rng, a_turned), factors(dtype, (k, n), rng)
+        cases += with_scalars((dtype, m, a_turned), product, [a, b, small(sum_type(dtype), (m, n), rng)], [(m, n, k)])
     native.agrees(cases)
 
 

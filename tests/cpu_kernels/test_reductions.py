@@ -26,7 +26,7 @@ def test_reductions_along_each_axis(native, rng):
 
         return body
 
-    layouts = [((9, 150), 1), ((9, 37), 0), ((3, 5, 18), 1), ((7, 1), 0), ((4, 1), 1), ((2, 3, 64), 2)]
+    layouts = [((9, 150), 1), ((9, 37), 0), ((19, 1061), 0), ((3, 5, 18), 1), ((7, 1), 0), ((4, 1), 1), ((2, 3, 64), 2)]
     cases = []
     for dtype, (shape, axis) in [*zip(NUMBERS, itertools.cycle(layouts)), *((FP32, layout) for layout in layouts)]:
         reduced = (*shape[:axis], 1, *shape[axis + 1 :])

@@ -62,7 +62,7 @@ def _factor(kernel: Function, neighbours: Neighbours, columns: Columns, cores: i
     limits = [_LONG_ROW_BYTES // row_bytes, neighbours.total // (_GROUPS_FOR_A_CORE * cores)]
     limits += [_MOST_TILE_BYTES // byte_size(tile) for tile in columns.tiles]
     limits += [_MOST_KEPT_BYTES // byte_size(tile) for tile in _kept(kernel, columns)]
-    return max((factor for factor in range(1, min(limits) + 1) if neighbours.count % factor == 0), default=1)
+    return max((factor for factor in range(1, min(limits) + 1) if neighbours.in_a_row % factor == 0), default=1)
 
 
 def with_neighbours_merged(program: Program, cores: int) -> Program:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.function_attributes import MEMBERS
-from pypto_core import Function, Op, Value
+from pypto_core import Function, Op, Operand, Value, values_in
 
 from .neighbours import Line, Neighbours, lines_in
 
@@ -33,7 +33,7 @@ class Columns(NamedTuple):
     accesses: Sequence[Access]
 
 
-def _access(op: Op, lines: dict[object, Line], step: int) -> Access | None:
+def _access(op: Op, lines: dict[Operand, Line], step: int) -> Access | None:
     """None unless neighbours' boxes lie side by side, with nothing between them."""
     if op.definition not in (prim.load, prim.store) or not (column := lines.get(op["offsets"][-1])):
         return None
@@ -57,13 +57,13 @@ def _sharing_columns(op: Op) -> list[Value]:
 def _groups(ops: Sequence[Op]) -> Iterator[list[Value]]:
     for op in ops:
         if op.regions:
-            yield from ([end, *items] for end, items in op.feeds.items() if end.is_tile)  # type: ignore[list-item]
+            yield from ([end, *values_in(items)] for end, items in op.feeds.items() if end.is_tile)
         else:
             yield _sharing_columns(op)
 
 
 def _connected(ops: Sequence[Op], seeds: Sequence[Value]) -> set[Value]:
-    linked = collections.defaultdict(list)
+    linked: dict[Value, list[Value]] = collections.defaultdict(list)
     for group in _groups(ops):
         for tile in group:
             linked[tile] += group
@@ -75,7 +75,7 @@ def _connected(ops: Sequence[Op], seeds: Sequence[Value]) -> set[Value]:
     return found
 
 
-def _can_run_for_several(op: Op, tiles: set[Value], lines: dict[object, Line], written: Set[Value]) -> bool:
+def _can_run_for_several(op: Op, tiles: set[Value], lines: dict[Operand, Line], written: Set[Value]) -> bool:
     """For an op that is no access to the kernel's own columns."""
     if op.definition is prim.scalar and op.result in lines:
         return True
@@ -96,7 +96,7 @@ def columns_of(kernel: Function, neighbours: Neighbours) -> Columns | None:
     ):
         return None
     ops = list(kernel.body.walk())
-    lines: dict[object, Line] = {**lines_in(kernel.body, neighbours.number)}  # type: ignore[dict-item]
+    lines = lines_in(kernel.body, neighbours.number)
     accesses = {op: access for op in ops if (access := _access(op, lines, neighbours.step))}
     written = {access.tensor for access in accesses.values() if access.writes}
     for op, access in accesses.items():

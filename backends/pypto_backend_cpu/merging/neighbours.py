@@ -13,12 +13,12 @@ from pypto_core import Block, DataType, Function, Op, Operand, Program, Value
 
 
 class Neighbours(NamedTuple):
-    """In rows of `count`, in which the kernel's scalar `number` goes up from `first` by `step`."""
+    """They come in rows, along which the kernel's scalar `number` goes up from `first` by `step`."""
 
     number: Value
     first: int
     step: int
-    count: int
+    in_a_row: int
     total: int
     """In all rows together, at least."""
     source: Value

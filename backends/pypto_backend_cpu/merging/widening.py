@@ -48,7 +48,7 @@ class _Widener(Rewriter):
     def _fresh(self, value: Value) -> Value:
         if value not in self._tiles:
             return value.fresh()
-        return Value(attrs.evolve(value.type, shape=self._grown(value.shape)), value.name)  # type: ignore[call-arg]
+        return Value(attrs.evolve(value.type, shape=self._grown(value.shape)), value.name)
 
     def block(self, block: Block) -> Block:
         params = list(map(self._fresh, block.params))
@@ -70,7 +70,7 @@ class _Widener(Rewriter):
 
 def _condition(kernel: Function, given: dict[Value, Value], neighbours: Neighbours, columns: Columns) -> Operand:
     """A box that a wide tile would cut is an error for a narrow one, and tensors that overlap must keep their order."""
-    numbers = neighbours.first, neighbours.first + (neighbours.count - 1) * neighbours.step
+    numbers = neighbours.first, neighbours.first + (neighbours.in_a_row - 1) * neighbours.step
     reach = dict.fromkeys((access.tensor for access in columns.accesses if access.writes), 0)
     written = len(reach)
     reach |= {param: 0 for param in kernel.params if param.is_tensor and param not in reach}

@@ -1,5 +1,6 @@
-/* A product of any operands. A panel of `b` is copied into words, a few vectors wide; then a block of results stays in
-   registers while each word of `a` is broadcast against a row of the panel. */
+/* A product of any operands. A block of `b` is copied into panels of words, each a few vectors wide, which stay in the
+   second cache. A strip of a few rows of `a` stays in the first, and goes past them all: its results stay in registers
+   while each of its words is broadcast against a row of a panel. Operands that suit that already are not copied. */
 #include "pt_words.h"
 
 #ifdef PT_MANY_REGISTERS
@@ -8,32 +9,106 @@
 #define VECTORS 2
 #endif
 #define ROWS 6
-#define FIRST_ROWS 4
 #define WIDTH (VECTORS * PT_LANES) /* of a panel, in words */
-#define DEPTH 256                  /* of a panel, in words */
-#define SHALLOW 64                 /* the same, for so few rows that memory sets the pace */
-#define BAND 192                   /* rows of `a` that are taken together */
+#define COLUMNS 128                /* of a block */
+#define DEPTH 256                  /* of a block, in words */
+#define FEW_ROWS 16                /* for so few, memory sets the pace, and blocks are flatter and wider */
+#define FLATTER 4
+#define CLOSE_ROWS 512             /* bytes; rows that lie no further apart do not push each other out of the cache */
+
+#define BLOCK_BYTES (4 * COLUMNS * (DEPTH + FLATTER))
 #define PACKED_ROW (4 * DEPTH + PT_LINE)
+#define BAND 48 /* rows of an `a` that is not dense along k, which are turned together */
+_Static_assert(2 * BLOCK_BYTES <= PT_PRODUCT_WORK_BYTES && (ROWS + BAND) * PACKED_ROW <= BLOCK_BYTES,
+               "after the block lies a dense copy of it, and then a strip and a band");
 
-#define MOST_AHEAD_BYTES (128 << 10)
-#define PANEL_BYTES (4 * WIDTH * DEPTH)
-#define BAND_BYTES (BAND * PACKED_ROW)
-_Static_assert(PANEL_BYTES + 2 * BAND_BYTES <= PT_PRODUCT_WORK_BYTES, "panel, packed band and dense copy must fit");
-
-/* Runs of cache lines that the next panel will read. */
+/* Runs of cache lines that will be read soon, of which `share` are fetched before each panel. */
 typedef struct {
   const char *base;
-  pt_int offset, stride, bytes, runs;
+  pt_int offset, stride, bytes, runs, share;
 } region;
 
+PT_INLINE void fetch_share(region *ahead) {
+  for (pt_int n = pt_int_min(ahead->share, ahead->runs); n > 0; n--, ahead->runs--, ahead->offset += ahead->stride)
+    for (pt_int line = 0; line < ahead->bytes; line += PT_LINE) pt_prefetch(ahead->base, ahead->offset + line);
+}
+
+/* One strip, times `count` panels that lie `b_panel` bytes apart. */
 typedef struct {
   const char *a, *b;
-  char *panel, *c;
-  pt_int a_row, b_row, c_row, words;
-  int adds, last_lanes;
-  region ahead;
-  pt_int burst, pause; /* so many of its runs are fetched, after every so many words */
-} block;
+  char *c;
+  pt_int a_row, b_row, b_panel, c_row, words, count;
+  int adds, lanes;
+  region next_a, next_b;
+} strip;
+
+/* Only a panel of one vector may be narrower than its vectors. */
+PT_INLINE void multiply_strip(pt_factors of, int rows, int vectors, strip *job) {
+  const pt_int a_row = job->a_row, b_row = job->b_row;
+  for (pt_int panel = 0; panel < job->count; panel++) {
+    fetch_share(&job->next_a), fetch_share(&job->next_b);
+    pt_vi sums[ROWS][VECTORS], right[VECTORS];
+    PT_UNROLLED for (int i = 0; i < rows; i++) PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (pt_vi){0};
+    const char *a = job->a, *b = job->b + panel * job->b_panel, *end = a + 4 * job->words;
+    for (; a < end; a += 4, b += b_row) {
+      PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(b + 4 * PT_LANES * v);
+      PT_UNROLLED for (int i = 0; i < rows; i++) {
+        pt_vi left = pt_splat_i((int)pt_read(a + i * a_row, 4));
+        PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = pt_multiply_add(of, sums[i][v], left, right[v]);
+      }
+    }
+    const int adds = job->adds, lanes = vectors == 1 ? job->lanes : PT_LANES;
+    const pt_int c_row = job->c_row;
+    char *row = job->c + panel * 4 * WIDTH;
+    PT_UNROLLED for (int i = 0; i < rows; i++, row += c_row) PT_UNROLLED for (int v = 0; v < vectors; v++) {
+      char *c = row + 4 * PT_LANES * v;
+      pt_store_lanes(c, adds ? pt_add_sums(of, pt_load_lanes(c, 4, lanes), sums[i][v]) : sums[i][v], lanes);
+    }
+  }
+}
+
+typedef void strip_function(strip *);
+typedef strip_function *const strip_table[3][3]; /* for 6, 4 and 1 rows; then for VECTORS, 2 and 1 vectors */
+
+#define STRIP(name, of, rows, vectors) \
+  static void name##_##rows##_##vectors(strip *job) { multiply_strip(of, rows, vectors, job); }
+#ifdef PT_MANY_REGISTERS
+#define STRIPS_OF(name, of, rows) STRIP(name, of, rows, 4) STRIP(name, of, rows, 2) STRIP(name, of, rows, 1)
+#define NAMES_OF(name, rows) {name##_##rows##_4, name##_##rows##_2, name##_##rows##_1}
+#else
+#define STRIPS_OF(name, of, rows) STRIP(name, of, rows, 2) STRIP(name, of, rows, 1)
+#define NAMES_OF(name, rows) {name##_##rows##_2, name##_##rows##_2, name##_##rows##_1}
+#endif
+#define STRIPS(name, of) \
+  STRIPS_OF(name, of, 6) STRIPS_OF(name, of, 4) STRIPS_OF(name, of, 1) \
+  static strip_table name = {NAMES_OF(name, 6), NAMES_OF(name, 4), NAMES_OF(name, 1)};
+
+STRIPS(float_strips, PT_OF_FP32)
+STRIPS(int8_strips, PT_OF_INT8)
+STRIPS(int32_strips, PT_OF_INT32)
+PT_IF_BF16_DOT(STRIPS(bf16_strips, PT_OF_BF16_FLUSHED))
+
+static strip_function *const *functions_for(pt_factors of, int rows) {
+  const int place = rows == 6 ? 0 : rows == 4 ? 1 : 2;
+  PT_IF_BF16_DOT(if (of == PT_OF_BF16_FLUSHED) return bf16_strips[place];)
+  return (of == PT_OF_INT8 ? int8_strips : of == PT_OF_INT32 ? int32_strips : float_strips)[place];
+}
+
+/* The whole panels of a block's `n` columns, and then what is left of the last. */
+static void multiply_columns(pt_factors of, int rows, strip *job, const char *b, char *c, pt_int n) {
+  strip_function *const *functions = functions_for(of, rows);
+  const pt_int panels = n / WIDTH;
+  job->b = b, job->c = c, job->count = panels;
+  if (panels) functions[0](job);
+  for (pt_int j = panels * WIDTH, vectors; j < n; j += vectors * PT_LANES) {
+    vectors = n - j >= 2 * PT_LANES ? 2 : 1;
+    job->b = b + panels * job->b_panel + 4 * (j % WIDTH), job->c = c + 4 * j;
+    job->count = 1, job->lanes = pt_lanes_left(n - j);
+    functions[vectors == 2 ? 1 : 2](job);
+  }
+}
+
+/* Packing */
 
 /* A whole row of a panel. */
 PT_INLINE void interleave_row(pt_factors of, pt_vi words[VECTORS], const char *from, pt_int stride) {
@@ -47,125 +122,48 @@ PT_INLINE void interleave_row(pt_factors of, pt_vi words[VECTORS], const char *f
   PT_UNROLLED for (int v = 0; v < VECTORS; v++) words[v] = pt_interleave(of, from + v * bytes, stride, group, PT_LANES);
 }
 
-/* Only a block of one vector may be narrower than its vectors. One that is `direct` reads `b`, and if it has several
-   rows it fills the panel meanwhile, which hides that copy behind its arithmetic. */
-PT_INLINE void multiply_block(pt_factors of, int rows, int vectors, int direct, const block *job) {
-  pt_vi sums[ROWS][VECTORS], right[VECTORS];
-  PT_UNROLLED for (int i = 0; i < rows; i++) PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (pt_vi){0};
-  const char *a = job->a, *b = job->b, *end = a + 4 * job->words;
-  char *panel = job->panel;
-  const pt_int a_row = job->a_row, b_row = job->b_row;
-  region ahead = job->ahead;
-  const pt_int burst = job->burst, pause = 4 * job->pause;
-  for (pt_int at = 0; a < end;) {
-    for (pt_int n = pt_int_min(burst, ahead.runs); n > 0; n--, ahead.runs--, ahead.offset += ahead.stride)
-      for (pt_int line = 0; line < ahead.bytes; line += PT_LINE) pt_prefetch(ahead.base, ahead.offset + line);
-    const char *stop = ahead.runs && pause < end - a ? a + pause : end;
-    do {
-      if (direct) interleave_row(of, right, b + at, b_row), at += pt_word_group(of) * b_row;
-      else PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(panel + 4 * PT_LANES * v);
-      if (direct && rows > 1)
-        PT_UNROLLED for (int v = 0; v < vectors; v++) pt_store4(panel + 4 * PT_LANES * v, right[v]);
-      PT_UNROLLED for (int i = 0; i < rows; i++) {
-        pt_vi left = pt_splat_i((int)pt_read(a + i * a_row, 4));
-        PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = pt_multiply_add(of, sums[i][v], left, right[v]);
-      }
-      a += 4, panel += 4 * WIDTH;
-    } while (a < stop);
-  }
-  const int adds = job->adds, lanes = vectors == 1 ? job->last_lanes : PT_LANES;
-  const pt_int c_row = job->c_row;
-  char *row = job->c;
-  PT_UNROLLED for (int i = 0; i < rows; i++, row += c_row) PT_UNROLLED for (int v = 0; v < vectors; v++) {
-    char *c = row + 4 * PT_LANES * v;
-    pt_store_lanes(c, adds ? pt_add_sums(of, pt_load_lanes(c, 4, lanes), sums[i][v]) : sums[i][v], lanes);
-  }
-}
-
-typedef void block_function(const block *);
-typedef block_function *const block_table[3][3]; /* for 6, 4 and 1 rows; then for VECTORS, 2 and 1 vectors */
-
-#define BLOCK(name, of, rows, vectors) \
-  static void name##_##rows##_##vectors(const block *job) { multiply_block(of, rows, vectors, 0, job); }
-#ifdef PT_MANY_REGISTERS
-#define BLOCKS_OF(name, of, rows) BLOCK(name, of, rows, 4) BLOCK(name, of, rows, 2) BLOCK(name, of, rows, 1)
-#define NAMES_OF(name, rows) {name##_##rows##_4, name##_##rows##_2, name##_##rows##_1}
-#else
-#define BLOCKS_OF(name, of, rows) BLOCK(name, of, rows, 2) BLOCK(name, of, rows, 1)
-#define NAMES_OF(name, rows) {name##_##rows##_2, name##_##rows##_2, name##_##rows##_1}
-#endif
-#define BLOCKS(name, of) \
-  BLOCKS_OF(name, of, 6) BLOCKS_OF(name, of, 4) BLOCKS_OF(name, of, 1) \
-  static block_table name = {NAMES_OF(name, 6), NAMES_OF(name, 4), NAMES_OF(name, 1)};
-
-BLOCKS(float_blocks, PT_OF_FP32)
-BLOCKS(int8_blocks, PT_OF_INT8)
-BLOCKS(int32_blocks, PT_OF_INT32)
-PT_IF_BF16_DOT(BLOCKS(bf16_blocks, PT_OF_BF16_FLUSHED))
-
-static const block_table *blocks_for(pt_factors of) {
-  PT_IF_BF16_DOT(if (of == PT_OF_BF16_FLUSHED) return &bf16_blocks;)
-  return of == PT_OF_INT8 ? &int8_blocks : of == PT_OF_INT32 ? &int32_blocks : &float_blocks;
-}
-
-static void multiply_only_row(pt_factors of, const block *job) { PT_SPECIALIZE(of, multiply_block, 1, VECTORS, 1, job) }
-static void multiply_first_rows(pt_factors of, const block *job) {
-  PT_SPECIALIZE(of, multiply_block, FIRST_ROWS, VECTORS, 1, job)
-}
-
-/* The panel is ready, unless the job names `b`. */
-static void multiply_panel(pt_factors of, block job, pt_int m, pt_int n) {
-  const block_table *blocks = blocks_for(of);
-  char *panel = job.panel, *c = job.c;
-  region ahead = job.ahead;
-  pt_int passes = (m + ROWS - 1) / ROWS, share = (ahead.runs + passes - 1) / passes;
-  job.pause = pt_int_max(job.words / pt_int_max(share, 1), 2);
-  job.burst = (share * job.pause + job.words - 1) / job.words;
-  for (int rows; m > 0; m -= rows, job.a += rows * job.a_row, c += rows * job.c_row) {
-    rows = m >= 6 && m != 8 && !job.b ? 6 : m >= FIRST_ROWS ? FIRST_ROWS : 1;
-    job.ahead = ahead;
-    job.ahead.runs = pt_int_min(share, ahead.runs);
-    ahead.runs -= job.ahead.runs;
-    ahead.offset += share * ahead.stride;
-    for (pt_int j = 0, vectors; j < n; j += vectors * PT_LANES, job.ahead.runs = 0) {
-      vectors = n - j >= WIDTH ? VECTORS : n - j >= 2 * PT_LANES ? 2 : 1;
-      job.panel = panel + 4 * j, job.c = c + 4 * j, job.last_lanes = pt_lanes_left(n - j);
-      if (job.b) (rows == 1 ? multiply_only_row : multiply_first_rows)(of, &job), job.b = 0;
-      else (*blocks)[rows == 6 ? 0 : rows == 4 ? 1 : 2][vectors == VECTORS ? 0 : vectors == 2 ? 1 : 2](&job);
-    }
-  }
-}
-
 PT_INLINE pt_vi words_at(pt_factors of, const char *run, pt_int at, pt_int k) {
   const char *from = run + at * pt_factor_size(of);
   return k - at >= PT_LANES * pt_word_group(of) ? pt_load_words(of, from) : pt_load_last_words(of, from, k - at);
 }
 
-PT_INLINE void pack_band(pt_factors of, char *band, pt_matrix a, pt_int m, pt_int k) {
-  for (pt_int i = 0; i < m; i++)
-    for (pt_int at = 0, word = 0; at < k; at += PT_LANES * pt_word_group(of), word += PT_LANES)
-      pt_store4(band + i * PACKED_ROW + 4 * word, words_at(of, a.data + i * a.row, at, k));
+PT_INLINE void pack_strip(pt_factors of, char *packed, pt_matrix a, pt_int m, pt_int k) {
+  const pt_int step = PT_LANES * pt_word_group(of);
+  for (pt_int i = 0; i < m; i++) {
+    const char *run = a.data + i * a.row;
+    char *to = packed + i * PACKED_ROW;
+    pt_int at = 0;
+    for (; at + step <= k; at += step, to += 4 * PT_LANES)
+      pt_store4(to, pt_load_words(of, run + at * pt_factor_size(of)));
+    if (at < k) pt_store4(to, words_at(of, run, at, k));
+  }
 }
 
 /* For a `b` whose rows are dense. */
-PT_INLINE void pack_rows(pt_factors of, char *panel, pt_matrix b, pt_int k, pt_int n) {
+PT_INLINE void pack_rows(pt_factors of, char *block, pt_int panel_bytes, pt_matrix b, pt_int k, pt_int n) {
   const int group = pt_word_group(of), size = pt_factor_size(of);
-  pt_int at = 0;
-  for (; n == WIDTH && at + group <= k; at += group, panel += 4 * WIDTH) {
-    pt_vi words[VECTORS];
-    interleave_row(of, words, b.data + at * b.row, b.row);
-    PT_UNROLLED for (int v = 0; v < VECTORS; v++) pt_store4(panel + 4 * PT_LANES * v, words[v]);
+  for (pt_int at = 0; at < k; at += group, block += 4 * WIDTH) {
+    const char *from = b.data + at * b.row;
+    char *to = block;
+    pt_int j = 0;
+    for (; at + group <= k && j + WIDTH <= n; j += WIDTH, to += panel_bytes) {
+      pt_vi words[VECTORS];
+      interleave_row(of, words, from + j * size, b.row);
+      PT_UNROLLED for (int v = 0; v < VECTORS; v++) pt_store4(to + 4 * PT_LANES * v, words[v]);
+    }
+    for (; j < n; j += PT_LANES) {
+      pt_vi words = pt_interleave(of, from + j * size, b.row, k - at, pt_lanes_left(n - j));
+      pt_store4(block + j / WIDTH * panel_bytes + 4 * (j % WIDTH), words);
+    }
   }
-  for (; at < k; at += group, panel += 4 * WIDTH)
-    for (pt_int j = 0; j < n; j += PT_LANES)
-      pt_store4(panel + 4 * j, pt_interleave(of, b.data + at * b.row + j * size, b.row, k - at, pt_lanes_left(n - j)));
 }
 
 /* For a `b` whose columns are dense. */
-PT_INLINE void pack_columns(pt_factors of, char *panel, pt_matrix b, pt_int k, pt_int n) {
+PT_INLINE void pack_columns(pt_factors of, char *block, pt_int panel_bytes, pt_matrix b, pt_int k, pt_int n) {
   const pt_int step = PT_LANES * pt_word_group(of);
-  for (pt_int j = 0; j < n; j += PT_LANES)
-    for (pt_int at = 0, word = 0; at < k; at += step, word += PT_LANES) {
+  for (pt_int j = 0; j < n; j += PT_LANES) {
+    char *to = block + j / WIDTH * panel_bytes + 4 * (j % WIDTH);
+    for (pt_int at = 0; at < k; at += step, to += 4 * WIDTH * PT_LANES) {
       pt_vi square[PT_LANES], edge[PT_LANES];
       const char *run = b.data + j * b.column;
       if (j + PT_LANES <= n && at + step <= k) {
@@ -176,69 +174,101 @@ PT_INLINE void pack_columns(pt_factors of, char *panel, pt_matrix b, pt_int k, p
         PT_UNROLLED for (int l = 0; l < PT_LANES; l++) square[l] = edge[l];
       }
       pt_transpose(square);
-      PT_UNROLLED for (int l = 0; l < PT_LANES; l++)
-        pt_store4(panel + 4 * ((word + l) * WIDTH + j), pt_as_right_words(of, square[l]));
+      PT_UNROLLED for (int l = 0; l < PT_LANES; l++) pt_store4(to + 4 * WIDTH * l, pt_as_right_words(of, square[l]));
     }
+  }
 }
 
 static pt_matrix part_of(pt_matrix x, pt_int row, pt_int column) {
   return (pt_matrix){x.data + row * x.row + column * x.column, x.row, x.column};
 }
 
-static pt_matrix with_dense_rows(pt_matrix x, pt_int rows, pt_int columns, int size, char *spare) {
+static pt_matrix with_dense_rows(pt_matrix x, pt_int rows, pt_int columns, int size, char *spare, pt_int row_bytes) {
   if (x.column == size || columns == 1) return x;
-  pt_copy(spare, (const pt_int[]){columns * size, size}, x.data, (const pt_int[]){x.row, x.column},
+  pt_copy(spare, (const pt_int[]){row_bytes, size}, x.data, (const pt_int[]){x.row, x.column},
           (const pt_int[]){rows, columns}, 2, size);
-  return (pt_matrix){spare, columns * size, size};
+  return (pt_matrix){spare, row_bytes, size};
 }
 
-/* What to fetch during the panel at (at, column). After the last panel comes the product that is likely to follow. */
-static region ahead_of(const pt_product *p, pt_int at, pt_int column, pt_int depth) {
-  const pt_int size = pt_factor_size(p->factors), panels = (p->n + WIDTH - 1) / WIDTH;
-  /* Memory is faster for longer runs, so whole rows are fetched where the cache has room, a share with each panel. */
-  const int by_rows = p->b.row != size && p->n * size * depth <= MOST_AHEAD_BYTES;
-  const pt_int share = (depth + panels - 1) / panels, skipped = by_rows ? column / WIDTH * share : 0;
+/* Sets the job's steps through `b`, and returns where its first panel starts. */
+static const char *panels_of(pt_factors of, strip *job, pt_matrix b, pt_int k, pt_int n, char *block, char *spare) {
+  const int size = pt_factor_size(of);
+  if (size == 4 && b.column == 4 && n % PT_LANES == 0 && 0 <= b.row && b.row <= CLOSE_ROWS) {
+    job->b_row = b.row, job->b_panel = 4 * WIDTH;
+    return b.data;
+  }
+  /* One more row keeps the panels from starting in the same set of the cache. */
+  job->b_row = 4 * WIDTH, job->b_panel = job->b_row * ((job->words + PT_LANES - 1) / PT_LANES * PT_LANES + 1);
+  if (b.row == size && b.column != size) {
+    PT_SPECIALIZE(of, pack_columns, block, job->b_panel, b, k, n)
+  } else {
+    b = with_dense_rows(b, k, n, size, spare, n * size);
+    PT_SPECIALIZE(of, pack_rows, block, job->b_panel, b, k, n)
+  }
+  return block;
+}
+
+/* Fetching */
+
+/* The lines of a part of a matrix, `offset` bytes further on, to be fetched in so many turns. */
+static region region_of(pt_matrix x, pt_int offset, pt_int rows, pt_int columns, int size, pt_int turns) {
+  const int by_rows = x.column == size;
+  const pt_int skew = (pt_int)(((pt_uint)x.data + (pt_uint)offset) % PT_LINE), runs = by_rows ? rows : columns;
+  if (!by_rows && x.row != size) return (region){0};
+  const pt_int share = runs <= turns ? 1 : (unsigned)(runs + turns - 1) / (unsigned)turns;
+  const pt_int bytes = (by_rows ? columns : rows) * size + skew;
+  return (region){x.data, offset - skew, by_rows ? x.row : x.column, bytes, runs, share};
+}
+
+/* The block after the one at (at, column). After the last comes the product that is likely to follow. */
+static region next_block(const pt_product *p, pt_int at, pt_int column, pt_int depth, pt_int columns, pt_int turns) {
   pt_int offset = 0;
-  column += WIDTH;
-  if (by_rows || column >= p->n) at += depth, column = 0;
-  if (at >= p->k && !p->b_step) return (region){0};
-  if (at >= p->k) at = 0, offset = p->b_step;
-  const char *first = part_of(p->b, at, column).data;
-  pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(WIDTH, p->n - column);
-  pt_int skew = (pt_int)((pt_uint)first % PT_LINE);
-  if (p->b.row == size) return (region){first, offset - skew, p->b.column, k * size + skew, n};
-  if (by_rows) k = pt_clamp(k - skipped, share), n = p->n;
-  return (region){first, offset + skipped * p->b.row - skew, p->b.row, n * size + skew, k};
+  if ((at += depth) >= p->k) at = 0, column += columns;
+  if (column >= p->n && !p->b_step) return (region){0};
+  if (column >= p->n) column = 0, offset = p->b_step;
+  const pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(columns, p->n - column);
+  return region_of(part_of(p->b, at, column), offset, k, n, pt_factor_size(p->factors), turns);
+}
+
+static int rows_of_strip(pt_int left) { return left >= 6 && left != 8 ? 6 : left >= 4 ? 4 : 1; }
+
+/* All rows of `a`, from the factor `at` on, times one block. */
+static void multiply_block(const pt_product *p, strip *job, const char *panels, pt_int at, pt_int k, pt_int column,
+                           pt_int n, char *work) {
+  const pt_factors of = p->factors;
+  const int size = pt_factor_size(of), group = pt_word_group(of), are_words = size * group == 4 && k % group == 0;
+  char *packed = work, *turned = work + ROWS * PACKED_ROW;
+  for (pt_int first = 0, m; first < p->m; first += m) {
+    m = p->a.column == size || p->m - first <= BAND ? p->m - first : BAND;
+    const pt_matrix band = with_dense_rows(part_of(p->a, first, at), m, k, size, turned, PACKED_ROW);
+    const int is_close = band.data == turned || (0 <= band.row && band.row <= CLOSE_ROWS);
+    for (pt_int row = 0, rows; row < m; row += rows) {
+      rows = rows_of_strip(m - row);
+      const pt_matrix a = part_of(band, row, 0);
+      job->a = a.data, job->a_row = a.row;
+      if (!are_words || (!is_close && n > 2 * WIDTH)) {
+        PT_SPECIALIZE(of, pack_strip, packed, a, rows, k)
+        job->a = packed, job->a_row = PACKED_ROW;
+      }
+      const pt_int next = first + row + rows, turns = (n + WIDTH - 1) / WIDTH;
+      if (!is_close && next < p->m)
+        job->next_a = region_of(part_of(p->a, next, at), 0, pt_int_min(ROWS, p->m - next), k, size, turns);
+      multiply_columns(of, (int)rows, job, panels, p->c + (first + row) * p->c_row + 4 * column, n);
+    }
+  }
 }
 
 void pt_multiply_by_panels(const pt_product *p, char *work) {
-  const pt_factors of = p->factors;
-  const int size = pt_factor_size(of), group = pt_word_group(of);
-  const pt_int depth = (p->m <= 16 ? SHALLOW : DEPTH) * group;
-  char *panel = work, *band = panel + PANEL_BYTES, *spare = band + BAND_BYTES;
-  for (pt_int row = 0; row < p->m; row += BAND)
+  const int group = pt_word_group(p->factors), flatter = p->m <= FEW_ROWS && p->b.row != pt_factor_size(p->factors);
+  const pt_int depth = (flatter ? DEPTH / FLATTER : DEPTH) * group, columns = flatter ? COLUMNS * FLATTER : COLUMNS;
+  char *spare = work + BLOCK_BYTES;
+  for (pt_int column = 0; column < p->n; column += columns)
     for (pt_int at = 0; at < p->k; at += depth) {
-      pt_int m = pt_int_min(BAND, p->m - row), k = pt_int_min(depth, p->k - at);
-      pt_matrix a = with_dense_rows(part_of(p->a, row, at), m, k, size, spare);
-      if (size * group != 4 || k % group || a.data == spare) {
-        PT_SPECIALIZE(of, pack_band, band, a, m, k)
-        a = (pt_matrix){band, PACKED_ROW, 4};
-      }
-      for (pt_int column = 0; column < p->n; column += WIDTH) {
-        pt_int n = pt_int_min(WIDTH, p->n - column);
-        pt_matrix b = part_of(p->b, at, column);
-        int is_direct = b.column == size && n == WIDTH && k % group == 0 && (m == 1 || m >= FIRST_ROWS);
-        if (b.row == size && b.column != size) {
-          PT_SPECIALIZE(of, pack_columns, panel, b, k, n)
-        } else if (!is_direct) {
-          b = with_dense_rows(b, k, n, size, spare);
-          PT_SPECIALIZE(of, pack_rows, panel, b, k, n)
-        }
-        block job = {.a = a.data, .a_row = a.row, .b = is_direct ? b.data : 0, .b_row = b.row,
-                     .panel = panel, .words = (k + group - 1) / group,
-                     .c = p->c + row * p->c_row + 4 * column, .c_row = p->c_row, .adds = p->adds || at > 0,
-                     .ahead = ahead_of(p, at, column, depth)};
-        multiply_panel(of, job, m, n);
-      }
+      const pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(columns, p->n - column);
+      const pt_int turns = (p->m + ROWS - 1) / ROWS * ((n + WIDTH - 1) / WIDTH);
+      strip job = {.c_row = p->c_row, .words = (k + group - 1) / group, .adds = p->adds || at > 0};
+      job.next_b = next_block(p, at, column, depth, columns, turns);
+      const char *panels = panels_of(p->factors, &job, part_of(p->b, at, column), k, n, work, spare);
+      multiply_block(p, &job, panels, at, k, column, n, spare);
     }
 }

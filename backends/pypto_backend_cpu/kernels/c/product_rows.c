@@ -47,6 +47,7 @@ void pt_multiply_by_rows(const pt_product *p) {
   switch (p->m) {
   case 1: PT_SPECIALIZE(p->factors, multiply, 1, p) break;
   case 2: PT_SPECIALIZE(p->factors, multiply, 2, p) break;
-  default: PT_SPECIALIZE(p->factors, multiply, 3, p)
+  case 3: PT_SPECIALIZE(p->factors, multiply, 3, p) break;
+  default: PT_SPECIALIZE(p->factors, multiply, 4, p)
   }
 }

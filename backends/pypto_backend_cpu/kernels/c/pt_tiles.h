@@ -123,7 +123,7 @@ typedef struct {
   pt_int b_step; /* bytes to where `b` is likely to be next time, or 0 */
 } pt_product;
 
-#define PT_PRODUCT_WORK_BYTES (576 << 10)
+#define PT_PRODUCT_WORK_BYTES (264 << 10)
 
 void pt_multiply(const pt_product *, char *work);
 

@@ -179,7 +179,7 @@ PT_INLINE pt_vi pt_add_sums(pt_factors of, pt_vi a, pt_vi b) {
   }
 
 /* The ways to multiply. Dots need both operands to be dense along k. */
-#define PT_FEW_ROWS 3
+#define PT_FEW_ROWS 4
 int pt_suits_rows(const pt_product *);
 void pt_multiply_by_rows(const pt_product *);
 void pt_multiply_by_dots(const pt_product *);
