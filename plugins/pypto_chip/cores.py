@@ -35,6 +35,7 @@ from pypto_machine.code import (
 from pypto_machine.isa.ranks import NOTIFY, WAIT
 from pypto_machine.scalars import Var, mul
 
+from . import lanes
 from .transfers import handshake
 
 CORES: tuple[Core, ...] = get_args(Core)
@@ -63,19 +64,24 @@ def run(kernel: Kernel, chip: Chip) -> Kernel:
     opening = (handshake(sender).free for sender in senders for _ in range(SLOTS))
     closing = (handshake(sender).await_free for sender in senders for _ in range(SLOTS))
     code = (*opening, *code, *closing)
-    cube = _part(kernel, code, "aic", 2)
+    by_lane = lanes.shared(kernel, code)
+    working_cores = 3 if by_lane else 2
+    cube = _part(kernel, code, "aic", working_cores)
     if _reads_vec(cube):
-        cube = _part(kernel, _without(code, hints), "aic", 2)
+        cube = _part(kernel, _without(code, hints), "aic", working_cores)
         if not _reads_vec(cube):
             cause = f"the fences and pipe barriers of `{kernel.name}` have no effect on the cube"
             warn(f"{cause}: a number from a tile in the vector unit steers one of them", kernel.span)
-    kernel = attrs.evolve(kernel, cube=cube, vector=_part(kernel, code, "aiv", 2), spare=_spare(code))
-    _check_steering(kernel)
-    return kernel
+    _check_steering((*cube, *_spare(code)))
+    if by_lane:
+        vector, spare = (_part(kernel, own, "aiv", working_cores) for own in by_lane)
+    else:
+        vector, spare = _part(kernel, code, "aiv", working_cores), _spare(code)
+    return attrs.evolve(kernel, cube=cube, vector=vector, spare=spare)
 
 
 def _spare(code: Code) -> Code:
-    """What the second vector lane runs: the cube waits for its signals too."""
+    """What the second vector lane runs if it has no work: the cube waits for its signals too."""
     return _sliced(code, lambda statement: isinstance(statement, Signal) and statement.core == "aiv")
 
 
@@ -105,9 +111,9 @@ def _reads_vec(code: Code) -> bool:
     return any(instruction.core == "aiv" for instruction in instructions(code))
 
 
-def _check_steering(kernel: Kernel) -> None:
+def _check_steering(without_vec: Code) -> None:
     """Each core computes the scalars that it needs for itself, and not every core can reach every number."""
-    for instruction in instructions((*kernel.cube, *kernel.spare)):
+    for instruction in instructions(without_vec):
         if instruction.core == "aiv":
             cause = "this number comes from a tile in the vector unit, and it steers a matrix product"
             raise UnsupportedError(cause, instruction.span, fix="write it to a tensor in an earlier kernel")

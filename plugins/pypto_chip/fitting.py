@@ -138,7 +138,7 @@ def _overflow(function: Function, usage: Usage, chip: Chip) -> CapacityError:
     if rest:
         notes.append((None, f"{len(rest)} smaller tiles hold {sum(tile.size for tile in rest):,} bytes"))
     if function.attributes.get("split"):
-        notes.append((None, "pl.split does not halve them here: one vector lane holds whole tiles"))
+        notes.append((None, "pl.split does not halve them here: each vector lane has room for whole tiles"))
     return CapacityError(
         cause, usage.span or function.span, related=notes, fix="loop over smaller tiles, or keep fewer at once"
     )

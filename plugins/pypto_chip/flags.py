@@ -269,4 +269,4 @@ def run(kernel: Kernel, chip: Chip) -> Kernel:
     def ordered(code: Code) -> Code:
         return _Synchroniser(kernel, code, chip).block(code).code
 
-    return attrs.evolve(kernel, cube=ordered(kernel.cube), vector=ordered(kernel.vector))
+    return attrs.evolve(kernel, cube=ordered(kernel.cube), vector=ordered(kernel.vector), spare=ordered(kernel.spare))

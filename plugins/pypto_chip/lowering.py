@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from pypto.ops.chips import Chip
+from pypto.ops.enums import SplitMode
 from pypto_core import Error, Function, Liveness, Op, Value
 from pypto_machine import code
 from pypto_machine.scalars import Expr, Facts, Var, calc, dot
@@ -84,7 +85,8 @@ class Lowering:
                 scalars.append(code.ScalarParam(variable, param.dtype))
         tensors += [code.TensorParam(name, None, 4, (), ()) for name in ("workspace", "arrivals")]
         blocks = Var("blocks", facts=Facts(1))
-        return code.Kernel(function.name, tuple(tensors), tuple(scalars), block, blocks, span=function.span)
+        header = code.Kernel(function.name, tuple(tensors), tuple(scalars), block, blocks, span=function.span)
+        return attrs.evolve(header, splits=function.attributes.get("split") not in (None, 0, SplitMode.NONE))
 
     def run(self) -> Lowered:
         self.lower(self._function.body.ops)

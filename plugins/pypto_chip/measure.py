@@ -74,7 +74,7 @@ def _measured(kernel: Function, known: Sequence[parameters.Knowledge], chip: Chi
     code = instructions(best.lowered.kernel.body)
     kernel = _with_refusals(kernel, [error for instruction in code for error in verifier.refusals(instruction, chip)])
     # Under pl.split, upstream's compiler gives each lane half of each tile. So the kernel may be right on a chip,
-    # though this lowering, which uses one lane, has no room for it.
+    # though this lowering, which plans whole tiles, has no room for it.
     if kernel.attributes.get("split") and 1 < fitting.fullness(best) <= 2:
         return kernel
     return attrs.evolve(kernel, attributes={**kernel.attributes, ATTRIBUTE: tuple(map(_plain, best.usage))})

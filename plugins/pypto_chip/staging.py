@@ -60,10 +60,12 @@ def _place_of(write: Instruction) -> GlobalRef:
 
 
 def is_silent(statement: Statement) -> bool:
-    """Whether it signals nothing to another core or rank."""
+    """Whether it signals nothing to another core or rank, and hands no work to the other vector lane."""
     if isinstance(statement, Instruction):
         return bool(statement.tiles) or statement.name in _UNSEEN
-    return isinstance(statement, m.Assign | m.Begin | m.Loop | m.While | m.If)
+    if isinstance(statement, m.Loop):
+        return not statement.over_lanes
+    return isinstance(statement, m.Assign | m.Begin | m.While | m.If)
 
 
 class _Stager:

@@ -11,7 +11,7 @@ import numpy as np
 from pypto.ops.chips import Rates
 from pypto.ops.meanings import number_of
 from pypto_core import Array, Span, Task
-from pypto_machine.code import GlobalRef, Instruction, Kernel
+from pypto_machine.code import GlobalRef, Instruction, Kernel, instructions
 from pypto_machine.isa.state import bytes_of
 from pypto_machine.scalars import Var
 
@@ -29,9 +29,11 @@ class KernelModel:
     def __init__(self, kernel: Kernel, rates: Rates) -> None:
         self.kernel, self.rates = kernel, rates
         parts = {"cube": kernel.cube, "vector": kernel.vector}
+        if any(instruction.tiles for instruction in instructions(kernel.spare)):
+            parts["second vector"] = kernel.spare
         self._tracers = {core: Tracer(code, kernel.inputs) for core, code in parts.items() if code}
         self._prices = {core: Prices(tracer, rates) for core, tracer in self._tracers.items()}
-        self.kind = "mixed" if len(self._tracers) == 2 else next(iter(self._tracers), "vector")
+        self.kind = "mixed" if len(self._tracers) > 1 else next(iter(self._tracers), "vector")
         self.log: Log = collections.defaultdict(list)
         written = kernel.written_memories()
         self._is_settled = [tensor.memory is not None and tensor.memory not in written for tensor in kernel.tensors]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -80,8 +80,32 @@ class Prices:
         return known
 
 
-_Signals = collections.defaultdict[tuple[str, str], collections.deque[float]]
-"""When each signal between the cores was raised that nobody has taken yet, by its sender and subject."""
+_Signals = collections.defaultdict[tuple[str, str, object], collections.deque[float]]
+"""When each signal was raised that nobody has taken yet: by its sender, the core that it is for, and its kind."""
+
+
+class _Port(NamedTuple):
+    """One core's end of the signals of its block."""
+
+    core: str
+    others: Sequence[str]
+    signals: _Signals
+
+    @property
+    def partners(self) -> list[str]:
+        """The vector lanes exchange tiles only with the cube."""
+        return [other for other in self.others if "cube" in (other, self.core)]
+
+    def send(self, kind: object, cores: Sequence[str], time: float) -> None:
+        for other in cores:
+            self.signals[self.core, other, kind].append(time)
+
+    def take(self, kind: object, cores: Sequence[str]) -> Generator[None, None, float]:
+        """Pauses until each of these cores has sent one. Gives the time of the last."""
+        queues = [self.signals[other, self.core, kind] for other in cores]
+        while not all(queues):
+            yield
+        return max((queue.popleft() for queue in queues), default=0)
 
 
 Steps = list[tuple[Instruction, float, float]]
@@ -89,7 +113,7 @@ Steps = list[tuple[Instruction, float, float]]
 
 
 def _run(
-    trace: Trace, prices: Prices, signals: _Signals, phases: list[float], waste: float, steps: Steps | None
+    trace: Trace, prices: Prices, port: _Port, phases: list[float], waste: float, steps: Steps | None
 ) -> Iterator[None]:
     """One core. It pauses where it needs a signal that the other has not got to."""
     free = dict.fromkeys(PIPES, 0.0)
@@ -118,15 +142,15 @@ def _run(
             else:
                 free[statement.pipe] = max(free[statement.pipe], done[statement.pipe])
         elif type(statement) is m.Signal:
-            raised = signals[statement.sender, statement.about]
+            kind = statement.sender, statement.about
             if statement.pipe:
-                raised.append(max(now, done.get(statement.pipe, 0), free.get(statement.pipe, 0)))
+                port.send(kind, port.partners, max(now, done.get(statement.pipe, 0), free.get(statement.pipe, 0)))
             else:
-                while not raised:
-                    yield
-                now = max(now, raised.popleft() + prices.rates.signal_cycles)
+                now = max(now, (yield from port.take(kind, port.partners)) + prices.rates.signal_cycles)
         elif type(statement) is m.BlockBarrier:
-            now = _end_phase(phases, phase, max(now, *done.values()))
+            now = max(now, *done.values())
+            port.send("barrier", port.others, now)
+            now = _end_phase(phases, phase, max(now, (yield from port.take("barrier", port.others))))
             phase += 1
         if steps is not None and type(statement) is Instruction:
             end = now if pipe == "S" else free[pipe]
@@ -146,7 +170,8 @@ def block_time(
     """With `waste` 0, every row is as cheap as a long one. `steps` is filled in, for the cores that it names."""
     result, ends = BlockTime(), [0.0]
     signals: _Signals = collections.defaultdict(collections.deque)
-    running = [_run(trace, prices, signals, ends, waste, (steps or {}).get(core)) for core, trace, prices in cores]
+    ports = {core: _Port(core, [other for other, *_ in cores if other != core], signals) for core, *_ in cores}
+    running = [_run(trace, prices, ports[core], ends, waste, (steps or {}).get(core)) for core, trace, prices in cores]
     # Each turn takes at least one signal. If values that we do not know have made the traces disagree, the turns end.
     for _ in range(1 + sum(len(trace) for _, trace, _ in cores)):
         running = [core for core in running if next(core, core) is None]

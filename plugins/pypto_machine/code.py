@@ -159,6 +159,8 @@ class Loop:
     step: Expr
     body: Code
     stages: int = 1
+    over_lanes: bool = False
+    """Whether its two iterations hand nothing on, and may each run on a vector lane of their own."""
 
 
 @attrs.frozen(eq=False)
@@ -252,7 +254,8 @@ PARTS = ("body", "cube", "vector", "spare")
 class Kernel(EmbeddedIR):
     """A kernel's machine code. It is all in `body` until the cores are split.
 
-    Then `vector` runs on a block's first vector lane. In a mixed kernel `spare` runs on the second, and only signals.
+    Then `vector` runs on a block's first vector lane. In a mixed kernel `spare` runs on the second. That only signals,
+    unless the program splits its work over the lanes.
     """
 
     name: str
@@ -265,6 +268,8 @@ class Kernel(EmbeddedIR):
     vector: Code = ()
     spare: Code = ()
     span: Span | None = None
+    splits: bool = False
+    """Whether the program asks, by `pl.split`, that each vector lane take half of its tiles."""
 
     @property
     def code(self) -> Code:

@@ -171,5 +171,5 @@ class _Proof:
 
 def check(kernel: Kernel, chip: Chip) -> None:
     """Raise unless the flags of each core pair up and order its pipes."""
-    for code in (kernel.cube, kernel.vector):
+    for code in (kernel.cube, kernel.vector, kernel.spare):
         _Proof(kernel, code, chip).run(code)

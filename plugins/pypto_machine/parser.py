@@ -45,9 +45,11 @@ def _buffer(name: str, space: str, size: int, address: int = -1, span: Sequence[
     return m.Buffer(name, space, size, _span(span), address)
 
 
-def _header(name: str, tensors: Any, scalars: Any, block: Var, blocks: Var, span: Any = None) -> m.Kernel:
+def _header(
+    name: str, tensors: Any, scalars: Any, block: Var, blocks: Var, span: Any = None, splits: bool = False
+) -> m.Kernel:
     params = tuple(m.ScalarParam(variable, DataType[dtype]) for variable, dtype in scalars)
-    return m.Kernel(name, tensors, params, block, blocks, span=_span(span))
+    return m.Kernel(name, tensors, params, block, blocks, span=_span(span), splits=splits)
 
 
 def _tile(buffer: m.Buffer, dtype: DataType, rows: int, cols: int, valid: Any = None, **more: Any) -> m.TileRef:
@@ -72,7 +74,7 @@ class _Parser:
             "tensor": m.TensorParam,
             "buffer": _buffer,
             "kernel": _header,
-            "range": lambda start, stop, step, stages=1: (start, stop, step, stages),
+            "range": lambda start, stop, step, stages=1, over_lanes=False: (start, stop, step, stages, over_lanes),
             "begin": lambda buffer, source=None: m.Begin(buffer, source, self._span),
             "set_flag": functools.partial(m.Flag, "set"),
             "wait_flag": functools.partial(m.Flag, "wait"),
@@ -113,8 +115,8 @@ class _Parser:
             case ast.Assign(targets=[target], value=value):
                 return m.Assign(self._value(target), self._value(value))
             case ast.For():
-                start, stop, step, stages = self._value(node.iter)
-                return m.Loop(self._value(node.target), start, stop, step, self._block(node.body), stages)
+                start, stop, step, *more = self._value(node.iter)
+                return m.Loop(self._value(node.target), start, stop, step, self._block(node.body), *more)
             case ast.If():
                 return m.If(self._value(node.test), self._block(node.body), self._block(node.orelse))
             case ast.While():

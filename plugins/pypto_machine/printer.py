@@ -57,6 +57,7 @@ class _Printer:
             block=self._expr(kernel.block),
             blocks=self._expr(kernel.blocks),
             span=self._place(kernel.span),
+            splits=kernel.splits or None,
         )
         for part in m.PARTS:
             if code := getattr(kernel, part):
@@ -142,7 +143,7 @@ class _Printer:
         for s in code:
             if isinstance(s, m.Loop):
                 bounds = map(self._expr, (s.start, s.stop, s.step))
-                trips = _call("range", *bounds, stages=self._unless(s.stages, 1))
+                trips = _call("range", *bounds, stages=self._unless(s.stages, 1), over_lanes=s.over_lanes or None)
                 self._nest(f"for {self._expr(s.index)} in {trips}", s.body, depth)
             elif isinstance(s, m.While):
                 self._line("while True:", depth)

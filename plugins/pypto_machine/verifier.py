@@ -99,7 +99,7 @@ def verify_cores(kernel: Kernel, chip: Chip) -> None:
     """All code is in the part of a core that can run it."""
     if kernel.body:
         raise MachineCodeError(f"`{kernel.name}` has code that is on no core", kernel.span)
-    for part, core in (("cube", "aic"), ("vector", "aiv"), ("spare", None)):
+    for part, core in (("cube", "aic"), ("vector", "aiv"), ("spare", "aiv")):
         for instruction in instructions(getattr(kernel, part)):
             if instruction.core not in (None, core):
                 raise MachineCodeError(f"{instruction.name} cannot run in the {part} part", instruction.span)

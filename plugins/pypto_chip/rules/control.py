@@ -46,7 +46,8 @@ def _for(kernel: Lowering, op: Op) -> None:
         trip = Var("trip", facts=index_facts(0, trips, 1))
         body = (code.Assign(index, add(start, mul(trip, step))), *body)
         index, start, stop, step = trip, 0, trips, 1
-    out.fragment.append(code.Loop(index, start, stop, step, body, stages))
+    over_lanes = op["kind"] == "lanes" and not any(map(kernel.liveness.is_needed, op.results))
+    out.fragment.append(code.Loop(index, start, stop, step, body, stages, over_lanes))
     carries.stand_for(op.results, out.fragment)
 
 

@@ -48,6 +48,8 @@ class Opcode:
     """What `Instruction.mode` may be. None allows any text."""
     in_place: bool = False
     """Whether its target may be exactly one of its sources."""
+    goes_by_rows: bool = False
+    """Whether each row of its target follows from the same row of its sources, or from one that serves all rows."""
     typed_operand: int = 0
     """Which operand `dtypes` is about, counting the tiles and tensors among its sources and then its target."""
     may_be_empty: bool = False

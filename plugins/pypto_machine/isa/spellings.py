@@ -106,6 +106,14 @@ def move(cpp: Speller, instruction: Instruction) -> str:
     return _call("TMOV", [cpp.tile(in_words(tile) if tile.dtype.bits == 64 else tile) for tile in instruction.tiles])
 
 
+def reduce_rows(cpp: Speller, instruction: Instruction) -> str:
+    """The simulator asks that the source's type have as many rows as the column, whose type is padded to a block."""
+    column, source, scratch = instruction.tiles
+    return _call(
+        instruction.name, [cpp.tile(tile) for tile in (column, attrs.evolve(source, rows=column.rows), scratch)]
+    )
+
+
 def count_up(cpp: Speller, instruction: Instruction) -> str:
     tile, start = _tiles_and_elements(cpp, instruction)
     return f"TCI<{_types([tile])}, {_element_type(cpp, instruction)}, 0>({tile}, {start})"

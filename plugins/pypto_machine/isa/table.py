@@ -84,7 +84,7 @@ def _elementwise(
     meaning = meanings.elementwise(fn)
     more = {"spelling": spelling, "modes": modes, "in_place": in_place, "limits": (limit, headers.COLUMNS_OF_LONGS)}
     cost = {"cost": _SLOW_FUNCTIONS[fn]} if fn in _SLOW_FUNCTIONS else {}
-    return _row(name, operands, "V", takes, meaning, **more, **cost)
+    return _row(name, operands, "V", takes, meaning, goes_by_rows=True, **more, **cost)
 
 
 def _elementwise_rows() -> Iterator[Opcode]:
@@ -122,7 +122,8 @@ def _elementwise_rows() -> Iterator[Opcode]:
 def _reduction_rows() -> Iterator[Opcode]:
     def of_rows(fn: str, takes: Dtypes) -> Opcode:
         meaning = meanings.reduction(fn, 1)
-        return _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", takes, meaning, cost=costs.ROW_REDUCTION)
+        more = {"cost": costs.ROW_REDUCTION, "spelling": spellings.reduce_rows, "goes_by_rows": True}
+        return _row(f"TROW{fn.upper()}", "Column = Vec scratch", "V", takes, meaning, **more)
 
     def of_columns(fn: str, operands: str, takes: Dtypes, **more: Any) -> Opcode:
         meaning = meanings.reduction(fn, 0)
@@ -138,13 +139,14 @@ def _reduction_rows() -> Iterator[Opcode]:
 
 _CONVERSION: dict[str, Any] = {
     "spelling": spellings.convert,
+    "goes_by_rows": True,
     "limits": (limits.ONE_HOP, headers.ROUNDING),
 }
 _TO_WHOLE = ("rint", "round", "floor", "ceil", "trunc")
 """The modes of a conversion that needs scratch, which is always from a float to an integer."""
 _OTHER_VECTOR_ROWS = (
-    _row("TROWEXPAND", "Vec = Column", "V", _SPREAD, meanings.broadcast),
-    _row("TCOLEXPAND", _UNARY, "V", _SPREAD, meanings.broadcast),
+    _row("TROWEXPAND", "Vec = Column", "V", _SPREAD, meanings.broadcast, goes_by_rows=True),
+    _row("TCOLEXPAND", _UNARY, "V", _SPREAD, meanings.broadcast, goes_by_rows=True),
     _row(
         "TTRANS",
         "Vec = Vec scratch",
@@ -161,9 +163,19 @@ _OTHER_VECTOR_ROWS = (
         _FILLED,
         meanings.fill,
         spelling=spellings.elementwise(),
+        goes_by_rows=True,
         limits=(headers.FILLED_ROWS, headers.COLUMNS_OF_LONGS),
     ),
-    _row("TMOV", _UNARY, "V", _MOVED, meanings.move, spelling=spellings.move, limits=(limits.ONE_SHAPE,)),
+    _row(
+        "TMOV",
+        _UNARY,
+        "V",
+        _MOVED,
+        meanings.move,
+        spelling=spellings.move,
+        limits=(limits.ONE_SHAPE,),
+        goes_by_rows=True,
+    ),
     _row("TCVT", _UNARY, "V", _MOVED, meanings.convert, in_place=True, modes=ROUND_MODES, **_CONVERSION),
     _row("TCVT", "Vec = Vec scratch", "V", _MOVED, meanings.convert, modes=_TO_WHOLE, **_CONVERSION),
     _row(
@@ -174,10 +186,11 @@ _OTHER_VECTOR_ROWS = (
         meanings.compare,
         spelling=spellings.compare,
         limits=(headers.COMPARED_PITCH,),
+        goes_by_rows=True,
         modes=tuple(name.upper() for name in COMPARISONS),
     ),
     # A5 takes bytes too, but past 256 columns it reads the wrong bits of the mask.
-    _row("TSEL", "Vec = Vec Vec Vec scratch", "V", _takes(_WORDS), meanings.select, typed_operand=1),
+    _row("TSEL", "Vec = Vec Vec Vec scratch", "V", _takes(_WORDS), meanings.select, typed_operand=1, goes_by_rows=True),
     _row(
         "TFILLPAD_INPLACE",
         _UNARY,
@@ -229,8 +242,8 @@ _OTHER_VECTOR_ROWS = (
     ),
 )
 
-_LOAD: dict[str, Any] = {"spelling": spellings.load, "may_be_empty": True}
-_STORE: dict[str, Any] = {"spelling": spellings.store, "may_be_empty": True, "modes": ("", "add")}
+_LOAD: dict[str, Any] = {"spelling": spellings.load, "may_be_empty": True, "goes_by_rows": True}
+_STORE: dict[str, Any] = {"spelling": spellings.store, "may_be_empty": True, "goes_by_rows": True, "modes": ("", "add")}
 _TRANSFER_ROWS = (
     _row(
         "TLOAD",

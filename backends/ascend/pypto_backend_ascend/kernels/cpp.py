@@ -94,8 +94,8 @@ def sources(kernel: Kernel, chip: Chip, mark: Mark | None = None) -> list[Kernel
     if kernel.vector or not kernel.cube:
         functions = {"run": _Function(kernel, kernel.vector, 0, mark)}
         if kernel.cube:
-            functions["keep_step"] = _Function(kernel, kernel.spare, 1, mark)
-            call = f"if (get_sub_block_id(args) == 0) {call}\n  else pypto_kernel::keep_step(args);"
+            functions["second_lane"] = _Function(kernel, kernel.spare, 1, mark)
+            call = f"if (get_sub_block_id(args) == 0) {call}\n  else pypto_kernel::second_lane(args);"
         found.append(_source(kernel, chip, "aiv", call, functions))
     return found
 
