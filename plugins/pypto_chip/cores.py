@@ -53,9 +53,11 @@ class _Access(NamedTuple):
 def run(kernel: Kernel, chip: Chip) -> Kernel:
     code, kernel = kernel.body, attrs.evolve(kernel, body=())
     used = {instruction.core for instruction in instructions(code)}
-    if "aic" not in used:
+    # A tile may be sent for a use that turns out to be dead. The other core still has to answer its signals.
+    has_signals = any(isinstance(statement, Signal) for statement in walk(code))
+    if "aic" not in used and not has_signals:
         return attrs.evolve(kernel, vector=_part(kernel, code, "aiv", 1))
-    if "aiv" not in used and not any(isinstance(statement, Signal) for statement in walk(code)):
+    if "aiv" not in used and not has_signals:
         return attrs.evolve(kernel, cube=_part(kernel, code, "aic", 1))
     hints = set(filter(_is_hint, walk(code)))
     code = _with_handshakes(kernel, code)

@@ -39,9 +39,6 @@ from .renaming import renamed, with_variables
 from .staging import is_silent
 from .unrolling import Unrolling, assigned, rises
 
-_CHECKS = "checks"
-"""What a `require` writes and each later instruction reads, so that no access passes its check."""
-
 
 @attrs.define(eq=False)
 class _Node:
@@ -97,7 +94,6 @@ def _accesses(kernel: Kernel, node: _Node) -> tuple[set[object], set[object]]:
             reads.add(statement.source)
             writes.add(statement.buffer)
         elif isinstance(statement, Instruction):
-            (writes if statement.name == "require" else reads).add((_CHECKS, node.iteration))
             for source in statement.sources:
                 note(source, reads)
             note(statement.target, writes)
@@ -110,8 +106,14 @@ def _accesses(kernel: Kernel, node: _Node) -> tuple[set[object], set[object]]:
 def _link(kernel: Kernel, nodes: Sequence[_Node]) -> None:
     writer: dict[object, _Node] = {}
     readers: defaultdict[object, list[_Node]] = defaultdict(list)
+    last_check: dict[int, _Node] = {}
     for node in nodes:
         reads, writes = _accesses(kernel, node)
+        names = {instruction.name for instruction in instructions(node.code)}
+        if names and node.iteration in last_check:  # no access passes the check of its position
+            node.earlier.add(last_check[node.iteration])
+        if "require" in names:
+            last_check[node.iteration] = node
         node.earlier.update(writer[item] for item in reads | writes if item in writer)
         node.earlier.update(reader for item in writes for reader in readers.pop(item, ()))
         node.earlier.update(filter(None, [node.receives]))

@@ -192,3 +192,20 @@ def test_a_number_that_the_kernel_writes_may_steer_its_products(on_chip, whole):
     a, counts, c = whole(16, 16), np.ones((1, 8), np.int32), np.zeros((16, 16), np.float32)
     on_chip(entry, a, counts, c)
     assert_array_equal(c, (1 + 2 + 3) * product(a, a))
+
+
+def test_a_tile_that_is_sent_to_a_product_that_never_runs(on_chip, whole):
+    @pl.jit
+    def entry(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=CORE):
+            t = x[:, :]
+            for i in pl.range(1, 6):
+                t = pl.neg(t)
+                if i == 0:
+                    t = pl.abs(pl.matmul(t, x[:, :]))
+            y[:, :] = t
+        return y
+
+    x, y = whole(16, 16), whole(16, 16)
+    on_chip(entry, x, y)
+    assert_array_equal(y, -x)

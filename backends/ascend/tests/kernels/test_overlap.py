@@ -109,7 +109,9 @@ def attending(q: pl.Tensor, k: pl.Tensor, count: pl.Scalar[pl.INDEX], y: pl.Out[
             scores = pl.matmul(q[:, :], keys, b_trans=True)
             new_top = pl.maximum(top, pl.row_max(scores))
             weights = pl.row_expand_sub(scores, new_top)
-            total = pl.add(pl.row_expand_add(total, pl.sub(top, new_top)), pl.matmul(weights, keys))
+            total = pl.add(
+                pl.row_expand_add(total, pl.sub(top, new_top)), pl.matmul(weights, k[j * 32 : j * 32 + 32, :])
+            )
             top = new_top
         y[:, :] = total
     return y
