@@ -18,7 +18,7 @@ from .kernels import KernelChanges
 
 _LEAST_GAIN = 0.01
 """Of the run. Less is lost in the estimate's own error."""
-_BLOCKS_SCHEDULED = 400_000
+_BLOCKS_SCHEDULED = 150_000
 """In all trials together, which bounds the time that advice takes."""
 _FEWEST_TRIALS = 4
 
