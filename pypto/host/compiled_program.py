@@ -238,7 +238,7 @@ class CompiledProgram:
     def _estimating(self) -> Estimating:
         from .estimating import Estimating
 
-        return Estimating(self.program, self.settings)
+        return Estimating(self.program, self.settings, lambda: self._lowering.lowered())
 
     @user_facing
     def estimate(self, *args: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -20,15 +20,20 @@ from .config import Settings
 class Estimating:
     """One program, loaded by the estimator. Of several, the one of a third party is used."""
 
-    def __init__(self, program: Program, settings: Settings) -> None:
+    def __init__(self, program: Program, settings: Settings, lowered: Callable[[], Program] | None = None) -> None:
+        """`lowered` gives the program as the backend of these settings has got it."""
         if has_host_level(program):
             cause = "the time of a program for several chips cannot be estimated"
             raise UnsupportedError(cause, program.entry.span, fix="estimate a chip's function that uses no window")
         if not (estimators := list(installed().estimators.values())):
             raise ConfigError("no plugin estimates times", fix="`pypto plugins` says what is not loaded")
+        if settings.target[CHECK]:
+            lowered = None
         settings = settings._replace(values=tuple(pair for pair in settings.values if pair[0] != CHECK.name))
 
         def lower(backend: Backend) -> Program:
+            if lowered and backend is settings.target.backend:
+                return lowered()
             target = attrs.evolve(settings.target, backend=backend)
             steps = plan(installed(), {*backend.needs(target), *target.runtime.requires}, settings.passes)
             return run_pipeline(installed(), steps, program, target)
