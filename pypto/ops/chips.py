@@ -43,11 +43,11 @@ class Rates(NamedTuple):
     into_right: float = 128
     acc_into_mat: float = 74.3
     mat_fill: float = 18.6
-    burst_bytes: int = 128
+    burst_bytes: int = 256
     """A shorter row takes as long as one of this length."""
 
     # Cycles.
-    memory_latency: float = 600
+    memory_latency: float = 780
     vector_latency: float = 26
     issue_cycles: float = 12
     element_cycles: float = 8
@@ -65,13 +65,13 @@ class Rates(NamedTuple):
     """Of the orchestrator, for each task."""
     fill_bytes_per_microsecond: float = 1600
     """Of the orchestrator, for an `init_value`."""
-    dispatch_microseconds: float = 0.15
+    dispatch_microseconds: float = 0.2
     """Of the schedulers together, for each block."""
     pickup_microseconds: float = 0.8
     """From then until the core starts."""
     block_microseconds: float = 0.6
     """What an empty block takes."""
-    release_microseconds: float = 2.0
+    release_microseconds: float = 3.0
     """From a task's end until those that wait for it are ready."""
 
 
