@@ -5,8 +5,6 @@ It needs PyTorch, transformers and what the example needs.
 
 import argparse
 import itertools
-import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -54,18 +52,10 @@ def step_times(decoder, peer, tokens, batch):
     return side_by_side(lambda: decoder.step([tokens[CONTEXT]] * batch, range(batch), [CONTEXT] * batch), theirs)
 
 
-def llama_cpp_time(gguf):
-    """Its best mean over 32 steps, at batch 1."""
-    options = f"-p 0 -n 32 -d {CONTEXT} -t {torch.get_num_threads()} -o json".split()
-    done = subprocess.run(["llama-bench", "-m", gguf, *options], capture_output=True, check=True)
-    return 1 / max(json.loads(done.stdout)[0]["samples_ts"])
-
-
 @torch.inference_mode()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--gguf", help="the same model in llama.cpp's format, to time `llama-bench` on")
     options = parser.parse_args()
     keep_freed_memory()
     checkpoint = Checkpoint(options.model)
@@ -84,8 +74,6 @@ def main():
     for batch in (1, ROWS):
         ours, theirs = step_times(decoder, peer, tokens, batch)
         print(f"batch {batch:2}: {ours * 1e3:.1f} ms, transformers in BF16 {theirs * 1e3:.1f} ms: {theirs / ours:.2f}x")
-    if options.gguf:
-        print(f"batch  1: llama.cpp {llama_cpp_time(options.gguf) * 1e3:.1f} ms")
 
 
 if __name__ == "__main__":
