@@ -2,15 +2,18 @@
 
 import typing
 
-from pypto_core import DataType, Error, PyptoWarning
+from .collector import collecting_seldom
 
-# First: the other subpackages import parts of it, and only this order resolves.
-from . import language  # isort: skip
-from . import ir, jit, other_pypto, passes, runtime
-from .cache_config import CacheConfig, cache_stats, configure_cache
-from .findings import CheckError, Finding
-from .host.stand_ins import stand_in
-from .late_imports import import_late
+with collecting_seldom():
+    from pypto_core import DataType, Error, PyptoWarning
+
+    # First: the other subpackages import parts of it, and only this order resolves.
+    from . import language  # isort: skip
+    from . import ir, jit, other_pypto, passes, runtime
+    from .cache_config import CacheConfig, cache_stats, configure_cache
+    from .findings import CheckError, Finding
+    from .host.stand_ins import stand_in
+    from .late_imports import import_late
 
 if typing.TYPE_CHECKING:
     from .tuning import autotune

@@ -14,8 +14,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-import platformdirs
-
 from pypto_core import ConfigError
 
 DEFAULT_LIMIT_MB = 1024
@@ -25,7 +23,11 @@ _ALIASES = ".aliases"
 
 
 def default_root() -> Path:
-    return Path(os.environ.get("PYPTO_CACHE_DIR") or platformdirs.user_cache_dir("pypto-sdk")).absolute()
+    if chosen := os.environ.get("PYPTO_CACHE_DIR"):
+        return Path(chosen).absolute()
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("pypto-sdk")).absolute()
 
 
 def cache_dir() -> Path:

@@ -14,6 +14,7 @@ from pypto_core import ConfigError, Error, Executable, Function, Program, Progra
 from pypto_core.forking import cached_property
 
 from ..cache_config import checked_cache_config
+from ..collector import collecting_seldom
 from ..findings import CHECK
 from ..language.parser.assembly import SOURCES, Assembly
 from ..ops.chips import PLATFORMS
@@ -293,6 +294,7 @@ class CompiledProgram:
                 original[...] = dense
 
 
+@collecting_seldom()
 def compiled_for(program: Program, settings: Settings, config: RunConfig) -> CompiledProgram:
     """Compile a program for one chip, or for several if its entry is a host function."""
     if not has_host_level(program):

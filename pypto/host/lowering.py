@@ -31,6 +31,7 @@ from pypto_core import (
 from pypto_core.passes import run_pipeline
 from pypto_core.plugins import Plugin, installed
 
+from ..collector import collecting_seldom
 from ..digests import files_digest, package_digest
 from ..language.parser.assembly import Assembly
 from ..language.parser.externals import with_stand_ins
@@ -83,6 +84,7 @@ def with_outputs_for(entry: Function, made: Sequence[Value]) -> Function:
     return attrs.evolve(entry, body=body, directions=entry.directions + (ParamDirection.Out,) * len(outputs))
 
 
+@collecting_seldom()
 def lower(program: Program, settings: Settings, after_each: Callable[[Pass, Program], None] | None = None) -> Program:
     return run_pipeline(installed(), settings.pipeline(), program, settings.target, after_each)
 

@@ -16,6 +16,7 @@ import numpy as np
 from pypto_core import Error, FunctionType, ParamDirection, Program, ProgramError
 from pypto_core.forking import cached_property
 
+from ..collector import collecting_seldom
 from ..host import lowering
 from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config, compiled_for
 from ..host.config import RunConfig, Settings, settings_of
@@ -260,6 +261,7 @@ class JITFunction:
             self._builds.add(build, known, self.source.span(self.source.tree))
             return build
 
+    @collecting_seldom()
     def _compiled(
         self,
         known: dict[str, Known],

@@ -9,6 +9,7 @@ import attrs
 
 from pypto_core import Error, FunctionType, Program, Span
 
+from ..collector import collecting_seldom
 from ..language.parser.assembly import Assembly
 from ..language.parser.captures import Captures
 from ..language.parser.externals import with_stand_ins
@@ -45,6 +46,7 @@ class Specializer:
         self._source, self._known, self._scalars, self._captures = source, known, scalars, captures
         self._parses: dict[Names, Parsed | Error] = {}
 
+    @collecting_seldom()
     def parse(self, at_least: Names = frozenset(), accept: Callable[[Program], object] | None = None) -> Parsed:
         """`accept` raises an `Error` for a program that parses and cannot be compiled."""
         if found := self._attempt(at_least, accept):

@@ -12,6 +12,7 @@ import attrs
 from pypto_core import MAX_RANK, DataType, Error, ScalarType, TensorType, Type, type_of, warn
 from pypto_core.types import MAX_HOST_RANK
 
+from ..collector import collecting_seldom
 from ..host.signature import check_tensor, not_a_tensor, number_for
 from ..host.tensors import DTYPES, ArgumentError, outline_of
 from ..language.annotations import RUNTIME, Annotation, DynVar
@@ -27,6 +28,7 @@ OMITTED: Any = object()
 Axes = dict[tuple[str, int], DynVar]
 
 
+@collecting_seldom()
 def entry_types(
     assembly: Assembly, source: Source, args: dict[str, Any], *, are_samples: bool = False
 ) -> dict[str, Known]:

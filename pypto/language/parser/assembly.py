@@ -10,6 +10,7 @@ from typing import Any
 
 from pypto_core import Builder, Error, Function, FunctionType, Program, ProgramError, Span, Type
 
+from ...collector import collecting_seldom
 from ...ops import control
 from ...ops.function_attributes import KERNEL_HELPER, ON_HOST, SUB_WORKER
 from ..annotations import Annotation, annotation_of
@@ -113,6 +114,7 @@ class Assembly:
         types = {name: declared and declared.type for name, declared in self.annotations(source).items()}
         return {name: type_ for name, type_ in types.items() if type_} if all(types.values()) else None
 
+    @collecting_seldom()
     def declare(self, sources: list[Source]) -> list[Function]:
         """Parse functions as they are annotated. One that leaves types open is parsed only where it is called."""
         declared = [(source, types) for source in sources if (types := self.declared_types(source)) is not None]
