@@ -58,7 +58,9 @@ def best_of(times):
 
 
 def show(label, ours, theirs, whose="the other's"):
-    ratios = (f"{clock} {ours[clock]:.3f} s, {ours[clock] / theirs[clock]:.2f} of {theirs[clock]:.3f}" for clock in CLOCKS)
+    ratios = (
+        f"{clock} {ours[clock]:.3f} s, {ours[clock] / theirs[clock]:.2f} of {theirs[clock]:.3f}" for clock in CLOCKS
+    )
     print(f"{label}, against {whose}: {'; '.join(ratios)}")
 
 

@@ -87,7 +87,10 @@ def main():
         print(f"{'':20}{'parsing':>18}{'passes and C text':>18}{'C compiler':>18}")
         for shape in (shape for shape in SHAPES if options.match in shape.__name__):
             few, many = costs(shape(small), folder), costs(shape(large), folder)
-            cells = (f"{seconds:.2f} s, {growth:4.2f}" for seconds, growth in zip(many, many / few * small / large, strict=True))
+            cells = (
+                f"{seconds:.2f} s, {growth:4.2f}"
+                for seconds, growth in zip(many, many / few * small / large, strict=True)
+            )
             print(f"{shape.__name__:20}{''.join(f'{cell:>18}' for cell in cells)}", flush=True)
 
 

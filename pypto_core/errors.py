@@ -117,9 +117,17 @@ class PyptoWarning(UserWarning):
 
 
 _already_warned: dict[str, dict[Any, Any]] = {}
+_warning_count = 0
+
+
+def warnings_so_far() -> int:
+    """How often `warn` has been called, whether or not a filter let it through."""
+    return _warning_count
 
 
 def warn(message: str, span: Span | None = None) -> None:
     """Warn at the user's line. Python's default filter shows each text once per line."""
+    global _warning_count
+    _warning_count += 1
     file, line = (span.file, span.line) if span else ("pypto", 0)
     warnings.warn_explicit(message, PyptoWarning, file, line, registry=_already_warned.setdefault(file, {}))

@@ -63,7 +63,11 @@ class Printed(NamedTuple):
 
     @classmethod
     def of(cls, program: Program) -> Printed:
-        return cls(program.as_python(), places_of(program))
+        return _just_read.pop(program, None) or cls(program.as_python(), places_of(program))
+
+
+_just_read: weakref.WeakKeyDictionary[Program, Printed] = weakref.WeakKeyDictionary()
+"""Programs whose files this release has printed, until their compilation asks."""
 
 
 class _Placer(Rewriter):
@@ -147,9 +151,11 @@ def write(directory: Path, program: Program, printed: Printed, settings: Setting
     _written[code, manifest] = program
 
 
-def _as_reopened(program: Program) -> Program:
+def _as_reopened(program: Program, printed: Printed) -> Program:
     """Stored IR does not know the Python that it came from."""
-    return program.with_functions([attrs.evolve(function, source=None) for function in program.functions.values()])
+    program = program.with_functions([attrs.evolve(function, source=None) for function in program.functions.values()])
+    _just_read[program] = printed
+    return program
 
 
 def read(directory: Path, overrides: Mapping[str, Any]) -> tuple[Program, dict[str, Any]]:
@@ -158,8 +164,12 @@ def read(directory: Path, overrides: Mapping[str, Any]) -> tuple[Program, dict[s
     with reading(what):
         raw = (directory / MANIFEST).read_bytes()
         manifest, file = checked_json(raw, what), directory / PROGRAM
-        known = _written.get((file.read_bytes(), raw))
-        program = _as_reopened(known) if known else _restored(file.read_text("utf-8"), manifest, str(file))
+        code = file.read_bytes()
+        program: Program | Function
+        if known := _written.get((code, raw)):
+            program = _as_reopened(known, Printed(code.decode(), manifest["places"]))
+        else:
+            program = _restored(file.read_text("utf-8"), manifest, str(file))
         if not isinstance(program, Program):
             raise ValueError("it holds no program")
         stored = manifest["settings"]

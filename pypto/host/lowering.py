@@ -118,9 +118,9 @@ class Lowering:
     covers an op or a pass that may come from anywhere, so with one the key holds what the passes make.
     """
 
-    def __init__(self, program: Program, settings: Settings, printed: Printed | None = None) -> None:
+    def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.settings = program, settings
-        self.printed = printed or Printed.of(program)
+        self.printed = Printed.of(program)
         self._lowered: Program | None = None
         registry, steps = installed(), settings.pipeline()
         ops = {op.definition for function in program.functions.values() for op in function.body.walk()}

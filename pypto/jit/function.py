@@ -16,6 +16,7 @@ import numpy as np
 from pypto_core import Error, FunctionType, ParamDirection, Program, ProgramError
 from pypto_core.forking import cached_property
 
+from ..cache_config import checked_cache_config
 from ..collector import collecting_seldom
 from ..host import lowering
 from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_config, compiled_for
@@ -33,6 +34,7 @@ from ..tracebacks import trimmed, user_facing
 from .builds import MAX_BUILDS, Build, Builds
 from .scalars import Names, Specializer, with_run_time
 from .specialize import OMITTED, entry_types
+from .stored_parses import parse_or_recall
 
 _FUNCTIONS: weakref.WeakSet[JITFunction] = weakref.WeakSet()
 
@@ -272,7 +274,9 @@ class JITFunction:
         settings: Settings,
     ) -> tuple[CompiledProgram, Names]:
         specializer = Specializer(self.source, known, scalars, captures)
-        parsed = specializer.parse(needed)
+        parse = functools.partial(specializer.parse, needed)
+        arguments = list(known.items()), sorted(scalars), sorted(needed)
+        parsed = parse_or_recall(parse, self.source, arguments, captures, checked_cache_config(config.cache_config))
         try:
             compiled = compiled_for(parsed.program, settings, config)
         except Error as refusal:

@@ -21,7 +21,7 @@ _OLD_ENOUGH = time.time() - 60
 def read_definition(lines: list[str], code: types.CodeType, wrappers: Sequence[Any] = ()) -> ast.FunctionDef:
     """The syntax tree of a function. `wrappers` are what its other decorators have made of it."""
     place = Span(code.co_filename, code.co_firstlineno)
-    node = _find("".join(lines), code)
+    node = _find_in_own_lines(lines, code) or _find("".join(lines), code)
     if node is None or _was_edited("".join(lines), code):
         raise ProgramError(
             f"the source of `{code.co_name}` cannot be read, or has changed since Python loaded it",
@@ -50,6 +50,19 @@ def _definitions(text: str) -> dict[int, ast.FunctionDef]:
             found[min([node.lineno, *(item.lineno for item in node.decorator_list)])] = node
         pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
     return found
+
+
+def _find_in_own_lines(lines: list[str], code: types.CodeType) -> ast.FunctionDef | None:
+    """A function at the top of a file ends before the next line that starts with a name or a decorator.
+
+    Most of a file is often other code. If that line is inside brackets or a string, this part alone does not parse.
+    """
+    start = code.co_firstlineno - 1
+    starts = (n for n in range(start, len(lines)) if lines[n][:1] == "@" or lines[n][:1].isidentifier())
+    header = next((n for n in starts if lines[n][0] != "@"), None)
+    if header is None or lines[start][0] not in "@d" or not lines[header].startswith("def "):
+        return None
+    return _find("\n" * start + "".join(lines[start : next(starts, len(lines))]), code)
 
 
 def _find(text: str, code: types.CodeType) -> ast.FunctionDef | None:

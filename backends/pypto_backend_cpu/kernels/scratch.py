@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import heapq
+import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -22,12 +24,27 @@ class Layout(NamedTuple):
     size: int
 
 
-class _Taken(NamedTuple):
-    """Bytes that belong to a buffer up to some step."""
+class _FreeBytes:
+    """The gaps in scratch memory, in order. The last has no end."""
 
-    start: int
-    end: int
-    last_step: int
+    def __init__(self, start: int) -> None:
+        self._gaps = [(start, sys.maxsize)]
+
+    def take(self, size: int) -> int:
+        """The start of the lowest gap that holds this many bytes."""
+        place, (start, end) = next(pair for pair in enumerate(self._gaps) if pair[1][0] + size <= pair[1][1])
+        self._gaps[place : place + 1] = [(start + size, end)] if start + size < end else []
+        return start
+
+    def give_back(self, start: int, end: int) -> None:
+        first = last = bisect.bisect(self._gaps, (start, end))
+        if first and self._gaps[first - 1][1] == start:
+            first -= 1
+            start = self._gaps[first][0]
+        if self._gaps[last][0] == end:
+            end = self._gaps[last][1]
+            last += 1
+        self._gaps[first:last] = [(start, end)]
 
 
 class _LiveRanges:
@@ -66,16 +83,15 @@ def lay_out(schedule: Schedule, history_count: int) -> Layout:
     """Each buffer, in order of first use, takes the lowest gap that holds it."""
     live = _LiveRanges(schedule.steps)
     offsets: dict[Buffer, int] = {}
-    total = base = _aligned(history_count * HISTORY_BYTES)
-    taken: list[_Taken] = []
+    total = _aligned(history_count * HISTORY_BYTES)
+    free = _FreeBytes(total)
+    taken: list[tuple[int, int, int]] = []  # a heap of each buffer's last step, start and end
     for buffer in sorted((buffer for buffer in schedule.buffers if buffer in live.first), key=live.first.__getitem__):
-        taken = [other for other in taken if other.last_step >= live.first[buffer]]
-        size, offset = _aligned(buffer.size), base
-        for other in taken:
-            if offset + size <= other.start:
-                break
-            offset = other.end
-        bisect.insort(taken, _Taken(offset, offset + size, live.last[buffer]))
-        offsets[buffer] = offset
+        while taken and taken[0][0] < live.first[buffer]:
+            free.give_back(*heapq.heappop(taken)[1:])
+        size = _aligned(buffer.size)
+        offset = offsets[buffer] = free.take(size)
+        if size:
+            heapq.heappush(taken, (live.last[buffer], offset, offset + size))
         total = max(total, offset + size)
     return Layout(offsets, total)

@@ -24,8 +24,8 @@ def changed_names(parser: Parser, live: Collection[str], regions: Sequence[Regio
     names = dict.fromkeys(
         name
         for region in regions
-        for name, item in region.variables.names.items()
-        if name in live and outer.get(name) is not item
+        for name in filter(live.__contains__, region.variables.names)
+        if outer.get(name) is not region.variables.names[name]
     )
     return sorted(names, key=lambda name: name if is_pinned(name) else "~")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -128,6 +128,16 @@ class Captures:
         if key not in self._seen:
             self._seen[key] = read, as_constant(read())
         return self._seen[key][1]
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._seen
+
+    def are_among(self, values: Mapping[Hashable, Any]) -> bool:
+        """Whether each value that was read is this one for its key, and still is."""
+        seen = self._seen.items()
+        return all(key in values and same_constant(as_constant(values[key]), then) for key, (_, then) in seen) and (
+            self.unchanged()
+        )
 
     def unchanged(self) -> bool:
         return self._first_changed_key() is None
