@@ -1,7 +1,6 @@
-"""How long it takes to get a first result: start-up, ten times the source, and any program that you name."""
+"""How long it takes to get a first result: start-up, and any program that you name. See edits.py and growth.py too."""
 
 import argparse
-import itertools
 import os
 import runpy
 import subprocess
@@ -19,35 +18,14 @@ from pypto.host.config import settings_of
 from pypto.runtime import RunConfig
 
 QUICKSTART = Path(__file__).parents[1] / "examples" / "quickstart.py"
-KERNEL = """
-    with pl.at(level=pl.Level.CORE_GROUP):
-        t = pl.mul(y[:, :], {n}.5)
-        y[:] = pl.row_expand_div(pl.exp(t), pl.row_sum(pl.add(t, x)))
-"""
 
 
-def start_up(folder):
+def start_up():
     def run(script):
         subprocess.run([sys.executable, script], check=True, stdout=subprocess.DEVNULL)
 
-    copies = (folder / f"copy{n}.py" for n in itertools.count())
-
-    def run_a_copy():  # a program's file name is in its cache key
-        (copy := next(copies)).write_bytes(QUICKSTART.read_bytes())
-        run(copy)
-
     print(f"quickstart, the first run on a machine: {best(lambda: run(QUICKSTART), 1):.2f} s")
-    print(f"quickstart, a new kernel: {best(run_a_copy, 7):.2f} s")
     print(f"quickstart, from the disk cache: {best(lambda: run(QUICKSTART), 15):.2f} s")
-
-
-def growth(folder):
-    for count in (20, 200):
-        file = folder / f"kernels{count}.py"
-        body = "".join(KERNEL.format(n=n) for n in range(count))
-        file.write_text(f"import pypto.language as pl\n@pl.jit\ndef entry(x, y):{body}")
-        entry, args = runpy.run_path(str(file))["entry"], np.ones((2, 16, 64), np.float32)
-        print(f"{count} kernels, to native code: {best(lambda: entry.compile(*args), 1):.2f} s")
 
 
 def program_of(file, builder):
@@ -56,7 +34,7 @@ def program_of(file, builder):
     times.append(time.perf_counter())
     lowering.lower(lowering.runnable(program), settings_of(RunConfig()))
     times.append(time.perf_counter())
-    ir.compile(program)
+    ir.compile(program).load()
     times.append(time.perf_counter())
     parsing, passes, compiling = np.diff(times)
     print(f"{builder}: {parsing + passes:.2f} s to lowered IR, {parsing + compiling:.2f} s to native code")
@@ -68,8 +46,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(PYPTO_CACHE_DIR=scratch, PYPTO_PROG_BUILD_DIR=scratch, PYPTO_BACKEND="cpu")
-        start_up(Path(scratch))
-        growth(Path(scratch))
+        start_up()
         if options.program:
             program_of(*options.program)
 

@@ -83,6 +83,8 @@ class Backend(abc.ABC):
     """Whether kernels in several processes may address one window: its signals and adds are the CPU's own atomics."""
     builds_in_background = False
     """Whether it has `start_build`, which a compilation then calls in place of `build`."""
+    moves_places = False
+    """Whether it has `move_places`."""
 
     def needs(self, target: Target) -> tuple[str, ...]:
         """`requires`, for a backend whose needs depend on the target."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ class CpuBackend(Backend):
     name = "cpu"
     shares_windows = True
     builds_in_background = True
+    moves_places = True
     whole_ops = frozenset({"op.sorted_runs"})
     requires = (
         properties.INLINED,
@@ -63,7 +65,9 @@ class CpuBackend(Backend):
     def start_build(self, program: Program, target: Target, cache_root: Path) -> PendingBuild:
         from .build import Build
 
-        return Build(program, target.runtime, cache_root)
+        pending = Build(program, target.runtime, cache_root)
+        importlib.import_module(".executable", __name__)  # while the compiler runs
+        return pending
 
     def move_places(self, directory: Path, moved: Mapping[Span, Span]) -> bool:
         from . import manifest

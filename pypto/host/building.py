@@ -80,12 +80,20 @@ def _make_way() -> None:
 
 
 def _publish(lowering: Lowering, root: Path, fill: Callable[[Path], None]) -> Path:
+    aliases = _aliases_of(lowering)
+
     def write(directory: Path) -> None:
         fill(directory)
-        if lowering.key_without_places:
+        if aliases:
             (directory / _PLACES).write_text(json.dumps(lowering.places))
 
-    return cache.entry(lowering.key, write, root, aliases=list(filter(None, [lowering.key_without_places])))
+    return cache.entry(lowering.key, write, root, aliases=aliases)
+
+
+def _aliases_of(lowering: Lowering) -> list[str]:
+    """The name, if any, by which the same program at other lines finds this one's build."""
+    can_move = lowering.key_without_places and lowering.settings.target.backend.moves_places
+    return [lowering.key_without_places] if can_move else []
 
 
 class _Unmovable(Exception):
@@ -131,8 +139,7 @@ class Building:
 
     def _moved(self) -> Path | None:
         """A new entry, made of one for a program that differs only in where its lines stand."""
-        name = self._lowering.key_without_places
-        earlier = cache.aliased([name], self._root).get(name) if name else None
+        earlier = next(iter(cache.aliased(_aliases_of(self._lowering), self._root).values()), None)
         if earlier is None:
             return None
 

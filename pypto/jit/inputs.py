@@ -1,8 +1,8 @@
-"""Describes all that a parse of a jit function can depend on, without parsing and without running any of the user's code.
+"""Describes all that a parse of a jit function can depend on, without parsing, and without running the user's code.
 
-That is its syntax tree, less the places, and what each dotted name in it stands for now, through its helpers too. Only
-values that their description tells in full are *plain*. A parse has depended on nothing else if all that it has
-captured was reached here, and leads only to plain values. Any other, such as a call of a Python function, is not proved.
+That is its syntax tree, less the places, and what each dotted name in it stands for now, through its helpers too. A
+value is *plain* if its description tells it in full. A parse is *proved* to depend on nothing else if all that it has
+captured was reached here, and leads only to plain values. One that calls a Python function, for example, is not.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ import numpy as np
 
 from pypto_core import Error, OpDef, Span, Type, installed
 
-from ..language import annotations, syntax
+from ..language import syntax
+from ..language.annotations import Annotation, DynVar, MemRef
 from ..language.namespaces import Namespace
 from ..language.parser.captures import Captures
 from ..language.parser.items import FrozenList, KnownFloat
@@ -32,9 +33,10 @@ from ..language.source import Source
 DottedName = tuple[str, ...]
 
 _LITERALS = (type(None), bool, int, str, range)
-_RECORDS = (Type, Constant, syntax.Optimization, annotations.Annotation, annotations.DynVar, annotations.MemRef)
+_RECORDS = (Type, Constant, syntax.Optimization, Annotation, DynVar, MemRef)
 _MOST_ITEMS = 100_000
 """Lists that share their rows may hold far more items than there is time to describe."""
+_ORDINARY_LOOKUPS: tuple[Any, ...] = (object.__getattribute__, types.SimpleNamespace.__getattribute__)
 _MISSING = object()
 
 
@@ -107,7 +109,7 @@ def _attribute(owner: Any, name: str) -> Any:
         return getattr(owner, name, _MISSING)
     if type(owner) is types.ModuleType:
         return vars(owner).get(name, _MISSING)
-    if type(owner).__getattribute__ not in (object.__getattribute__, types.SimpleNamespace.__getattribute__):
+    if type(owner).__getattribute__ not in _ORDINARY_LOOKUPS:
         return _MISSING
     found = inspect.getattr_static(owner, name, _MISSING)
     return _MISSING if hasattr(type(found), "__get__") else found

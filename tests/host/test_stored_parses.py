@@ -98,7 +98,7 @@ PROVED = [
     (
         "t * pl.GAIN_OF_A_TEST",
         "pl = types.ModuleType('own'); vars(pl).update(vars(helpers.pl), __name__='own', GAIN_OF_A_TEST={})",
-    ),  # noqa: E501
+    ),
     ("t * math.sqrt(SQUARE)", "SQUARE = {} ** 2"),
     ("t * len(NAME)", "NAME = 'x' * int({})"),
     ("t * (2.0 if KIND == pl.FP16 else 3.0)", "KIND = pl.FP16 if {} == 2 else pl.BF16"),
@@ -118,24 +118,26 @@ NOT_PROVED = [
     (
         "t * options.gain",
         "class Options:\n    __getattr__ = lambda self, name: {} if name == 'gain' else object.x\noptions = Options()",
-    ),  # noqa: E501
+    ),
     ("t * Gain.ONLY.value", "Gain = enum.Enum('Gain', dict(ONLY={}))"),
     ("t * [options][0].gain", "options = types.SimpleNamespace(gain={})"),
     (
         "t * gain_of(options)",
         "@pl.jit.inline\ndef gain_of(o):\n    return o.gain\noptions = types.SimpleNamespace(gain={})",
-    ),  # noqa: E501
+    ),
     ("t * stepped.gain", "stepped.gain = {}"),
     ("t * (2.0 if A is B else 3.0)", "A = range(9)\nB = A if {} == 2 else range(9)"),
     ("scaled(t)", "@composite\ndef scaled(x: Value) -> Value:\n    return pl.mul(x, {})"),
     (
         "scaled(t)",
-        "BY = {}\n@pl.function(type=pl.FunctionType.InCore)\ndef scaled(t: pl.Tile[[8, 8], pl.FP32]):\n    return t * BY\nBY = 0",
-    ),  # noqa: E501
+        "BY = {}\n@pl.function(type=pl.FunctionType.InCore)\n"
+        "def scaled(t: pl.Tile[[8, 8], pl.FP32]):\n    return t * BY\nBY = 0",
+    ),
     (
         "typed(t)",
-        "KIND = [pl.INT32, pl.FP32][{} == 3]\n@pl.jit.inline\ndef typed(t):\n    k: 'pl.Scalar[KIND]' = 1\n    return t * (3.0 if (k + pl.cast(t[0, 0], pl.INT32)).dtype == pl.FP32 else 2.0)",
-    ),  # noqa: E501
+        "KIND = [pl.INT32, pl.FP32][{} == 3]\n@pl.jit.inline\ndef typed(t):\n    k: 'pl.Scalar[KIND]' = 1\n"
+        "    return t * (3.0 if (k + pl.cast(t[0, 0], pl.INT32)).dtype == pl.FP32 else 2.0)",
+    ),
 ]
 
 
