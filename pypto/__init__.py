@@ -2,7 +2,7 @@
 
 import typing
 
-from .collector import collecting_seldom
+from .collector import collecting_seldom, count_as_old
 
 with collecting_seldom():
     from pypto_core import DataType, Error, PyptoWarning
@@ -14,6 +14,8 @@ with collecting_seldom():
     from .findings import CheckError, Finding
     from .host.stand_ins import stand_in
     from .late_imports import import_late
+
+    count_as_old()
 
 if typing.TYPE_CHECKING:
     from .tuning import autotune

@@ -25,3 +25,10 @@ def collecting_seldom() -> Iterator[None]:
     finally:
         if is_first and gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:
             gc.set_threshold(usual)
+
+
+def count_as_old() -> None:
+    """Move all objects to the oldest generation without walking them. Call it once, after the imports."""
+    if not gc.get_freeze_count():  # or this would thaw what the script has frozen
+        gc.freeze()
+        gc.unfreeze()

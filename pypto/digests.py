@@ -16,9 +16,12 @@ def files_digest(files: Iterable[str | Path]) -> str:
     """Every start hashes some hundreds of files, which takes half as long on plain strings as on `Path`s."""
     digest = hashlib.sha256()
     for name in sorted(name for name in map(str, files) if name.endswith(_SOURCE_SUFFIXES)):
-        if os.path.isfile(name):
+        try:
             with open(name, "rb", buffering=0) as file:
-                digest.update(os.path.basename(name).encode(errors="replace") + hashlib.sha256(file.read()).digest())
+                contents = file.read()
+        except (FileNotFoundError, IsADirectoryError):
+            continue
+        digest.update(os.path.basename(name).encode(errors="replace") + hashlib.sha256(contents).digest())
     return digest.hexdigest()
 
 

@@ -37,3 +37,9 @@ def test_names_that_are_imported_late_are_all_there(name):
     assert set(package.__all__) <= set(dir(package))
     assert all(getattr(package, public) is not None for public in package.__all__)
     assert not hasattr(package, "no_such_name")
+
+
+def test_the_collector_is_left_as_it_was(output_of):
+    before = "import gc\ngc.set_threshold(123, 4, 5)\nkept = []\ngc.freeze()\n"
+    after = "print(gc.get_threshold(), gc.isenabled(), any(item is kept for item in gc.get_objects()))\n"
+    assert output_of(before + SMALL + after).splitlines()[-1] == "(123, 4, 5) True False"
