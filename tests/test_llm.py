@@ -94,6 +94,19 @@ def test_logits_follow_the_maths_of_the_model(weights, backend, runtime):
     np.testing.assert_array_equal(chosen, logits.argmax(-1))
 
 
+def test_a_prompt_in_chunks_fills_the_cache_for_later_steps(weights, backend):
+    """The second chunk ends inside a tile, and so does the cache."""
+    text = np.random.default_rng(7).integers(WORDS, size=decoder.CHUNK + 71)
+    model = decoder.Decoder(SHAPE, weights, sequences=2, capacity=len(text), config=RunConfig(backend=backend))
+    expected = reference_logits(weights, text)
+    for sequence, length in ((1, len(text) - 1), (0, 3)):
+        logits, chosen = model.prefill(text[:length], sequence)
+        np.testing.assert_allclose(logits, expected[length - 1], atol=0.06)
+        assert chosen == logits.argmax()
+    logits, _ = model.step(text[[3, -1]], [0, 1], [3, len(text) - 1])
+    np.testing.assert_allclose(logits, expected[[3, -1]], atol=0.06)
+
+
 @pytest.mark.parametrize(("ranks", "runtime"), [(2, "tensormap"), (3, "host-build-graph")])
 def test_shards_give_the_same_logits(weights, backend, runtime, ranks):
     """On three ranks, the last has no head of its own, and only part of its words and its inner width."""
@@ -126,5 +139,7 @@ def test_it_is_clean_under_the_checker_and_replays_its_layer(weights, runtime):
 def test_it_ports_back(weights, platform):
     """Any finding would raise, and so would a warning."""
     config = RunConfig(runtime="tensormap", platform=platform, portable=True)
-    logits, chosen = decoder.Decoder(SHAPE, weights, capacity=128, config=config).step([5, 9], [0, 0], [0, 1])
+    model = decoder.Decoder(SHAPE, weights, capacity=128, config=config)
+    model.prefill(TEXTS[0])
+    logits, chosen = model.step([5, 9], [0, 0], [70, 71])
     np.testing.assert_array_equal(chosen, logits.argmax(-1))

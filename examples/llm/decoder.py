@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 ROWS = 16  # the chip multiplies 16 rows at a time; a step's tokens are the valid ones
+CHUNK = 512  # a prompt is fed so many tokens at a time
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,12 +29,13 @@ class Shape:
     rope_theta: float
 
 
-def build(shape: Shape, capacity: int, runtime):
+def build(shape: Shape, capacity: int, runtime, *, is_prompt: bool = False):
     """`program.py` as a module for one model, whose cache holds `capacity` positions per sequence."""
     heads, kv_heads = shape.num_attention_heads, shape.num_key_value_heads
     if heads // kv_heads > ROWS or heads % kv_heads or shape.head_dim % 32:
         raise ValueError("this decoder needs 1 to 16 query heads per key head, and a head size that 32 divides")
-    return module_from("program.py", SHAPE=shape, CAPACITY=capacity, ROWS=ROWS, REPLAYS=runtime == "host-build-graph")
+    rows, replays = CHUNK if is_prompt else ROWS, runtime == "host-build-graph"
+    return module_from("program.py", SHAPE=shape, CAPACITY=capacity, ROWS=rows, IS_PROMPT=is_prompt, REPLAYS=replays)
 
 
 def module_from(file: str, **names):
@@ -56,6 +58,7 @@ class Decoder:
         self.shape, self.sequences, self.capacity, self.config = shape, sequences, capacity, config
         functions = build(shape, capacity, runtime_of(config))
         self.program = functions.step
+        self.prompt_program = build(shape, capacity, runtime_of(config), is_prompt=True).step
         layers = range(shape.num_hidden_layers)
 
         def stacked(*names: str, dtype=ml_dtypes.bfloat16):
@@ -96,11 +99,21 @@ class Decoder:
         self.program(*args, config=self.config)
         return args[3], args[4]
 
+    def prefill(self, tokens, sequence: int = 0):
+        """Starts a sequence anew with a prompt. Returns the last token's logits and its most likely successor."""
+        if not 0 < len(tokens) <= self.capacity or not 0 <= sequence < self.sequences:
+            raise ValueError(f"a prompt has 1 to {self.capacity} tokens, and its sequence is below {self.sequences}")
+        tokens, positions = np.asarray(tokens, np.int32), np.arange(len(tokens), dtype=np.int32)
+        logits, chosen = self.outputs(1)
+        for start in range(0, len(tokens), CHUNK):
+            part = slice(start, start + CHUNK)
+            rows = tokens[part], np.full_like(tokens[part], sequence), positions[part]
+            self.prompt_program(*rows, logits, chosen, *self.state, config=self.config)
+        return logits[0], int(chosen[0])
+
     def greedy(self, prompt):
         """Yields the tokens that follow a prompt, until the cache is full."""
-        for start in range(0, len(prompt), ROWS):
-            part = prompt[start : start + ROWS]
-            token = int(self.step(part, [0] * len(part), range(start, start + len(part)))[1][-1])
+        _, token = self.prefill(prompt)
         for position in range(len(prompt), self.capacity):
             yield token
             token = int(self.step([token], [0], [position])[1][0])

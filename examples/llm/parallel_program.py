@@ -145,7 +145,7 @@ def step_on_rank(
         )
     x = pl.create_tensor([ROWS, WIDTH], dtype=pl.BF16)
     x = normalize(h, final_gain, x, live)
-    logits = unembed(x, unembedding, logits, live)
+    logits = unembed(x, unembedding, logits, 0, live)
     chosen = choose_among_ranks(logits, chosen, offers, signal, first_word, live)
     return logits, chosen
 

@@ -123,5 +123,11 @@ class ShardedDecoder(Decoder):
         self.worker(*args)
         return np.hstack(args[3])[:, : self.shape.vocab_size], args[4][0]
 
+    def prefill(self, tokens, sequence: int = 0):
+        for start in range(0, len(tokens), ROWS):
+            part = tokens[start : start + ROWS]
+            logits, chosen = self.step(part, [sequence] * len(part), range(start, start + len(part)))
+        return logits[-1], int(chosen[-1])
+
     def close(self) -> None:
         self.worker.close()
