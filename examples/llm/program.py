@@ -1,7 +1,7 @@
 """The PyPTO program of a Llama-family decoder.
 
-It is built in two ways. A *step* takes up to 16 tokens, of one sequence or of several. A *prompt's chunk* takes hundreds,
-which follow each other in one sequence.
+It is built in two ways. A *step* takes up to 16 tokens, of one sequence or of several. A *chunk* of a prompt takes
+hundreds, which follow each other in one sequence.
 
 It is written in the forms that upstream's compiler takes too. There, a jit function sees only the plain numbers of its
 module, and a helper has one set of shapes. So `decoder.build` runs this file once for each model and way, and each
