@@ -1,8 +1,7 @@
 """`drive` plays one script against either form of a runtime, so that every test here holds both to one rule."""
 
+import contextlib
 import ctypes
-import itertools
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from pypto_backend_cpu import abi, support
 from pypto_backend_cpu.executable import NativeProgram, open_runtime
 from pypto_backend_cpu.manifest import Manifest
-from pypto_backend_cpu.toolchain import compiler
+from pypto_backend_cpu.workshop import Workshop
 from pypto_core import RunOptions, Task
 from pypto_core.plugins import installed
 from pypto_tasks.regions import address_of, region_of, view_at
@@ -137,19 +136,14 @@ class NativeSession:
 @pytest.fixture(scope="session")
 def libraries():
     """Each runtime's C form, by name."""
-    serial = itertools.count()
-
-    def compile_all(sources, into):
-        objects = [into / f"{next(serial)}.o" for _ in sources]
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(compiler().compile, sources, objects, itertools.repeat(support.INCLUDE)))
-        return objects
-
-    runtimes = {name: installed().runtimes[name] for name in ("tensormap", "host-build-graph")}
-    return {
-        name: open_runtime(ctypes.CDLL(str(support.runtime_library(each, compile_all))))
-        for name, each in runtimes.items()
-    }
+    libraries = {}
+    for name in ("tensormap", "host-build-graph"):
+        with contextlib.closing(Workshop()) as workshop:
+            file = support.runtime_library(installed().runtimes[name], workshop)
+            workshop.start()
+            workshop.finish()
+            libraries[name] = open_runtime(ctypes.CDLL(str(file)))
+    return libraries
 
 
 def drive_native(library, runtime, script, arrays, options):
