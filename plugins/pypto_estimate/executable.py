@@ -12,6 +12,7 @@ from pypto.ops import primitives as prim
 from pypto.ops import properties
 from pypto.ops.chips import CHIPS
 from pypto.ops.externals import external_of
+from pypto.ops.function_attributes import NAME_HINT
 from pypto_core import (
     WITHOUT_DATA,
     Array,
@@ -69,8 +70,11 @@ class EstimatingExecutable:
 
     def __init__(self, target: Target, lower: Callable[[Backend], Program]) -> None:
         self._chip, self._runtime = CHIPS[target.chip], target.runtime
-        kernels = kernels_of(_for_the_chip(target, lower))
-        self._models = {name: KernelModel(kernel, self._chip.rates) for name, kernel in kernels.items()}
+        on_chip = _for_the_chip(target, lower)
+        self._models = {
+            name: KernelModel(on_chip.functions[name].attributes.get(NAME_HINT, name), kernel, self._chip.rates)
+            for name, kernel in kernels_of(on_chip).items()
+        }
         sim = installed().backends["sim"]
         program = lower(sim)
         self._kernels, self._filling = program.functions, _lines_that_fill(program)

@@ -67,4 +67,4 @@ class Jobs:
         ]
         submit = rates.submit_microseconds if self._orchestrates_on_chip else 0
         submit += self.fill_time(sum(size for _, size in task.fills))
-        return Job(task.model.kernel.name, task.span, task.model.kind, blocks, task.deps, submit, task.awaited)
+        return Job(task.model.name, task.span, task.model.kind, blocks, task.deps, submit, task.awaited)

@@ -24,10 +24,13 @@ Traces = tuple[Trace, ...]
 
 
 class KernelModel:
-    """`log` must hold what a task has read at the `observed_lines`, when that task is traced."""
+    """`log` must hold what a task has read at the `observed_lines`, when that task is traced.
 
-    def __init__(self, kernel: Kernel, rates: Rates) -> None:
-        self.kernel, self.rates = kernel, rates
+    `name` is what the estimate calls the kernel.
+    """
+
+    def __init__(self, name: str, kernel: Kernel, rates: Rates) -> None:
+        self.name, self.kernel, self.rates = name, kernel, rates
         parts = {"cube": kernel.cube, "vector": kernel.vector}
         if any(instruction.tiles for instruction in instructions(kernel.spare)):
             parts["second vector"] = kernel.spare

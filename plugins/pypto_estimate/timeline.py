@@ -35,9 +35,9 @@ def timeline_of(estimate: Estimate) -> Timeline:
             for placed, traces in zip(task.timing.blocks, recorded.blocks, strict=True)
         ]
         tasks.append(TimedTask(recorded.ran, task.timing.ready, blocks))
-    code = {recorded.ran.kernel: recorded.model.kernel for recorded in estimate.recorded}
+    code = {recorded.model.name: recorded.model.kernel for recorded in estimate.recorded}
     kernels = {
-        name: TimedKernel(code[name].span, kernel.bound, kernel.busy, _tiles(code[name]))
+        code[name].name: TimedKernel(code[name].span, kernel.bound, kernel.busy, _tiles(code[name]))
         for name, kernel in estimate.kernels.items()
     }
     return Timeline(
@@ -49,7 +49,7 @@ def timeline_of(estimate: Estimate) -> Timeline:
         [tasks[number].task.id for number in estimate.critical_path],
         kernels,
         pipes,
-        [Tip(tip.kind, tip.kernel, tip.span, tip.text, tip.microseconds) for tip in estimate.advice],
+        [Tip(tip.kind, code[tip.kernel].name, tip.span, tip.text, tip.microseconds) for tip in estimate.advice],
     )
 
 

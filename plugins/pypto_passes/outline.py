@@ -9,6 +9,7 @@ import attrs
 
 from pypto.ops import control
 from pypto.ops.externals import external_of
+from pypto.ops.function_attributes import NAME_HINT
 from pypto.ops.launch_options import options_of
 from pypto.ops.standard import memory, system
 from pypto_core import (
@@ -116,7 +117,10 @@ class _Outliner(Rewriter):
             copier.splice(region, [system.get_block_idx() for _ in region.params])
         attributes = {name: op[name] for name in ("split", "slot_num") if op[name]}
         directions = (ParamDirection.In,) * len(params)
-        kernel = Function(self._name(op), FunctionType.InCore, body.block(params), directions, attributes, op.span)
+        name, hint = self._name(op), op["name_hint"]
+        if hint and name != hint and not self._is_a_kernels_name(hint):
+            attributes[NAME_HINT] = hint
+        kernel = Function(name, FunctionType.InCore, body.block(params), directions, attributes, op.span)
         self.functions[kernel.name] = kernel = with_true_directions(kernel)
         args = self.substitute(tuple(captured))
         options = {**options_of(op), "core_num": op.args.get("core_num")}
@@ -128,6 +132,11 @@ class _Outliner(Rewriter):
         stem = identifier(op["name_hint"]) if op["name_hint"] else f"{self._caller.name}_incore"
         number = self._numbers[stem] = self._numbers.get(stem, -1) + 1
         return unique(f"{stem}_{number}" if number or not op["name_hint"] else stem, self.functions)
+
+    def _is_a_kernels_name(self, hint: str) -> bool:
+        """Whether an earlier kernel has this name, or goes by it."""
+        is_taken = hint in self.functions and self.functions[hint].func_type.is_kernel
+        return is_taken or self._numbers[identifier(hint)] > 0
 
     def _launch_kernel(self, op: Op) -> Sequence[Operand]:
         old, kernel = self._old[op["callee"]], self.functions[op["callee"]]

@@ -40,6 +40,8 @@ PREDICATE = "predicate_test"
 
 The parameters after it hold the element's indices.
 """
+NAME_HINT = "name_hint"
+"""What the user has called this kernel, where that cannot be its name: the entry has it, or it is no identifier."""
 TASK_RUNNER = "task_runner"
 """For `sim`, from a backend that lets it interpret orchestration: the function that runs a task of this kernel."""
 
@@ -53,6 +55,7 @@ COMPILERS_OWN = frozenset(
         FIXED,
         KERNEL_HELPER,
         MEMBERS,
+        NAME_HINT,
         PREDICATE,
         "memory",
         "machine_code",

@@ -213,3 +213,20 @@ def test_an_init_value_holds_up_the_orchestrator():
 
 def test_the_roofline_of_a_copy_is_its_bytes_through_hbm():
     assert copying().roofline == pytest.approx(2 * 768 * 1024 * 4 / RATES.hbm_bytes_per_microsecond)
+
+
+def test_a_kernel_goes_by_its_hint_even_where_that_cannot_be_its_name():
+    @pl.jit
+    def scale(x: pl.Tensor, y: pl.Out[pl.Tensor]):
+        with pl.at(level=pl.Level.CORE_GROUP, name_hint="scale"):
+            y[0:8, :] = pl.mul(x[0:8, :], 2.0)
+        with pl.at(level=pl.Level.CORE_GROUP, name_hint="scale"):
+            y[8:16, :] = pl.mul(x[8:16, :], 3.0)
+        with pl.at(level=pl.Level.CORE_GROUP, name_hint="the rest"):
+            y[16:24, :] = pl.mul(x[16:24, :], 4.0)
+
+    result = estimate(scale, ones(24, 64), ones(24, 64))
+    first, second, third = result.kernels
+    assert (first, third) == ("scale", "the rest")
+    assert second.startswith("scale_")
+    assert len(result.timeline().kernels) == 3

@@ -28,7 +28,8 @@ def _overflows(kernel: Function, target: Target) -> Iterator[Finding]:
         if peak > capacity:
             message = f"`{kernel.name}` needs {peak:,} bytes of {space} memory, and {target.chip} has {capacity:,}"
             notes = tuple(
-                (Span(file, line), f"`{name}` is live at the peak: {size:,} bytes") for name, size, file, line in live
+                (Span(file, line), f"{f'`{name}`' if name else 'a tile'} is live at the peak: {size:,} bytes")
+                for name, size, file, line in live
             )
             fix = "work on smaller tiles in a loop, or keep fewer of them alive at once"
             yield Finding("capacity", message, notes, fix, live[0][0] if live else "", space, severity=severity)
