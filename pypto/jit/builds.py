@@ -36,6 +36,8 @@ class Builds:
         self._captures: dict[Hashable, Captures] = {}
         self._last: Mapping[str, Known] = {}
         self._blamed: collections.Counter[str] = collections.Counter()
+        self.tuned: set[str] = set()
+        """The parameters that a tuner varies, which are not blamed for that."""
 
     def get(self, key: Hashable) -> Build | None:
         if key not in self.programs or not self._captures[key].unchanged():
@@ -57,7 +59,7 @@ class Builds:
             changed = stale.first_change() or "a Python value that it reads"
             self._blame(changed, "keeps changing; pass it as a pl.Scalar argument", span)
         for name, what in known.items():
-            if last.get(name, what) != what:
+            if last.get(name, what) != what and name not in self.tuned:
                 limit = WARN_AFTER_SHAPES if isinstance(what, TensorType) else WARN_AFTER
                 self._blame(f"the argument `{name}`", _advice(what), span, limit)
 

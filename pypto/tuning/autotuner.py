@@ -84,6 +84,7 @@ class Autotuner:
             raise ConfigError(f"`{function.source.name}` has no pl.constexpr `{name}` to tune", fix=fix)
         for name in set(key) - annotations.keys():
             raise ConfigError(f"`{function.source.name}` has no parameter `{name}`", fix="name parameters in key=")
+        function._builds.tuned.update(choices[0])
         signature = inspect.signature(function)
         others = [parameter for name, parameter in signature.parameters.items() if name not in choices[0]]
         self.__signature__ = signature.replace(parameters=others)

@@ -230,3 +230,9 @@ def test_a_kernel_goes_by_its_hint_even_where_that_cannot_be_its_name():
     assert (first, third) == ("scale", "the rest")
     assert second.startswith("scale_")
     assert len(result.timeline().kernels) == 3
+
+
+def test_the_gain_that_pipelining_promises_is_near_what_it_gives():
+    slow, fast = (copying(rows=1, stages=stages) for stages in (1, 2))
+    (advice,) = (advice for advice in slow.advice if advice.kind == "pipelining")
+    assert advice.microseconds == pytest.approx(slow.microseconds - fast.microseconds, rel=0.3)

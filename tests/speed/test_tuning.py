@@ -97,3 +97,15 @@ def test_when_nothing_fits_the_error_gives_the_reasons(rejected):
 def test_bad_use_is_explained(use, words, rejected):
     with rejected(words):
         use()
+
+
+def test_many_choices_draw_no_warning_about_compiling_again(recwarn):
+    @pypto.autotune({"STEP": range(12)}, by="estimate")
+    @pl.jit
+    def shift(x: pl.InOut[pl.Tensor], STEP: pl.constexpr):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            x[0:8, :] = pl.add(x[0:8, :], 1.0 + STEP)
+
+    shift(zeros(), config=RunConfig(backend="sim"))
+    assert len(shift.trials) == 12
+    assert not recwarn

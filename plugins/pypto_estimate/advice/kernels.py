@@ -80,7 +80,8 @@ class KernelChanges:
         return max(time.busy.values(), default=0) + 2 * self._rates.memory_latency
 
     def _overlapped(self, time: BlockTime) -> BlockTime:
-        return _shortened(time, self._least(time))
+        """With two stages, no more than two turns are under way at once."""
+        return _shortened(time, max(self._least(time), sum(time.phases) / 2))
 
     def _in_half_the_turns(self, time: BlockTime) -> BlockTime:
         """The pipes have as much to do, and wait half as often."""
