@@ -28,6 +28,8 @@ KINDS = (
     "stale-signal",
     "collective",
     "portability",
+    "non-finite",
+    "overflow",
 )
 
 Severity = Literal["error", "warning"]

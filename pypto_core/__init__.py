@@ -40,6 +40,7 @@ from .nodes import (
     type_of,
     values_in,
 )
+from .observers import Observation, Observer, Site, Watcher, observers_of
 from .options import Option, ReportSection
 from .passes import Pass, Property, Stage
 from .plugins import API_VERSION, hookimpl, installed
@@ -88,6 +89,8 @@ __all__ = [
     "Link",
     "Liveness",
     "Memory",
+    "Observation",
+    "Observer",
     "Op",
     "OpDef",
     "Operand",
@@ -114,6 +117,7 @@ __all__ = [
     "ScalarType",
     "Session",
     "Shape",
+    "Site",
     "Span",
     "Stage",
     "Stall",
@@ -127,6 +131,7 @@ __all__ = [
     "UnsupportedError",
     "Value",
     "Waiter",
+    "Watcher",
     "Windows",
     "World",
     "assert_structural_equal",
@@ -139,6 +144,7 @@ __all__ = [
     "identifier",
     "installed",
     "is_operand",
+    "observers_of",
     "primitive",
     "promote",
     "structural_equal",

@@ -79,6 +79,8 @@ class Backend(abc.ABC):
     """Whether it computes on this CPU, whatever the platform."""
     can_check = False
     """Whether, under `target.check`, its runs look for faults and raise them as a `CheckError`."""
+    can_observe = False
+    """Whether it shows its ops to the `observers_of` its target."""
     shares_windows = False
     """Whether kernels in several processes may address one window: its signals and adds are the CPU's own atomics."""
     builds_in_background = False

@@ -18,6 +18,7 @@ from .compatibility import REPORT_FIELDS, RESERVED_OPTION_NAMES
 from .definitions import OpDef
 from .errors import ConfigError, PluginError, warn
 from .estimators import Estimator
+from .observers import Observer
 from .options import Option, ReportSection
 from .passes import Pass, Property
 from .ranks import Fabric
@@ -72,6 +73,11 @@ class _Hooks:
     @_hookspec
     def pypto_checks(self) -> Iterable[Check]:
         """What the plugin adds to the checker."""
+        return ()
+
+    @_hookspec
+    def pypto_observers(self) -> Iterable[Observer]:
+        """What watches the operands and results of ops as they run."""
         return ()
 
     @_hookspec
@@ -189,6 +195,7 @@ class Registry:
         self.fabrics: Table[Fabric] = Table("fabric", self.plugins)
         self.estimators: Table[Estimator] = Table("estimator", self.plugins)
         self.checks: Table[Check] = Table("check", self.plugins)
+        self.observers: Table[Observer] = Table("observer", self.plugins)
         self.options: Table[Option[Any]] = Table("option", self.plugins, shared=True, reserved=RESERVED_OPTION_NAMES)
         self.report_sections: Table[ReportSection[Any]] = Table(
             "report section", self.plugins, shared=True, reserved=set(dir(Report)) - REPORT_FIELDS
@@ -201,6 +208,7 @@ class Registry:
             "pypto_fabrics": {Fabric: self.fabrics},
             "pypto_estimators": {Estimator: self.estimators},
             "pypto_checks": {Check: self.checks},
+            "pypto_observers": {Observer: self.observers},
             "pypto_options": {Option: self.options, ReportSection: self.report_sections},
         }
         self.tables = tuple(table for tables in self._tables_by_hook.values() for table in tables.values())

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = ("language", "scopes", "spmd", "graphs", "running", "external")
+PAGES = ("language", "scopes", "spmd", "graphs", "running", "external", "debugging")
 
 
 def examples_of(page):

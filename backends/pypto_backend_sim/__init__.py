@@ -20,6 +20,7 @@ from pypto_core import (
     Target,
     Windows,
     hookimpl,
+    observers_of,
 )
 
 from .options import CHECK_IGNORE, TRACE_DIR
@@ -32,10 +33,12 @@ class SimBackend(Backend):
 
     name = "sim"
     can_check = True
+    can_observe = True
     requires = (properties.OUTLINED, properties.PRIMITIVE, properties.SIMPLIFIED, properties.SELF_CONTAINED)
 
     def needs(self, target: Target) -> tuple[str, ...]:
-        return (*self.requires, properties.MEMORY_MEASURED) if target[CHECK] else self.requires
+        needed = (*self.requires, *(name for observer in observers_of(target) for name in observer.requires))
+        return (*needed, properties.MEMORY_MEASURED) if target[CHECK] else needed
 
     def load(self, directory: Path, target: Target, lowered: Callable[[], Program]) -> Executable:
         if target[CHECK]:

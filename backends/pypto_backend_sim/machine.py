@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,22 +30,28 @@ from pypto_core import (
     RunError,
     RunOptions,
     Session,
+    Site,
     Span,
     Target,
     Task,
     UnsupportedError,
     Value,
+    observers_of,
 )
 
 from . import rank_ops
+from .observing import ObservedSemantics, Observing
 from .strands import Scheduler, Strand
-from .translate import WAITS, Translation, failing_span
+from .translate import WAITS, Semantics, Translation, failing_span
 
 Meaning = Callable[..., Any]
 
 
 class Host:
     """The context of translated orchestration."""
+
+    site = Site(NO_TASK, "")
+    observing: Observing | None = None
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -117,7 +124,7 @@ class KernelSemantics:
 class Kernel:
     """A translated kernel, which runs the tasks that launch it."""
 
-    def __init__(self, function: Function, semantics: KernelSemantics) -> None:
+    def __init__(self, function: Function, semantics: Semantics) -> None:
         self.function = function
         self._call = Translation(function, semantics).call
         self._members = function.attributes.get("members", 1)
@@ -127,10 +134,17 @@ class Kernel:
     def strand(self, task: Task, block: int, member: int) -> Strand:
         return Strand(block, task.blocks, member)
 
-    def run(self, task: Task) -> None:
+    def _strands(self, task: Task, observing: Observing | None, site: Site | None) -> Iterator[Strand]:
+        for block, member in itertools.product(range(task.blocks), range(self._members)):
+            strand = self.strand(task, block, member)
+            if site:
+                strand.observing, strand.site = observing, Site(site.task, site.kernel, block, member)
+            yield strand
+
+    def run(self, task: Task, observing: Observing | None = None, site: Site | None = None) -> None:
         tensors, scalars = iter(task.tensors), iter(task.scalars)
         args = [next(tensors if is_tensor else scalars) for is_tensor in self._is_tensor]
-        strands = (self.strand(task, block, n) for block in range(task.blocks) for n in range(self._members))
+        strands = self._strands(task, observing, site)
         with np.errstate(all="ignore"):  # the setting is per thread, and a runtime may call this from any
             if self._waits:
                 Scheduler(self.function.name, {strand: self._call(strand, *args) for strand in strands}).run()
@@ -187,7 +201,8 @@ class OrchestrationSemantics:
             args, core_num, deps = pick(arguments)
             blocks = 1 if core_num is None else max(core_num, 0)
             views, numbers = [args[n] for n in tensors], [args[n] for n in scalars]
-            return host.submit(Task(launch, run, views, numbers, blocks, _task_ids(deps)))
+            start = run if host.observing is None else functools.partial(host.observing.run_task, run)
+            return host.submit(Task(launch, start, views, numbers, blocks, _task_ids(deps)))
 
         return submit
 
@@ -240,6 +255,7 @@ class Simulation:
         self.program, self.target = program, target
         self.launch_ops: dict[int, Op] = {}
         """The op behind each `Launch`, by its id."""
+        self._observers = observers_of(target)
         self._translated: dict[str, Any] = {}
         self._entry = self.orchestration(program.entry)
 
@@ -250,23 +266,29 @@ class Simulation:
 
     def orchestration(self, function: Function) -> Meaning:
         if function.name not in self._translated:
-            self._translated[function.name] = Translation(function, self.semantics_for(function)).call
+            self._translated[function.name] = Translation(function, self.observed(self.semantics_for(function))).call
         return self._translated[function.name]  # type: ignore[no-any-return]
 
     def translate_kernel(self, function: Function) -> Kernel:
-        return Kernel(function, KernelSemantics())
+        return Kernel(function, self.observed(KernelSemantics()))
+
+    def observed(self, semantics: Semantics) -> Semantics:
+        return ObservedSemantics(semantics) if self._observers else semantics
 
     def semantics_for(self, function: Function) -> OrchestrationSemantics:
         return OrchestrationSemantics(self, function)
 
     def __call__(self, args: Sequence[Array | int | float], options: RunOptions) -> Report:
-        return self.run(Host(self.target.runtime.start(options)), args)
+        return self.run(Host(self.target.runtime.start(options)), args, options)
 
-    def run(self, host: Host, args: Sequence[Array | int | float]) -> Report:
+    def run(self, host: Host, args: Sequence[Array | int | float], options: RunOptions) -> Report:
+        if self._observers:
+            host.observing = Observing([observer.start(self.program, args, options) for observer in self._observers])
         try:
             with np.errstate(all="ignore"):
                 self._entry(host, *args)
-                return host.session.finish()
+                report = host.session.finish()
+                return report if host.observing is None else host.observing.finish(report)
         except Error as error:
             error.at(failing_span(error))
             raise

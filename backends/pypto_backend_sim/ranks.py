@@ -190,7 +190,8 @@ class SimEngine:
         assert isinstance(simulation, Simulation)
 
         def orchestrate(rank: Rank) -> Report:
-            return simulation.run(Host(rank.session(self._target.runtime.start(self._options))), args)
+            host = Host(rank.session(self._target.runtime.start(self._options)))
+            return simulation.run(host, args, self._options)
 
         self._ranks[number] = Rank(dispatch.device, RankWindows(self._windows, dispatch.device), orchestrate)
 

@@ -9,9 +9,10 @@ from typing import Any
 import attrs
 
 from pypto.ops import primitives as prim
-from pypto_core import Op, RunError
+from pypto_core import Op, RunError, Site
 from pypto_tasks.windows import Wait
 
+from .observing import Observing
 from .rank_ops import rank_of, wait_of
 
 Waiting = tuple[Op, tuple[Any, ...]]
@@ -24,6 +25,8 @@ class Strand:
     block: int
     blocks: int
     member: int = 0
+    observing: Observing | None = attrs.field(default=None, init=False)
+    site: Site | None = attrs.field(default=None, init=False)
 
     def side_by_side(self, loop: Op, indices: range) -> Iterable[int]:
         return indices

@@ -7,7 +7,7 @@ import functools
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pypto_core import ConfigError, Pass, RunOptions, Target, warn
 from pypto_core.compatibility import RUN_FIELDS, TARGET_FIELDS
@@ -293,7 +293,9 @@ def settings_for_call(config: RunConfig, choices: Choices, own: Settings) -> Set
         return own
     backend = config.backend or own.backend
     if not config.backend and CHECK.name in dict(values):
-        backend = _checking_backend(backend)
+        backend = _able_backend(backend, "check")
+    elif not config.backend and _observed(values):
+        backend = _able_backend(backend, "observe")
     passes = own.passes if config.passes is None else config.passes
     return resolve(backend, config.runtime or own.runtime, platform, passes, values)
 
@@ -315,7 +317,7 @@ def resolve(backend: str | None, runtime: Any, platform: str, passes: Any = (), 
 @functools.lru_cache(maxsize=256)
 def _resolved(backend: str | None, runtime: Any, platform: str, passes: Any, values: Values) -> Settings:
     check_platform(platform)
-    usable = _usable_backend(backend, check=CHECK.name in dict(values))
+    usable = _usable_backend(backend, values)
     settings = Settings(usable, _runtime_name(runtime), platform, chosen_passes(passes), values)
     for message in settings.warnings_of(values):
         warn(message)
@@ -330,22 +332,33 @@ def _runtime_name(runtime: Any) -> str:
     return runtimes[wanted].name
 
 
-def _checking_backend(preferred: str) -> str:
+def _observed(values: Values) -> list[str]:
+    """The chosen options that turn an observer on."""
+    switches = {observer.switch.name for observer in installed().observers.values() if observer.switch}
+    return [name for name, _ in values if name in switches]
+
+
+def _able_backend(preferred: str, ability: Literal["check", "observe"]) -> str:
     backends = installed().backends
     for backend in (backends[preferred], *backends.values()):
-        if backend.can_check and not backend.unavailable():
+        if getattr(backend, f"can_{ability}") and not backend.unavailable():
             return backend.name
-    raise ConfigError("no backend that works here can check", fix="`pypto plugins` says what is not loaded")
+    raise ConfigError(f"no backend that works here can {ability}", fix="`pypto plugins` says what is not loaded")
 
 
-def _usable_backend(name: str | None, *, check: bool) -> str:
+def _usable_backend(name: str | None, values: Values) -> str:
     backends = installed().backends
     chosen = backends[name or "cpu"]
-    if check and not chosen.can_check:
-        checking = _checking_backend(chosen.name)
+    if CHECK.name in dict(values) and not chosen.can_check:
+        checking = _able_backend(chosen.name, "check")
         if name:
             warn(f"the {name} backend cannot check, so under the checker this is compiled for `{checking}` instead")
         return checking
+    if (observed := _observed(values)) and not chosen.can_observe:
+        observing = _able_backend(chosen.name, "observe")
+        if name:
+            warn(f"the {name} backend cannot show its ops to {observed[0]}=, so this is compiled for `{observing}`")
+        return observing
     if not (why := chosen.unavailable()):
         return chosen.name
     if name:

@@ -19,6 +19,7 @@ from pypto_core import (
     RunError,
     RunOptions,
     Session,
+    Site,
     Target,
     Task,
 )
@@ -29,6 +30,7 @@ from ..machine import (
     OrchestrationSemantics,
     Simulation,
 )
+from ..observing import Observing
 from ..options import CHECK_IGNORE
 from ..strands import Strand
 from ..translate import WAITS
@@ -50,7 +52,7 @@ class WatchedKernel(Kernel):
     """A kernel whose tasks take their place in the order that races are judged by."""
 
     def __init__(self, simulation: CheckedSimulation, function: Function) -> None:
-        super().__init__(function, InKernel(simulation, function))
+        super().__init__(function, simulation.observed(InKernel(simulation, function)))
         self._checked, self.limits = simulation, simulation.limits[function.name]
         self._newest_strands: dict[int, WatchedStrand] = {}
         """Of each task that is running, by its identity."""
@@ -64,14 +66,14 @@ class WatchedKernel(Kernel):
         strand = self._newest_strands[id(task)] = self._checked.watch.strand(task, launch, block, member)
         return strand
 
-    def run(self, task: Task) -> None:
+    def run(self, task: Task, observing: Observing | None = None, site: Site | None = None) -> None:
         watch, launch = self._checked.watch, self._checked.launch_ops[id(task.launch)]
         watch.start_task(task, self)
         watch.races.newest_tasks[launch] = task.id
         if watch.run:
             watch.run.tasks.append(RanTask.of(task))
         try:
-            super().run(task)
+            super().run(task, observing, site)
             watch.end_task(task)
         finally:
             strand = self._newest_strands.pop(id(task), None)
@@ -148,7 +150,11 @@ class CheckedSimulation(Simulation):
             session, runtime, watch.log, watch.races.order, watch.memory, self._added_tensors, watch.is_own
         )
         host.session = wrapped(session)
-        report = self.run(host, args)
+        try:
+            report = self.run(host, args, options)
+        finally:
+            for finding in () if host.observing is None else host.observing.findings():
+                watch.log.add(finding)
         watch.finish()
         return report
 
