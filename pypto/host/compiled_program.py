@@ -281,6 +281,7 @@ class CompiledProgram:
         bound, stand_ins = self._signature.bind(args)
         if config.codegen_only:
             return Report()
+        self._signature.tell_autograd(args)
         compiled = self
         if self._cautious_settings and self._signature.has_overlap(bound):
             compiled = self._variant(self._cautious_settings)

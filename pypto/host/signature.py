@@ -5,14 +5,16 @@ from __future__ import annotations
 import ctypes
 import itertools
 import numbers
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pypto_core import DYNAMIC, Array, DataType, Function, ParamDirection, TensorType, Value, summarize
+from pypto_core import DYNAMIC, Array, DataType, Function, ParamDirection, TensorType, Value, summarize, warn
 
 from ..ops.primitives.arithmetic import cast_number
+from ..tracebacks import caller_span
 from .tensors import DTYPES, ArgumentError, PackedOutput, Resident, as_array, bytes_of, is_packed, is_torch, zeros
 
 
@@ -76,6 +78,7 @@ class Signature:
         declared = zip(self.params, entry.directions, strict=True)
         self.writes = [param in written or direction is not ParamDirection.In for param, direction in declared]
         self.outputs = [n for n, direction in enumerate(entry.directions) if direction is ParamDirection.Out]
+        self._tensor_places = [n for n, param in enumerate(self.params) if param.is_tensor]
         self._fp4_outputs = [n for n, p in enumerate(self.params) if p.dtype is DataType.FP4 and self.writes[n]]
         self.fixed = dict(entry.attributes.get("fixed", ()))
         self._exact = [(param.shape, param.dtype.numpy) if param.is_tensor else None for param in self.params]
@@ -133,6 +136,24 @@ class Signature:
         dense, stand_ins = self._made_dense(bound, strided) if strided else (bound, [])
         return dense, [*stand_ins, *packed]
 
+    def tell_autograd(self, args: Sequence[Any]) -> None:
+        """Before a run on these very arguments. It works on their memory, which PyTorch cannot see."""
+        torch = sys.modules.get("torch")
+        if torch is None:
+            return
+        for n in self._tensor_places:
+            item = args[n]
+            if type(item) is np.ndarray or not isinstance(item, torch.Tensor):
+                continue
+            if item.requires_grad and torch.is_grad_enabled():
+                warn(
+                    f"`{self.params[n].name}` requires grad, and no gradient flows through a plain call of "
+                    f"`{self.entry.name}`: use pypto.torch.register with backward=, or call it under torch.no_grad()",
+                    caller_span(),
+                )
+            if self.writes[n]:
+                torch.autograd.graph.increment_version(item)
+
     def has_overlap(self, bound: Sequence[Any]) -> bool:
         """Whether a tensor that is written shares memory with another of these dense arguments."""
         tensors = [(array, self.writes[n]) for n, array in enumerate(bound) if self.params[n].is_tensor]
@@ -179,7 +200,8 @@ def not_a_tensor(name: str, item: Any) -> ArgumentError:
             f"`{name}` got a resident tensor", fix="pass it to the worker that holds it, with all Outs"
         )
     return ArgumentError(
-        f"`{name}` is a tensor, and got a {type(item).__name__}", fix="pass a NumPy array or a PyTorch tensor"
+        f"`{name}` is a tensor, and got a {type(item).__name__}",
+        fix="pass a NumPy array or a PyTorch tensor",
     )
 
 

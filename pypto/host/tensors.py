@@ -43,9 +43,14 @@ def _carrier(torch_dtype: Any) -> tuple[Any, np.dtype[Any]] | None:
     return None if twin is None else (getattr(sys.modules["torch"], f"int{8 * twin.itemsize}"), twin)
 
 
+@functools.cache
+def _holds_pairs(torch_dtype: Any) -> bool:
+    return str(torch_dtype) == "torch.float4_e2m1fn_x2"
+
+
 def is_packed(item: Any) -> bool:
     """Whether it is a PyTorch tensor of FP4 pairs. We hold one FP4 element per byte, so it is copied in and out."""
-    return type(item) is not np.ndarray and is_torch(item) and str(item.dtype) == "torch.float4_e2m1fn_x2"
+    return type(item) is not np.ndarray and is_torch(item) and _holds_pairs(item.dtype)
 
 
 def unpacked(pairs: Array) -> Array:
@@ -68,6 +73,22 @@ def bytes_of(tensor: Any) -> Array:
     return tensor.view(sys.modules["torch"].uint8).numpy()  # type: ignore[no-any-return]
 
 
+def speaks_dlpack(item: object) -> bool:
+    return hasattr(type(item), "__dlpack__") and not isinstance(item, np.generic)
+
+
+def _through_dlpack(item: Any) -> Array:
+    from .dlpack import from_dlpack
+
+    try:
+        return from_dlpack(item)
+    except (BufferError, RuntimeError, TypeError, ValueError) as failure:
+        raise ArgumentError(
+            f"this {type(item).__name__} cannot be used through DLPack: {failure}",
+            fix="pass an array in the CPU's memory, of a dtype that the chip has",
+        ) from None
+
+
 def as_array(item: Any, declared: DataType | None = None) -> Array | None:
     """None for what is not a tensor. FP4 pairs are unpacked, unless the parameter is declared as pairs."""
     if type(item) is np.ndarray:
@@ -75,13 +96,15 @@ def as_array(item: Any, declared: DataType | None = None) -> Array | None:
     if not is_torch(item):
         if isinstance(item, np.ma.MaskedArray):
             raise ArgumentError("a masked array's mask would be ignored", fix="pass its .filled(...) or its .data")
-        return np.asarray(item) if isinstance(item, np.ndarray) else None
+        if isinstance(item, np.ndarray):
+            return np.asarray(item)
+        return _through_dlpack(item) if speaks_dlpack(item) else None
     tensor = item.detach() if item.requires_grad else item
     try:
-        if tensor.element_size() == 1 and is_packed(tensor):
-            return bytes_of(tensor) if declared is DataType.FP4E2M1X2 else unpacked(bytes_of(tensor))
         if carrier := _carrier(tensor.dtype):
             return tensor.view(carrier[0]).numpy().view(carrier[1])  # type: ignore[no-any-return]
+        if _holds_pairs(tensor.dtype):
+            return bytes_of(tensor) if declared is DataType.FP4E2M1X2 else unpacked(bytes_of(tensor))
         return tensor.numpy()  # type: ignore[no-any-return]
     except (TypeError, RuntimeError) as failure:
         raise ArgumentError(

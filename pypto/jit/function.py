@@ -23,7 +23,7 @@ from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_con
 from ..host.config import RunConfig, Settings, settings_of
 from ..host.interception import ACTIVE
 from ..host.options import Choices
-from ..host.tensors import ArgumentError
+from ..host.tensors import ArgumentError, as_array, speaks_dlpack
 from ..language.annotations import RUNTIME
 from ..language.parser.assembly import Assembly
 from ..language.parser.captures import Captures
@@ -60,6 +60,8 @@ def _outline(args: Sequence[Any], run_time_places: frozenset[int]) -> Hashable:
             parts += shape, arg.dtype
         elif kind is str or (isinstance(arg, enum.Enum) and arg is not RUNTIME):
             parts.append((arg,))
+        elif speaks_dlpack(arg) and (array := as_array(arg)) is not None and array.shape:
+            parts += array.shape, array.dtype
         else:
             return None
     return tuple(parts)

@@ -134,6 +134,7 @@ class Ranks:
     def run(self, compiled: DistributedCompiledProgram, args: Sequence[Any], choices: Choices, report: bool) -> Report:
         """One call, with all its arguments."""
         bound, stand_ins = compiled._signature.bind(args, takes_residents=True)
+        compiled._signature.tell_autograd(args)
         like_torch = any(map(is_torch, args))
         domain_for = functools.partial(self._domain_for, compiled.program)
         list_anew = functools.partial(self._listed, compiled, bound, like_torch, domain_for)

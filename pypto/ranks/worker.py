@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +21,7 @@ from ..host.compiled_program import checked_config
 from ..host.config import RunConfig
 from ..host.options import Choices
 from ..host.profiling import show_times
-from ..host.tensors import ArgumentError, as_array, bytes_of, is_packed
+from ..host.tensors import ArgumentError, as_array, bytes_of, is_packed, is_torch
 from ..tracebacks import user_facing
 from .calls import Ranks
 from .compiled_program import DistributedCompiledProgram
@@ -283,6 +284,8 @@ class DistributedWorker:
         if (array.shape, array.dtype) != (outline.shape, outline.dtype) or not array.flags.writeable:
             cause = f"a {list(outline.shape)} of {outline.dtype} cannot go into a {list(array.shape)} of {array.dtype}"
             raise ArgumentError(cause, fix="pass a writable tensor of that shape and dtype")
+        if is_torch(host):
+            sys.modules["torch"].autograd.graph.increment_version(host)
         with self._lock:
             for shard, part in zip(stacked.shards, array, strict=True):
                 data = _flat(part)
