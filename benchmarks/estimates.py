@@ -77,14 +77,15 @@ def plot(rows, file):
     figure, axes = plt.subplots(figsize=(5.5, 4.5), layout="constrained")
     ends = (1, 6000)
     axes.fill_between(ends, [t / 1.5 for t in ends], [t * 1.5 for t in ends], color="#e6e6e6", label="within 1.5 times")
-    axes.scatter(*zip(*((r["measured"], r["roofline"]) for r in rows), strict=True), 14, "#999", "x", label="roofline")
+    points = [(row["measured"], row["roofline"]) for row in rows]
+    axes.scatter(*zip(*points, strict=True), s=14, c="#999", marker="x", label="roofline")
     for use, colour, label in (
         ("fitted", "#9dc3e6", "fitted"),
         ("held out", "#1f6fb2", "held out"),
         ("a5", "#d9822b", "A5"),
     ):
         points = [(row["measured"], row["estimate"]) for row in rows if row["use"] == use]
-        axes.scatter(*zip(*points, strict=True), 20, colour, label=f"estimate, {label}")
+        axes.scatter(*zip(*points, strict=True), s=20, c=colour, label=f"estimate, {label}")
     axes.set(xscale="log", yscale="log", xlim=ends, xlabel="measured on a chip, µs", ylabel="estimated, µs")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")

@@ -25,6 +25,10 @@ class Cores(NamedTuple):
     vector: int
 
 
+_A2A3_ACCURACY = "of 22 times measured on this chip and not fitted on, 17 were within 1.5 times, and all within 2.5"
+_A5_ACCURACY = "too few times are known for this chip to trust it: 6 of one program, all within 1.5 times"
+
+
 class Rates(NamedTuple):
     """How fast a chip is. The defaults are the A2/A3's; docs/estimates.md gives the source of each."""
 
@@ -92,7 +96,7 @@ class Chip(NamedTuple):
     """How many flags can be open from one pipe to another."""
     has_dual_dispatch: bool
     """Whether `dual_aiv_dispatch` runs a kernel on both vector lanes. If not, lane 1 replays it without its stores."""
-    rates: Rates = Rates("its error has not been measured", clusters=24)
+    rates: Rates = Rates(_A2A3_ACCURACY, clusters=24)
 
 
 class Platform(NamedTuple):
@@ -153,7 +157,7 @@ _ROWS = (
         in_order_pipes=frozenset({"S", "V"}),
         event_ids=8,
         has_dual_dispatch=True,
-        rates=Rates("its error has not been measured", clusters=28),
+        rates=Rates(_A5_ACCURACY, clusters=28),
     ),
 )
 

@@ -21,6 +21,8 @@ _LEAST_GAIN = 0.01
 _BLOCKS_SCHEDULED = 150_000
 """In all trials together, which bounds the time that advice takes."""
 _FEWEST_TRIALS = 4
+_MANY_BLOCKS = 0.25
+"""Of all in the run."""
 
 
 @attrs.frozen
@@ -45,9 +47,18 @@ def _longest_on_path(jobs: Jobs, schedule: Schedule) -> list[str]:
     return [name for name in names if on_path[name] > _LEAST_GAIN * schedule.microseconds]
 
 
+def _with_most_blocks(jobs: Jobs) -> list[str]:
+    """The kernels that make so much of the schedulers' work that they can hold others up, from off the path too."""
+    blocks: collections.Counter[str] = collections.Counter()
+    for job in jobs.jobs:
+        blocks[job.name] += len(job.blocks)
+    return [name for name, count in blocks.most_common() if count > _MANY_BLOCKS * blocks.total()]
+
+
 def advice_for(jobs: Jobs, schedule: Schedule, needs: Needs, chip: Chip) -> list[Advice]:
     """With the greatest gain first."""
-    of_kernels = (KernelChanges(jobs, name, chip).all() for name in _longest_on_path(jobs, schedule))
+    names = dict.fromkeys([*_with_most_blocks(jobs), *_longest_on_path(jobs, schedule)])
+    of_kernels = (KernelChanges(jobs, name, chip).all() for name in names)
     changes = itertools.chain(GraphChanges(jobs, schedule, needs, chip).all(), *of_kernels)
     trials = max(_FEWEST_TRIALS, _BLOCKS_SCHEDULED // (1 + sum(1 + len(job.blocks) for job in jobs.jobs)))
     found = []
