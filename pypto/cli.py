@@ -252,6 +252,15 @@ def _blame(options: argparse.Namespace) -> int:
     return 0
 
 
+def _diff(options: argparse.Namespace) -> int:
+    from .debugging.diff import diff_scripts
+
+    def run_file(file: str) -> None:
+        _script(argparse.Namespace(file=file, arguments=options.arguments))
+
+    return diff_scripts(run_file, options.file, options.against, options.tolerance)
+
+
 def _new_plugin(options: argparse.Namespace) -> int:
     from .testing.template import create
 
@@ -262,7 +271,7 @@ def _new_plugin(options: argparse.Namespace) -> int:
 
 def _options_of(command: str) -> list[Option[Any]]:
     """The options of plugins that a command has flags for. Asking loads the plugins, which `--version` need not."""
-    if command in ("run", "blame"):
+    if command in ("run", "blame", "diff"):
         return list(declared().values())
     if command == "check":
         return [option for option in declared().values() if option is not CHECK]
@@ -328,6 +337,16 @@ def _parser(chosen_command: str) -> argparse.ArgumentParser:
         "-o", "--output", required=True, metavar="DIR", help="where to write estimate.json and the pages"
     )
     command("blame", _blame, "run a script's programs after every pass, and name the first pass that changes a result")
+    diff = command(
+        "diff", _diff, "run a script two ways, and name the line where their values part; exit with 1 if any do"
+    )
+    diff.add_argument(
+        "--against",
+        default="fp64",
+        metavar="fp64|BACKEND|FILE",
+        help="all in FP64 (the default), a backend, or another version",
+    )
+    diff.add_argument("--tolerance", type=float, help="as a share of a tile's greatest magnitude")
     command("plugins", _plugins, "list the installed plugins", targeted=False, script=False)
     command("passes", _passes, "list the passes, in the order in which they run", script=False)
     new = command("new-plugin", _new_plugin, "start a plugin from a template", targeted=False, script=False)

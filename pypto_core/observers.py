@@ -58,10 +58,11 @@ class Observation:
 
 @attrs.frozen(eq=False)
 class Observer:
-    """From the hook `pypto_observers`. It takes part wherever its `switch` is chosen, which must shape compilation."""
+    """From the hook `pypto_observers`. It takes part wherever one of its `switches` is chosen."""
 
     name: str
-    switch: Option[Any] | None
+    switches: tuple[Option[Any], ...]
+    """Each must shape compilation."""
     start: Callable[[Program, Sequence[Any], RunOptions], Observation]
     """Is given the lowered program and the entry's arguments, before each run."""
     requires: tuple[str, ...] = ()
@@ -77,5 +78,5 @@ def observers_of(target: Target) -> list[Observer]:
     from .plugins import installed  # which imports this module
 
     listed = installed().observers.values()
-    chosen = [one for one in listed if one.switch and target[one.switch] != one.switch.default]
+    chosen = [one for one in listed if any(target[switch] != switch.default for switch in one.switches)]
     return [*chosen, *target.values.get(_GIVEN, ())]

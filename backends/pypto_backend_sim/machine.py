@@ -14,7 +14,7 @@ import numpy as np
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.enums import ScopeMode
-from pypto.ops.function_attributes import TASK_RUNNER
+from pypto.ops.function_attributes import NAME_HINT, TASK_RUNNER
 from pypto.ops.meanings import check_place, element
 from pypto_core import (
     NO_TASK,
@@ -195,13 +195,14 @@ class OrchestrationSemantics:
         scalars = [n for n, arg in enumerate(op["args"]) if not _is_tensor(arg)]
         launch = control.launch_of(op, self._function)
         self._simulation.launch_ops[id(launch)] = op
+        name = callee.attributes.get(NAME_HINT, callee.name)
         pick = arguments_named(op, "args", "core_num", "deps")
 
         def submit(host: Host, *arguments: Any) -> int:
             args, core_num, deps = pick(arguments)
             blocks = 1 if core_num is None else max(core_num, 0)
             views, numbers = [args[n] for n in tensors], [args[n] for n in scalars]
-            start = run if host.observing is None else functools.partial(host.observing.run_task, run)
+            start = run if host.observing is None else functools.partial(host.observing.run_task, run, name)
             return host.submit(Task(launch, start, views, numbers, blocks, _task_ids(deps)))
 
         return submit

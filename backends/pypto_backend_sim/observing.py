@@ -24,8 +24,8 @@ class Observing(dict[Op, list[Watcher]]):
         watchers = self[op] = [watcher for one in self._observations if (watcher := one.watcher(op))]
         return watchers
 
-    def run_task(self, run: Callable[[Task, Observing, Site], None], task: Task) -> None:
-        site = Site(next(self._task_numbers), task.launch.name)
+    def run_task(self, run: Callable[[Task, Observing, Site], None], kernel: str, task: Task) -> None:
+        site = Site(next(self._task_numbers), kernel)
         for observation in self._observations:
             observation.task_starts(site, task)
         run(task, self, site)

@@ -32,4 +32,4 @@ def pypto_options() -> list[Option[Any]]:
 
 @hookimpl
 def pypto_observers() -> list[Observer]:
-    return [Observer("numerics", NUMERICS, _start)]
+    return [Observer("numerics", (NUMERICS,), _start)]

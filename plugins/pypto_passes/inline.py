@@ -9,6 +9,7 @@ from typing import Any
 from pypto.ops import control
 from pypto.ops.externals import external_of
 from pypto.ops.function_attributes import ON_HOST, SUB_WORKER
+from pypto.ops.probes import without_probes
 from pypto_core import Composite, Function, FunctionType, Op, Operand, Program, ProgramError, Rewriter, Target
 
 from .queries import calls, forbid, not_on_its_own, reachable
@@ -114,7 +115,7 @@ def _check_size(program: Program) -> None:
 
 
 def run(program: Program, target: Target) -> Program:
-    program = reachable(program)
+    program = without_probes(reachable(program), keeps_pauses=target.backend.can_observe)
     if "core_num" in program.entry.attributes:
         raise ProgramError(
             f"`{program.entry_name}` is the entry, so its core_num would launch nothing",

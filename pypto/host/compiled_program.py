@@ -17,6 +17,7 @@ from ..cache_config import checked_cache_config
 from ..collector import collecting_seldom
 from ..findings import CHECK
 from ..language.parser.assembly import SOURCES, Assembly
+from ..ops import probes
 from ..ops.chips import PLATFORMS
 from ..ops.function_attributes import has_host_level
 from ..tracebacks import trimmed, user_facing
@@ -68,6 +69,10 @@ class CompiledProgram:
     def _compile(self) -> None:
         if self._config.distributed_config:
             warn(f"distributed_config= has no effect: `{self.program.name}` has no host function, and runs on one chip")
+        if probes.has_probes(self.program) and not self._target.backend.can_observe:
+            for op in (op for f in self.program.functions.values() for op in f.body.walk()):
+                if op.definition is probes.pause:
+                    warn(f'breakpoint() has no effect on the {self.backend_name} backend: use backend="sim"', op.span)
         if ACTIVE:
             ACTIVE[-1].compiling(self.program, self.settings)
         self._lowering = lowering.Lowering(self.program, self.settings)

@@ -69,7 +69,7 @@ class _Fields:
     save_kernels_dir: str | os.PathLike[str] | None = None
     trace_dir: str | os.PathLike[str] | None = None
 
-    # All but distributed_config steer upstream's compiler or the device's tools. Setting one only gives a warning.
+    # All but distributed_config and enable_dump_args steer upstream's compiler or a device's tools, and only warn.
     strategy: Any = None
     distributed_config: Any = None
     dump_ptoas_passes: bool = False
@@ -95,7 +95,10 @@ class _Fields:
 
 _DEFAULTS = vars(_Fields())
 _NAMES = list(_DEFAULTS)
-_WITHOUT_EFFECT = frozenset(_NAMES[_NAMES.index("strategy") : _NAMES.index("plugin_options")]) - {"distributed_config"}
+_WITHOUT_EFFECT = frozenset(_NAMES[_NAMES.index("strategy") : _NAMES.index("plugin_options")]) - {
+    "distributed_config",
+    "enable_dump_args",
+}
 _SIGNATURE = inspect.signature(_Fields.__init__)
 
 
@@ -294,7 +297,7 @@ def settings_for_call(config: RunConfig, choices: Choices, own: Settings) -> Set
     backend = config.backend or own.backend
     if not config.backend and CHECK.name in dict(values):
         backend = _able_backend(backend, "check")
-    elif not config.backend and _observed(values):
+    elif not config.backend and _is_observed(values):
         backend = _able_backend(backend, "observe")
     passes = own.passes if config.passes is None else config.passes
     return resolve(backend, config.runtime or own.runtime, platform, passes, values)
@@ -332,10 +335,8 @@ def _runtime_name(runtime: Any) -> str:
     return runtimes[wanted].name
 
 
-def _observed(values: Values) -> list[str]:
-    """The chosen options that turn an observer on."""
-    switches = {observer.switch.name for observer in installed().observers.values() if observer.switch}
-    return [name for name, _ in values if name in switches]
+def _is_observed(values: Values) -> bool:
+    return not options.observer_switches().isdisjoint(dict(values))
 
 
 def _able_backend(preferred: str, ability: Literal["check", "observe"]) -> str:
@@ -354,11 +355,8 @@ def _usable_backend(name: str | None, values: Values) -> str:
         if name:
             warn(f"the {name} backend cannot check, so under the checker this is compiled for `{checking}` instead")
         return checking
-    if (observed := _observed(values)) and not chosen.can_observe:
-        observing = _able_backend(chosen.name, "observe")
-        if name:
-            warn(f"the {name} backend cannot show its ops to {observed[0]}=, so this is compiled for `{observing}`")
-        return observing
+    if not name and _is_observed(values):
+        return _able_backend(chosen.name, "observe")
     if not (why := chosen.unavailable()):
         return chosen.name
     if name:

@@ -14,7 +14,9 @@ from pypto_core.plugins import installed
 
 from ..findings import CHECK
 from ..ops.function_attributes import has_host_level
+from ..ops.probes import has_probes, without_probes
 from .config import Settings
+from .options import observer_switches
 
 
 class Estimating:
@@ -27,9 +29,11 @@ class Estimating:
             raise UnsupportedError(cause, program.entry.span, fix="estimate a chip's function that uses no window")
         if not (estimators := list(installed().estimators.values())):
             raise ConfigError("no plugin estimates times", fix="`pypto plugins` says what is not loaded")
-        if settings.target[CHECK]:
+        watching = {CHECK.name, *observer_switches()}
+        values = tuple(pair for pair in settings.values if pair[0] not in watching)
+        if values != settings.values or has_probes(program):
             lowered = None
-        settings = settings._replace(values=tuple(pair for pair in settings.values if pair[0] != CHECK.name))
+        program, settings = without_probes(program), settings._replace(values=values)
 
         def lower(backend: Backend) -> Program:
             if lowered and backend is settings.target.backend:

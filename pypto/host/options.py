@@ -56,6 +56,11 @@ def declared() -> Mapping[str, Option[Any]]:
     return _declared_in(installed()).by_name
 
 
+def observer_switches() -> set[str]:
+    """The names of the options that turn an observer on."""
+    return {switch.name for observer in installed().observers.values() for switch in observer.switches}
+
+
 def is_stated(name: str, given: Any) -> bool:
     """Whether this value of a `RunConfig` field is a choice, or leaves the choice to the environment."""
     if given is None or isinstance(given, Unstated):
@@ -66,6 +71,8 @@ def is_stated(name: str, given: Any) -> bool:
 def _arguments(config: RunConfig, options: _Declared) -> dict[str, Any]:
     """The options that a config states, by name."""
     given = {name: getattr(config, name) for name in _RELEASED_FIELDS}
+    if config.enable_dump_args and "dump_args" in options.by_name:  # upstream's spelling
+        given["dump_args"] = config.enable_dump_args
     given.update(config.plugin_options)
     return {
         name: _read(options.by_name[name], value)
@@ -125,6 +132,8 @@ def without_effect(chosen: Values, switches: Values, backend: str, runtime: str,
             continue
         if switch and switch.name not in dict(switches):
             yield f"{_spellings(option)} has no effect without {switch.name}=True"
+        elif name in observer_switches() and not registry.backends[backend].can_observe:
+            yield f'{_spellings(option)} has no effect on the {backend} backend: use backend="sim"'
         elif not (
             any(user in running | connecting | compiling or _offers_nothing_to_choose(user) for user in users)
             or (name in RUN_FIELDS and any(map(_declares_no_options, running)))

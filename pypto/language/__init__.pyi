@@ -477,7 +477,7 @@ dim = _ops.dim
 div = _ops.div
 divs = _ops.divs
 def dump_tag(tensor: Any) -> Any:
-    """`pl.dump_tag(x)` marks a tensor for the chip's dump tool. It has no effect here, and says so."""
+    """`pl.dump_tag(x)` has later launches dump a tensor, or a kernel a tile, under `enable_dump_args=1`."""
 exp = _ops.exp
 expand_clone = _ops.expand_clone
 expands = _ops.expands
@@ -655,7 +655,7 @@ class _Tensor(_Ops):
 
         `init_value` fills it, but upstream has removed that keyword. With `manual_dep`, no edge is ever inferred from it."""
     def dump_tag(self, tensor: Any) -> Any:
-        """`pl.dump_tag(x)` marks a tensor for the chip's dump tool. It has no effect here, and says so."""
+        """`pl.dump_tag(x)` has later launches dump a tensor, or a kernel a tile, under `enable_dump_args=1`."""
     def no_dep(self, tensor: Any) -> Any:
         """`kernel(pl.no_dep(x))`: infer no edge from this argument."""
     def view(self, tensor: Any, shape: Any = ..., valid_shape: Any = ..., *, layout: Any = ...) -> Any:

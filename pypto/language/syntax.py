@@ -168,7 +168,7 @@ def no_dep(tensor: Tensor) -> None:
 
 @Keyword
 def dump_tag(tensor: Value) -> None:
-    """`pl.dump_tag(x)` marks a tensor for the chip's dump tool. It has no effect here, and says so."""
+    """`pl.dump_tag(x)` has later launches dump a tensor, or a kernel a tile, under `enable_dump_args=1`."""
 
 
 @Keyword

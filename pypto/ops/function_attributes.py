@@ -42,6 +42,8 @@ The parameters after it hold the element's indices.
 """
 NAME_HINT = "name_hint"
 """What the user has called this kernel, where that cannot be its name: the entry has it, or it is no identifier."""
+HAS_PROBES = "has_probes"
+"""Its source has a `breakpoint()`, a `pl.dump_tag` or a `dumps=`."""
 TASK_RUNNER = "task_runner"
 """For `sim`, from a backend that lets it interpret orchestration: the function that runs a task of this kernel."""
 
@@ -60,7 +62,7 @@ COMPILERS_OWN = frozenset(
         "memory",
         "machine_code",
     }
-    | {ON_HOST, SUB_WORKER, NEEDS_BINDING, TASK_RUNNER}
+    | {ON_HOST, SUB_WORKER, NEEDS_BINDING, TASK_RUNNER, HAS_PROBES}
 )
 """A user's attribute of such a name is only a label."""
 

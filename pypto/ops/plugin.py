@@ -6,14 +6,14 @@ from typing import Any
 
 from pypto_core import OpDef, hookimpl
 
-from . import control, distributed, externals, marks, primitives, standard
+from . import control, distributed, externals, marks, primitives, probes, standard
 
 PYPTO_API_VERSION = 1
 
 
 @hookimpl
 def pypto_ops() -> list[OpDef[..., Any]]:
-    modules = [control, externals, marks, primitives, *vars(standard).values(), *vars(distributed).values()]
+    modules = [control, externals, marks, primitives, probes, *vars(standard).values(), *vars(distributed).values()]
     defined = [item for module in modules for item in getattr(module, "__dict__", {}).values()]
     return list(dict.fromkeys([*standard.SPELLINGS.values(), *filter(_is_op, defined)]))
 

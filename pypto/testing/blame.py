@@ -28,9 +28,9 @@ from pypto_core import (
 )
 from pypto_core.diff import text_diff
 from pypto_core.passes import plan, run_pipeline, title
-from pypto_tasks.regions import address_of
 
 from ..cache import cache_dir
+from ..debugging.replay import copies_of
 from ..host.compiled_program import CompiledProgram
 from ..host.config import Settings
 from ..host.interception import Interceptor
@@ -40,25 +40,6 @@ from ..ops.function_attributes import has_host_level
 
 TOLERANCE = 1e-4
 """Of a tensor's largest magnitude: a pass may reassociate sums. Narrow floats get one rounding step more."""
-
-
-def _copies(args: Sequence[Any]) -> list[Any]:
-    """Arguments that overlap do so in the copy too."""
-    copied, end = list(args), 0
-    groups: list[list[int]] = []
-    arrays = [n for n, arg in enumerate(args) if isinstance(arg, np.ndarray) and arg.size]
-    for n in sorted(arrays, key=lambda n: address_of(args[n])):
-        if address_of(args[n]) >= end:
-            groups.append([])
-        groups[-1].append(n)
-        end = max(end, address_of(args[n]) + args[n].nbytes)
-    for group in groups:
-        start = address_of(args[group[0]])
-        memory = np.zeros(max(address_of(args[n]) + args[n].nbytes for n in group) - start, np.uint8)
-        for n in group:
-            copied[n] = np.ndarray(args[n].shape, args[n].dtype, memory, address_of(args[n]) - start)
-            copied[n][...] = args[n]
-    return copied
 
 
 def _difference(name: str, expected: Array, actual: Array) -> str:
@@ -112,7 +93,7 @@ class _Judge:
         if not self._optimises:
             rest = [step for step in rest if step.stage < Stage.OPTIMIZE]
             target = attrs.evolve(target, runtime=installed().runtimes["tensormap"])  # it needs no directions
-        args = _copies(self._args)
+        args = copies_of(self._args)
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):  # the real run will say it all
             warnings.simplefilter("ignore")
             lowered = run_pipeline(installed(), rest, program, target)

@@ -166,6 +166,7 @@ class RankWindows:
 class RunningRank(Protocol):
     """One dispatch, to the Python that runs its orchestration or one of its tasks."""
 
+    device: int
     windows: RankWindows
 
     def wait(self, waits: Sequence[Wait]) -> None:

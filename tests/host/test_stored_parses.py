@@ -236,7 +236,7 @@ def test_warnings_and_prints_come_at_every_start(starts, capsys):
     for _ in range(2):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            starts.result("t; pl.dump_tag(y)")
+            starts.result("t; pl.dump_tag(pl.tensor.dim(y, 0) + pl.read(y, [0, 0]))")
         assert len(caught) == 1
         starts.result("t; pl.static_print('parsed')")
         assert capsys.readouterr().out == "parsed\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from pypto_core import OpDef, ProgramError, UnsupportedError, current_builder, warn
+from pypto_core import OpDef, ProgramError, UnsupportedError
 
 from ...ops.scalar_functions import COMPARISONS
 from ...ops.standard import memory
@@ -43,8 +43,6 @@ def keywords_of(parser: Parser, node: ast.Call, *, own: tuple[str, ...] = ()) ->
             raise UnsupportedError(f"{name}=: {REMOVED[0]}", fix=REMOVED[1])
         if name == "deps":
             found[name] = _tasks(found[name])
-        if name == "dumps" and isinstance(found[name], tuple) and found[name]:
-            warn("dumps= has no effect here: it is for the vendor's dump tool", current_builder().span)
     return found
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from pypto_core import OpDef, ProgramError, Value, current_builder, warn
+from pypto_core import OpDef, ProgramError, Value
 
 from ...ops.function_attributes import seen_by_passes
 from ...ops.standard import memory
@@ -18,6 +18,7 @@ from .expressions import annotation, elements_of, sequence, usable
 from .function_calls import NoDep, call_function, submit
 from .items import Description, RunTime, described, is_constant, run_time_parts, wrapped
 from .op_calls import Use, call_op, with_fallbacks
+from .probes import pause, tag_for_dump
 from .python_calls import call_python, test_each, watch_constants_of
 from .state import Parser, reads
 
@@ -36,6 +37,8 @@ def call(parser: Parser, node: ast.Call, use: Use = "value") -> Any:
         return call_function(parser, callee, node)
     if isinstance(function, syntax.Keyword):
         return _keyword(parser, function, node)
+    if function is breakpoint and parser.source.trusted:
+        return pause(parser, node)
     if (function is all or function is any) and [type(arg) for arg in node.args] == [ast.GeneratorExp]:
         return test_each(parser, function, elements_of(parser, node.args[0]))  # type: ignore[arg-type]
     args = tuple(sequence(parser, node.args))
@@ -64,7 +67,7 @@ def _keyword(parser: Parser, keyword: syntax.Keyword[...], node: ast.Call) -> An
     if keyword is syntax.no_dep:
         return NoDep(RunTime(args["tensor"]))
     if keyword is syntax.dump_tag:
-        warn("pl.dump_tag has no effect here: it is for the vendor's dump tool", current_builder().span)
+        tag_for_dump(parser, [args["tensor"]])
         return wrapped(args["tensor"])
     if keyword is syntax.func_attr:
         written = {name: item.name if isinstance(item, Value) else item for name, item in args["attrs"].items()}

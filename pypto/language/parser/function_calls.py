@@ -50,6 +50,7 @@ from .literals import fitted, is_too_wide
 from .merging import coerced
 from .op_calls import change, checked, with_fallbacks, write_through
 from .parameters import Constant, Known, Sharing, Structure, dispatched_as, parameter_for
+from .probes import tag_for_dump
 from .state import Parser
 from .variables import note_lookalike
 
@@ -85,7 +86,7 @@ def submit(parser: Parser, keyword: syntax.Keyword[...], node: ast.Call) -> Subm
     printed = _printed_options(parser, keywords)
     own = {p.arg: keywords.pop(p.arg) for p in callee.parameters if p.arg in keywords.keys() - keyword.defaults.keys()}
     options = checked(parser, keyword, (), keywords)
-    del options["dumps"]
+    tag_for_dump(parser, options.pop("dumps") or (), once=True)
     call = _Call(parser, callee, node, {**options, **printed, "named": True})
     returned = call.emit(args, own)
     results = () if returned is None else returned if isinstance(returned, tuple) else (returned,)

@@ -16,6 +16,7 @@ from .branches import changed_names
 from .captures import same_constant
 from .desugar import Loop, is_hidden, label
 from .items import UNBOUND, Guarded, RunTime, Tile, Unusable, Window, is_constant, run_time_parts
+from .probes import tag_for_dump
 from .state import Parser, Region
 
 
@@ -39,6 +40,7 @@ def kernel_block(
 ) -> None:
     """Emit an `at` or a `spmd`. `target` takes its TaskId, and `index` is the number of the block."""
     options = task_options(construct, written)
+    tag_for_dump(parser, written.get("dumps") or (), once=True)
     if parser.in_kernel:
         if construct is control.spmd or target or options["deps"] or options["predicate"]:
             raise ProgramError("a kernel cannot start another task", fix="move this block out to orchestration")

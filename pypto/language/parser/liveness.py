@@ -41,6 +41,7 @@ class Liveness:
     """`after[statement]` is filled for `if` and `with`. For a loop it also holds what the next iteration needs."""
 
     def __init__(self, body: Sequence[ast.stmt], at_exit: set[str]) -> None:
+        self.body = body
         self.after: dict[ast.stmt, frozenset[str]] = {}
         self._summaries: dict[ast.stmt, tuple[set[str], set[str]]] = {}
         self._iterations: dict[Loop, tuple[set[str], set[str]]] = {}
