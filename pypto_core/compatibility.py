@@ -75,7 +75,7 @@ _CONFIG_FIELDS = """
 _COMPILE_KEYWORDS = """
     program output_dir skip_ptoas verification_level profiling enable_pypto_l0c_double_buffer emit_source_loc
 """
-_FLAGS = "help json ignore trace output entry"
+_FLAGS = "help json ignore trace output entry against tolerance"
 _VARIABLES = "cache_dir cache_limit_mb prog_build_dir traceback ascend_run cpu_bf16_dot"
 
 _LATER_FIELDS = "arch execution_mode cache_config"
