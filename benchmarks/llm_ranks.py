@@ -47,12 +47,12 @@ def step_times(checkpoint):
 class WithoutWeights(ShardedDecoder):
     """Its tensors are never written, so they take no memory."""
 
-    def _upload(self, size, dtype, pieces_of):
-        return super()._upload(size, dtype, lambda rank: [])
+    def _upload(self, resident):
+        return super()._upload(resident._replace(pieces=lambda rank: []))
 
 
 def load_and_step(checkpoint, ranks, kind):
-    decoder = kind(checkpoint.shape, checkpoint.stored_weights(), ranks, capacity=CAPACITY, config=CONFIG)
+    decoder = kind(checkpoint.shape, checkpoint.weights(), ranks, capacity=CAPACITY, config=CONFIG)
     decoder.step([1], [0], [0])
 
 

@@ -1,4 +1,7 @@
-"""The decoder of examples/llm, as a tiny random model, against the same maths in FP64."""
+"""The decoder of examples/llm, as a tiny random model, against the same maths in FP64.
+
+The model has what sets each family apart, all at once. tests/pytorch has each real family against transformers.
+"""
 
 import importlib.util
 import sys
@@ -18,10 +21,12 @@ def example(name):
     return module
 
 
-decoder, sharded_decoder = example("decoder"), example("sharded_decoder")
+architecture, _, decoder, sharded_decoder = map(example, ("architecture", "layout", "decoder", "sharded_decoder"))
 
 WIDTH, INNER, LAYERS, HEADS, KV_HEADS, HEAD, WORDS = 96, 272, 3, 6, 2, 32, 160
-SHAPE = decoder.Shape(WIDTH, INNER, LAYERS, HEADS, KV_HEADS, HEAD, WORDS, 1e-5, 10000.0)
+SHAPE = architecture.Shape(
+    WIDTH, INNER, LAYERS, HEADS, KV_HEADS, HEAD, WORDS, 1e-5, 10000.0, has_biases=True, has_head_norms=True
+)
 MATRICES = {
     "self_attn.q_proj": (HEADS * HEAD, WIDTH),
     "self_attn.k_proj": (KV_HEADS * HEAD, WIDTH),
@@ -30,6 +35,8 @@ MATRICES = {
     "mlp.gate_proj": (INNER, WIDTH),
     "mlp.up_proj": (INNER, WIDTH),
     "mlp.down_proj": (WIDTH, INNER),
+    "self_attn.q_norm": (HEAD,),
+    "self_attn.k_norm": (HEAD,),
     "input_layernorm": (WIDTH,),
     "post_attention_layernorm": (WIDTH,),
 }
@@ -41,7 +48,10 @@ def weights():
     shapes = {f"model.layers.{n}.{name}": shape for n in range(LAYERS) for name, shape in MATRICES.items()}
     shapes |= {"model.embed_tokens": (WORDS, WIDTH), "model.norm": (WIDTH,), "lm_head": (WORDS, WIDTH)}
     noise = {name: generator.standard_normal(shape) / np.sqrt(shape[-1]) for name, shape in shapes.items()}
-    return {f"{name}.weight": (w + (w.ndim == 1)).astype(ml_dtypes.bfloat16) for name, w in noise.items()}
+    found = {f"{name}.weight": w + (w.ndim == 1) for name, w in noise.items()}
+    for name in (name for name in shapes if name.endswith(("q_proj", "k_proj", "v_proj"))):
+        found[f"{name}.bias"] = generator.standard_normal(shapes[name][0]) / 4
+    return {name: w.astype(ml_dtypes.bfloat16) for name, w in found.items()}
 
 
 def reference_logits(weights, tokens):
@@ -51,6 +61,9 @@ def reference_logits(weights, tokens):
     def norm(x, name):
         return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * matrix(name)
 
+    def heads(x, name):
+        return (x @ matrix(name).T + weights[f"{name}.bias"].astype(np.float64)).reshape(len(x), -1, HEAD)
+
     def turned(x):
         turns = np.exp(1j * np.outer(np.arange(len(x)), 10000.0 ** (-np.arange(0, HEAD, 2) / HEAD)))
         z = (x[..., : HEAD // 2] + 1j * x[..., HEAD // 2 :]) * turns[:, None]
@@ -59,7 +72,8 @@ def reference_logits(weights, tokens):
     h = matrix("model.embed_tokens")[tokens]
     for layer in (f"model.layers.{n}" for n in range(LAYERS)):
         x = norm(h, f"{layer}.input_layernorm")
-        q, k, v = ((x @ matrix(f"{layer}.self_attn.{n}_proj").T).reshape(len(x), -1, HEAD) for n in "qkv")
+        q, k, v = (heads(x, f"{layer}.self_attn.{n}_proj") for n in "qkv")
+        q, k = norm(q, f"{layer}.self_attn.q_norm"), norm(k, f"{layer}.self_attn.k_norm")
         k, v = (np.repeat(part, HEADS // KV_HEADS, axis=1) for part in (turned(k), v))
         odds = np.tril(np.exp(np.einsum("ihd,jhd->hij", turned(q), k) / np.sqrt(HEAD)))
         mixed = np.einsum("hij,jhd->ihd", odds / odds.sum(-1, keepdims=True), v)
@@ -113,7 +127,9 @@ def test_shards_give_the_same_logits(weights, backend, runtime, ranks):
     config = RunConfig(backend=backend, runtime=runtime)
     model = sharded_decoder.ShardedDecoder(SHAPE, weights, ranks, sequences=2, capacity=128, config=config)
     logits, chosen = feed(model, TEXTS[:, :12], sizes=(16, 1, 7))
+    after_prompt, _ = model.prefill(TEXTS[0], 1)
     model.close()
+    np.testing.assert_allclose(after_prompt, reference_logits(weights, TEXTS[0])[-1], atol=0.06)
     np.testing.assert_allclose(logits, [reference_logits(weights, text[:12]) for text in TEXTS], atol=0.06)
     np.testing.assert_array_equal(chosen, logits.argmax(-1))
 
@@ -123,6 +139,7 @@ def test_shards_are_clean_under_the_checker(weights, runtime):
     config = RunConfig(runtime=runtime, check=True)
     model = sharded_decoder.ShardedDecoder(SHAPE, weights, 2, sequences=2, capacity=128, config=config)
     logits, _ = feed(model, TEXTS[:, :3], sizes=(4, 2))
+    model.prefill(TEXTS[0, :19])
     model.close()
     np.testing.assert_allclose(logits, [reference_logits(weights, text[:3]) for text in TEXTS], atol=0.06)
 

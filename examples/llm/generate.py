@@ -1,6 +1,6 @@
 """Answer a question with a language model whose arithmetic is all in PyPTO.
 
-It needs `pip install huggingface_hub safetensors "tokenizers<1"`.
+It needs `pip install huggingface_hub jinja2 safetensors "tokenizers<1"`.
 """
 
 import argparse
@@ -26,7 +26,7 @@ def answer(question: str, model: str, most: int, ranks: int = 1) -> None:
     if ranks == 1:
         decoder = Decoder(checkpoint.shape, checkpoint.weights(), capacity=capacity)
     else:
-        decoder = ShardedDecoder(checkpoint.shape, checkpoint.stored_weights(), ranks, capacity=capacity)
+        decoder = ShardedDecoder(checkpoint.shape, checkpoint.weights(), ranks, capacity=capacity)
     stream, times = DecodeStream(skip_special_tokens=True), []
     for token in itertools.islice(decoder.greedy(prompt), most):
         times.append(time.perf_counter())
