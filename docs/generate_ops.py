@@ -9,9 +9,12 @@ import itertools
 import sys
 import textwrap
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pypto.language as pl
+import pypto.language.distributed as pld
+from pypto.language.annotations import Annotation
 from pypto.language.namespaces import Namespace
 from pypto.ops import distributed
 from pypto.ops.standard import SPELLINGS
@@ -29,6 +32,13 @@ whole. A `tmp` or `tmp_tile` is scratch for the chip, and is not written here. A
 place does so when it is called as a statement. [compatibility.md](compatibility.md) lists the
 differences from upstream. The ops of `pld` are for programs with [several ranks](ranks.md).
 """
+STUB_HEAD = """\
+# Written by docs/generate_ops.py.
+# fmt: off
+# ruff: noqa
+# mypy: disable-error-code="override"
+import os
+from typing import Any, Protocol, TypeAlias"""
 
 
 def spelt(default: Any) -> str:
@@ -49,7 +59,17 @@ def parameters(op: OpDef[..., Any], typed: bool) -> str:
             parts.append(f"{name}: {plain}" + " = ..." * has_default)
         else:
             parts.append(f"{name}={spelt(parameter.default)}" if has_default else name)
+    if typed and (others := optional_synonyms(op)):
+        parts += [] if "*" in parts else ["*"]
+        parts += [f"{name}: Any = ..." for name in others]
     return ", ".join(parts)
+
+
+def optional_synonyms(op: OpDef[..., Any]) -> list[str]:
+    """Other keywords for its optional parameters. A required one keeps one name, so that leaving it out is flagged."""
+    own = op.signature.parameters
+    optional = [name for name in list(own)[1:] if own[name].default is not own[name].empty]
+    return [word for word, name in getattr(op, "synonyms", {}).items() if name in optional and word not in own]
 
 
 def sections(prefix: str, spellings: dict[str, Any]) -> list[str]:
@@ -87,22 +107,46 @@ def namespace_class(name: str, members: dict[str, Any], base: str = "") -> str:
     return f"class {name}{base and f'({base})'}:\n{textwrap.indent(body, '    ')}"
 
 
-def stubs() -> str:
-    public = {name: getattr(pl, name) for name in vars(pl)["__all__"]}
-    lines = [
-        "# Written by docs/generate_ops.py.",
-        "# fmt: off",
-        "# ruff: noqa",
-        '# mypy: disable-error-code="override"',
-    ]
-    lines += ["from typing import Any", f"__all__ = {list(public)}"]
-    for node in ast.parse(Path(pl.__file__).read_text("utf-8")).body:
+def annotation_stub(name: str, item: Any) -> str:
+    """`pl.Tensor[[M, 128], pl.FP32]` is no type by Python's rules, and each checker lets it pass in its own way.
+
+    mypy does not look into the subscript of a variable that is Any. pyright reads the subscript of a class with
+    `__class_getitem__` as a value, and an empty protocol on Any accepts anything. Only pyright evaluates a test of
+    `os.name`, so it sees the class alone, while mypy sees both declarations and keeps the first.
+    """
+    if not hasattr(item, "__class_getitem__"):
+        return f"{name}: TypeAlias = Any"
+    return f'''\
+if os.name == "mypy":
+    {name}: Any
+else:
+    class {name}(Any, Protocol):  # type: ignore
+        """{inspect.getdoc(item)}"""
+        def __class_getitem__(cls, parts: Any) -> Any: ...'''
+
+
+def is_annotation(item: Any) -> bool:
+    if isinstance(item, type):
+        return item is pl.constexpr or (hasattr(item, "__class_getitem__") and not issubclass(item, enum.Enum))
+    return item is pl.IntLike or isinstance(item, Annotation)
+
+
+def stubs(module: ModuleType, shared: dict[str, Any]) -> str:
+    """`shared` has the ops that stand both in the module and in its namespaces."""
+    public = {name: getattr(module, name) for name in vars(module)["__all__"]}
+    lines = [STUB_HEAD, f"__all__ = {list(public)}"]
+    for name, item in list(public.items()):
+        if is_annotation(item):
+            lines.append(annotation_stub(name, public.pop(name)))
+    for node in ast.parse(inspect.getsource(module)).body:
         for alias in node.names if isinstance(node, ast.ImportFrom) else ():
             if alias.name in public and not isinstance(public[alias.name], OpDef) and not alias.asname:
                 lines.append(f"from {'.' * node.level}{node.module} import {alias.name} as {alias.name}")  # type: ignore[attr-defined]
                 del public[alias.name]
-    shared = {name: op for name, op in sorted(SPELLINGS.items()) if "." not in name}
-    lines += [namespace_class("_Ops", shared), "_ops: _Ops"]
+    if "DataType" not in vars(module):
+        lines.append("from pypto_core import DataType")
+    if shared:
+        lines += [namespace_class("_Ops", shared), "_ops: _Ops"]
     for name, item in public.items():
         if name in shared:
             lines.append(f"{name} = _ops.{name}")
@@ -116,7 +160,12 @@ def stubs() -> str:
 
 
 def generated() -> dict[Path, str]:
-    return {ROOT / "docs/ops.md": reference(), ROOT / "pypto/language/__init__.pyi": stubs()}
+    shared = {name: op for name, op in sorted(SPELLINGS.items()) if "." not in name}
+    return {
+        ROOT / "docs/ops.md": reference(),
+        ROOT / "pypto/language/__init__.pyi": stubs(pl, shared),
+        ROOT / "pypto/language/distributed.pyi": stubs(pld, {}),
+    }
 
 
 if __name__ == "__main__":

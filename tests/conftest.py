@@ -18,7 +18,7 @@ from pypto.runtime import RunConfig
 from pypto_core import UnsupportedError
 
 MARK = "# <- here"
-collect_ignore = ["browser", "pytorch"]  # each runs when it is named, as its environment in tox does
+collect_ignore = ["browser", "editor", "pytorch"]  # each runs when it is named, as its environment in tox does
 NATIVE_FOLDERS = {"cpu_host", "cpu_kernels", "runtimes"}
 
 settings.register_profile(

@@ -6,7 +6,7 @@ import copy
 import functools
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +51,9 @@ def _for_calls(config: RunConfig) -> RunConfig:
 
 class CompiledProgram:
     """Call it with the entry's arguments, which are updated in place. Leave out every `Out` to get them back."""
+
+    prepare: Callable[..., Any]
+    """Only a program with a host function has it, and a type checker cannot tell which `compile` gives."""
 
     def __init__(self, program: Program, settings: Settings, config: RunConfig = DEFAULT_CONFIG) -> None:
         self.program = lowering.runnable(program)
@@ -315,9 +318,10 @@ _UPSTREAM_ONLY = ("skip_ptoas", "verification_level", "profiling", "enable_pypto
 
 @user_facing
 def compile(
-    program: Program | Function, output_dir: str | os.PathLike[str] | None = None, **options: Any
+    program: Program | Function | type, output_dir: str | os.PathLike[str] | None = None, **options: Any
 ) -> CompiledProgram:
     """Compile a `@pl.program`. The options are those of `RunConfig`, such as backend=, runtime= and passes=."""
+    # `type` is there for mypy, which takes a decorated class for a class still.
     if isinstance(program, Function):
         assembly = Assembly()
         source = SOURCES.get(program)

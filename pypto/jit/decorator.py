@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, overload
 
 from pypto_core import Error, FunctionType, ProgramError
 
@@ -19,6 +20,12 @@ class _Decorator:
 
     def __init__(self, func_type: FunctionType, options: tuple[str, ...]) -> None:
         self._func_type, self._options = func_type, options
+
+    @overload
+    def __call__(self, func: Callable[..., Any], /, **options: Any) -> JITFunction: ...
+
+    @overload
+    def __call__(self, func: str | None = None, /, **options: Any) -> Callable[[Callable[..., Any]], JITFunction]: ...
 
     def __call__(self, func: Any = None, /, **options: Any) -> Any:
         span = caller_span()

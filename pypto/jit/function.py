@@ -79,6 +79,8 @@ class JITFunction:
     """Parsed at first use, for the shapes and dtypes of its arguments, and the constants that it names."""
 
     is_pypto_function = True
+    __name__: str
+    __qualname__: str
 
     def __init__(self, function: Any, source: Source) -> None:
         functools.update_wrapper(self, function)

@@ -2,8 +2,58 @@
 # fmt: off
 # ruff: noqa
 # mypy: disable-error-code="override"
-from typing import Any
+import os
+from typing import Any, Protocol, TypeAlias
 __all__ = ['AUTO', 'AccPhase', 'ArgDirection', 'Array', 'AsyncEvent', 'AsyncSession', 'AtomicType', 'BF16', 'BOOL', 'CachePolicy', 'CompactMode', 'ConstexprMarker', 'DN', 'DataType', 'DynVar', 'FP16', 'FP32', 'FP4', 'FP4E2M1X2', 'FP8E4M3FN', 'FP8E5M2', 'FP8E8M0', 'ForKind', 'FunctionType', 'HF4', 'HF8', 'INDEX', 'INT16', 'INT32', 'INT4', 'INT64', 'INT8', 'InOut', 'InlineFunction', 'IntLike', 'JITFunction', 'KernelType', 'Level', 'MX_A_ZZ', 'MX_B_NN', 'Mem', 'MemRef', 'MemRefType', 'MemorySpace', 'ND', 'NZ', 'Out', 'PadValue', 'PipeType', 'PrefetchAsyncContext', 'Ptr', 'RUNTIME', 'Role', 'STPhase', 'Scalar', 'ScopeMode', 'SplitMode', 'SyncAllMode', 'TASK_ID', 'TaskId', 'Tensor', 'TensorLayout', 'TensorView', 'Tile', 'TileLayout', 'TileView', 'Tuple', 'UINT16', 'UINT32', 'UINT4', 'UINT64', 'UINT8', 'abs', 'add', 'addc', 'adds', 'addsc', 'adir', 'aic_gather', 'aic_initialize_pipe', 'aiv_initialize_pipe', 'aiv_shard', 'and_', 'ands', 'arange', 'array', 'assemble', 'at', 'auto_chunk', 'auto_incore', 'batch_matmul', 'cast', 'ci', 'cluster', 'cmp', 'cmps', 'col_argmax', 'col_argmin', 'col_expand', 'col_expand_add', 'col_expand_div', 'col_expand_expdif', 'col_expand_max', 'col_expand_min', 'col_expand_mul', 'col_expand_sub', 'col_max', 'col_min', 'col_prod', 'col_sum', 'concat', 'cond', 'const', 'constexpr', 'cos', 'create_l1', 'create_tensor', 'create_tile', 'cross_core_slot', 'dim', 'div', 'divs', 'dump_tag', 'dynamic', 'exp', 'expand_clone', 'expands', 'fillpad', 'fillpad_expand', 'fmod', 'fmods', 'full', 'func_attr', 'function', 'gather', 'gather_row', 'gatherb', 'gemv', 'gemv_acc', 'gemv_bias', 'get_block_idx', 'get_block_num', 'get_subblock_idx', 'graph', 'import_peer_buffer', 'incore', 'inline', 'jit', 'load', 'loads', 'loads_program', 'log', 'lrelu', 'manual_scope', 'matmul', 'matmul_acc', 'matmul_bias', 'matmul_mx', 'matmul_mx_acc', 'matmul_mx_bias', 'max', 'maximum', 'maximums', 'mgather', 'min', 'minimum', 'minimums', 'move', 'mrgsort', 'mscatter', 'mul', 'muls', 'neg', 'no_dep', 'not_', 'op', 'optimizations', 'or_', 'ors', 'paged_gather', 'parallel', 'parse', 'parse_program', 'part_add', 'part_max', 'part_min', 'part_mul', 'pipeline', 'prefetch', 'prelu', 'print', 'program', 'quant_mx', 'random', 'range', 'read', 'recip', 'reinterpret_view', 'relu', 'rem', 'rems', 'reserve_buffer', 'reshape', 'row_argmax', 'row_argmin', 'row_expand', 'row_expand_add', 'row_expand_div', 'row_expand_expdif', 'row_expand_max', 'row_expand_min', 'row_expand_mul', 'row_expand_sub', 'row_max', 'row_min', 'row_prod', 'row_sum', 'rsqrt', 'scatter', 'scatter_update', 'scope', 'sel', 'sels', 'set_cache_policy', 'set_validshape', 'shl', 'shls', 'shr', 'shrs', 'sin', 'slice', 'sort32', 'split', 'split_aiv', 'spmd', 'spmd_submit', 'sqrt', 'static_assert', 'static_print', 'store', 'sub', 'subc', 'submit', 'subs', 'subsc', 'system', 'tensor', 'tfree_to_aic', 'tfree_to_aiv', 'tile', 'tmov_x2zz', 'tpop_from_aic', 'tpop_from_aiv', 'tpush_to_aic', 'tpush_to_aiv', 'transpose', 'tri', 'unroll', 'while_', 'write', 'xor', 'xors', 'yield_']
+if os.name == "mypy":
+    Array: Any
+else:
+    class Array(Any, Protocol):  # type: ignore
+        """A short vector of scalars: `pl.Array[extent, dtype]`."""
+        def __class_getitem__(cls, parts: Any) -> Any: ...
+AsyncEvent: TypeAlias = Any
+AsyncSession: TypeAlias = Any
+ConstexprMarker: TypeAlias = Any
+if os.name == "mypy":
+    InOut: Any
+else:
+    class InOut(Any, Protocol):  # type: ignore
+        """A parameter that is read and written."""
+        def __class_getitem__(cls, parts: Any) -> Any: ...
+IntLike: TypeAlias = Any
+if os.name == "mypy":
+    Out: Any
+else:
+    class Out(Any, Protocol):  # type: ignore
+        """A parameter that is written, and not read before that."""
+        def __class_getitem__(cls, parts: Any) -> Any: ...
+PrefetchAsyncContext: TypeAlias = Any
+if os.name == "mypy":
+    Scalar: Any
+else:
+    class Scalar(Any, Protocol):  # type: ignore
+        """One number: `pl.Scalar[dtype]`."""
+        def __class_getitem__(cls, parts: Any) -> Any: ...
+TaskId: TypeAlias = Any
+if os.name == "mypy":
+    Tensor: Any
+else:
+    class Tensor(Any, Protocol):  # type: ignore
+        """Global memory: `pl.Tensor[[rows, columns], dtype]`, or bare, to take the argument's type."""
+        def __class_getitem__(cls, parts: Any) -> Any: ...
+if os.name == "mypy":
+    Tile: Any
+else:
+    class Tile(Any, Protocol):  # type: ignore
+        """An on-chip value: `pl.Tile[[rows, columns], dtype]`."""
+        def __class_getitem__(cls, parts: Any) -> Any: ...
+if os.name == "mypy":
+    Tuple: Any
+else:
+    class Tuple(Any, Protocol):  # type: ignore
+        """Several results: `pl.Tuple[A, B]`."""
+        def __class_getitem__(cls, parts: Any) -> Any: ...
+constexpr: TypeAlias = Any
 from pypto_core import ArgDirection as ArgDirection
 from pypto_core import DataType as DataType
 from ..jit import JITFunction as JITFunction
@@ -27,24 +77,10 @@ from ..ops.enums import TensorLayout as TensorLayout
 from ..ops.enums import TileLayout as TileLayout
 from ..ops.standard.pipes import AUTO as AUTO
 from .annotations import RUNTIME as RUNTIME
-from .annotations import Array as Array
-from .annotations import AsyncEvent as AsyncEvent
-from .annotations import AsyncSession as AsyncSession
-from .annotations import ConstexprMarker as ConstexprMarker
 from .annotations import DynVar as DynVar
-from .annotations import InOut as InOut
-from .annotations import IntLike as IntLike
 from .annotations import MemRef as MemRef
-from .annotations import Out as Out
-from .annotations import PrefetchAsyncContext as PrefetchAsyncContext
-from .annotations import Scalar as Scalar
-from .annotations import TaskId as TaskId
-from .annotations import Tensor as Tensor
 from .annotations import TensorView as TensorView
-from .annotations import Tile as Tile
 from .annotations import TileView as TileView
-from .annotations import Tuple as Tuple
-from .annotations import constexpr as constexpr
 from .annotations import dynamic as dynamic
 from .decorators import InlineFunction as InlineFunction
 from .decorators import function as function
@@ -189,7 +225,7 @@ class _Ops:
         """Which of a block's two vector lanes this is."""
     def import_peer_buffer(self, *, name: str, peer_func: str) -> Any:
         """A handle to the buffer that another kernel of the Group reserves. No effect on a CPU."""
-    def load(self, tensor: Any, offsets: Any, shapes: Any, valid_shape: Any = ..., target_memory: Any = ..., clamp: bool = ..., cache: Any = ...) -> Any:
+    def load(self, tensor: Any, offsets: Any, shapes: Any, valid_shape: Any = ..., target_memory: Any = ..., clamp: bool = ..., cache: Any = ..., *, valid_shapes: Any = ...) -> Any:
         """Copy a box of a tensor into a tile. Only the valid part is read; `clamp` trims it at the tensor's edge.
 
         `cache` has no effect on any backend."""
@@ -311,7 +347,7 @@ class _Ops:
         """The product of each row's valid elements."""
     def row_sum(self, input: Any, tmp_tile: Any = ...) -> Any:
         """The sum of each row's valid elements."""
-    def rsqrt(self, input: Any, high_precision: Any = ...) -> Any:
+    def rsqrt(self, input: Any, high_precision: Any = ..., *, tmp: Any = ...) -> Any:
         """`1 / sqrt(input)`, computed in FP32. A scratch tile in place of `high_precision` asks for it too."""
     def scatter(self, input: Any, dim: Any = ..., index: Any = ..., src: Any = ..., *, mask_pattern: Any = ..., dst: Any = ...) -> Any:
         """A copy of `input` with `src` placed along an axis, as `torch.scatter` does; or `tile.scatter_mask` into `dst`."""

@@ -8,7 +8,7 @@ import numpy as np
 def fit(points, values, importance, degree):
     """The coefficients, highest power first, that minimise the greatest error times its importance."""
     powers = np.vander(points, degree + 1)
-    weights = np.ones_like(points)
+    weights, coefficients = np.ones_like(points), np.zeros(degree + 1)
     for _ in range(200):
         scale = np.sqrt(weights) * importance
         coefficients = np.linalg.lstsq(powers * scale[:, None], values * scale, rcond=None)[0]

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from pypto_core import (
     Function,
     Launch,
     Op,
+    OpDef,
+    Primitive,
     Program,
     Report,
     RunOptions,
@@ -34,6 +36,12 @@ _counting = threading.Lock()  # a runtime may run tasks on several threads
 
 class _LoopEnded(Exception):
     pass
+
+
+def _meaning(kind: OpDef[..., Any]) -> Callable[..., Any]:
+    """The NumPy form of a primitive."""
+    assert isinstance(kind, Primitive) and kind.meaning, f"{kind.name} has no meaning"
+    return kind.meaning
 
 
 class _Frame:
@@ -77,13 +85,17 @@ class _Frame:
             if not args["condition"]:
                 raise _LoopEnded
             return ()
-        return [kind.meaning(op, *args.values())]
+        return [_meaning(kind)(op, *args.values())]
 
 
 class _Strand(_Frame):
     def __init__(self, block: int, blocks: int, member: int, counts: Counter[str]) -> None:
         super().__init__()
-        self._place = {primitives.block_idx: block, primitives.block_num: blocks, primitives.member_idx: member}
+        self._place: dict[OpDef[..., Any], int] = {
+            primitives.block_idx: block,
+            primitives.block_num: blocks,
+            primitives.member_idx: member,
+        }
         self._counts = counts
 
     def apply(self, op: Op, args: dict[str, Any]) -> Sequence[Any]:
@@ -129,7 +141,7 @@ class _Orchestration(_Frame):
             size = math.prod(shape) * dtype.get_byte() if min(shape) >= 0 else -1  # which the runtime refuses
             memory = session.allocate(size, op.result.name, op.span, manual_dep=args["manual_dep"]).view(dtype.numpy)
             if args["init"] is not None:
-                memory[:] = primitives.fill.meaning(op, args["init"], (1,), dtype, False)
+                memory[:] = _meaning(primitives.fill)(op, args["init"], (1,), dtype, False)
             return [memory.reshape(shape)]
         if kind in (primitives.get, primitives.put) and op.tensors:
             element = self.read(op.tensors[0])[tuple(slice(n, n + 1) for n in args["indices"])]

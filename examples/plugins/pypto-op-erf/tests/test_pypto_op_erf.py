@@ -62,9 +62,9 @@ def test_fp32_is_within_two_ulps(pypto_config):  # once for each backend and run
 
 
 def test_nan_infinities_and_zeros(pypto_config):
-    got = erf_of(np.float32([np.nan, np.inf, -np.inf, 0.0, -0.0]), pypto_config)
+    got = erf_of(np.array([np.nan, np.inf, -np.inf, 0.0, -0.0], np.float32), pypto_config)
     assert np.isnan(got[0])
-    assert got[1:].tobytes() == np.float32([1, -1, 0.0, -0.0]).tobytes()
+    assert got[1:].tobytes() == np.array([1, -1, 0.0, -0.0], np.float32).tobytes()
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])

@@ -100,7 +100,8 @@ class _Fuser(Rewriter):
         params = {arg: arg.fresh() for arg in taken}
         with Builder(first.span, isolated=True) as builder:
             for launch in (first, second):
-                Rewriter().splice(self.functions[launch["callee"]].body, [params.get(a, a) for a in launch["args"]])
+                args = [params[arg] if isinstance(arg, Value) else arg for arg in launch["args"]]
+                Rewriter().splice(self.functions[launch["callee"]].body, args)
         body = builder.block(params.values())
         name = f"{first['callee']}_and_{second['callee']}"
         while name in self.functions:
