@@ -12,6 +12,7 @@ PROGRAMS = [
     "tests/programs/test_graphs.py",
     "tests/runtimes/test_stress.py",
     "tests/ranks/test_on_cpu.py",
+    "tests/cpu_host/test_shared_packing.py::test_an_operand_that_many_blocks_share",
 ]
 RUNS = {
     "address,undefined": ("asan", [*PROGRAMS, "tests/programs/test_values.py", "tests/ops/test_groups.py"]),

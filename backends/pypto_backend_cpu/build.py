@@ -15,6 +15,7 @@ from . import support
 from .background import cpu_count
 from .effort import negligible_kernels
 from .kernels.emitter import PRELUDE, emit_kernel
+from .lookahead import with_lookahead
 from .manifest import Manifest, library_name
 from .merging import with_neighbours_merged
 from .orchestration import LaunchedKernel, Orchestration
@@ -61,7 +62,7 @@ class Build:
     """A `PendingBuild`: the C compiler starts at once, on what the cache at `root` lacks."""
 
     def __init__(self, program: Program, runtime: Runtime, root: Path) -> None:
-        rules, program = installed_rules(), with_neighbours_merged(program, cpu_count())
+        rules, program = installed_rules(), with_lookahead(with_neighbours_merged(program, cpu_count()))
         self._translation = translation = _Translation(program, rules)
         self._used = rules.used_by(*program.functions.values())
         self._workshop = Workshop()

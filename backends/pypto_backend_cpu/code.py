@@ -141,8 +141,11 @@ class Code:
 
     def check_place(self, op: Op, shape: Sequence[object], place: Sequence[str]) -> None:
         """Stop the run unless a place lies inside a shape."""
-        outside = " || ".join(f"pt_outside({index}, {size})" for index, size in zip(place, shape, strict=True))
-        self.fault_if(outside, op, "PT_OUTSIDE", [*shape, *place])
+        self.fault_if(self.is_outside(shape, place), op, "PT_OUTSIDE", [*shape, *place])
+
+    @staticmethod
+    def is_outside(shape: Sequence[object], place: Sequence[str]) -> str:
+        return " || ".join(f"pt_outside({index}, {size})" for index, size in zip(place, shape, strict=True))
 
     def poll(self) -> None:
         """Return if the run has been stopped."""
@@ -155,8 +158,12 @@ class Code:
 
     def element_address(self, op: Op, tensor: Value, indices: Sequence[Operand]) -> str:
         """Check an index into a tensor, and return the address that it names."""
-        name, place = self.names[tensor], self.operands(indices)
+        place = self.operands(indices)
         self.check_place(op, self.extents(tensor), place)
+        return self.address_in(tensor, place)
+
+    def address_in(self, tensor: Value, place: Sequence[str]) -> str:
+        name = self.names[tensor]
         offsets = [f"{index} * {name}.stride[{axis}]" for axis, index in enumerate(place)]
         return " + ".join([f"{name}.data", *offsets])
 

@@ -112,8 +112,11 @@ class Orchestration:
     def text(self, site_count: int) -> str:
         params = self.program.entry.params
         tensor_count = sum(1 for param in params if param.is_tensor)
-        prints = any(rule.prints for rule in self.rules.used_by(*self.program.functions.values()))
+        rules = self.rules.used_by(*self.program.functions.values())
+        prints = any(rule.prints for rule in rules)
         fields = [self._entry, tensor_count, len(params) - tensor_count, site_count, int(prints), 0]
+        if tensor_count and any(rule.multiplies_matrices for rule in rules):
+            fields.append(f"(const char[]){braced(map(int, self.callee(self.program.entry).writes))}")
         return "\n".join(
             [
                 '#include "orchestration.h"',

@@ -24,6 +24,8 @@ static void fault(pt_strand *strand, int site, int what, const pt_int *numbers, 
 
 static void no_wait(pt_strand *strand) {}
 
+static pt_memo no_memo(pt_strand *strand, const pt_memo_key *key, pt_int bytes) { return (pt_memo){0}; }
+
 /* Bytes that end where a page that cannot be touched begins. */
 static char *guarded(pt_int bytes) {
   pt_int span = (bytes + GUARD - 1) / GUARD * GUARD;
@@ -33,7 +35,7 @@ static char *guarded(pt_int bytes) {
 }
 
 int main(void) {
-  const pt_services services = {.fault = fault, .lock = no_wait, .unlock = no_wait};
+  const pt_services services = {.fault = fault, .lock = no_wait, .unlock = no_wait, .open_memo = no_memo};
   for (const int stop = 0;;) {
     const pt_kernel *kernel = kernels[next()];
     pt_int blocks = next(), owner_count = next(), tensor_count = next(), scalar_count = next(), sizes[MOST];

@@ -33,6 +33,7 @@ class Program(ctypes.Structure):
     _fields_ = (
         ("entry", Orchestration),
         *((name, ctypes.c_int) for name in ("tensors", "scalars", "sites", "prints", "streak")),
+        ("writes", ctypes.c_char_p),
     )
 
 

@@ -17,6 +17,7 @@ from .tiles import Counter, Formula, Number, Stored, Tile, Uniform, parts_of
 MOST_LANES = 16
 _LONG_ROW = 128
 """From this length on, a reduction along a row keeps four accumulators, so that it need not wait for each step."""
+_LIGHT_BODY = 3
 _BAND_ROWS = 8
 """So many rows that lie a power of two apart still fit the cache together."""
 _STRIP_COLUMNS = 1024
@@ -77,17 +78,20 @@ class _LoopWriter:
     def _line(self, text: str) -> None:
         self._lines.append("  " * (1 + len(self._open_axes)) + text)
 
-    def _open(self, axis: Axis, step: Count = Count.ONE, start: str = "0", most: int = 0) -> str:
+    def _open(
+        self, axis: Axis, step: Count = Count.ONE, start: str = "0", most: int = 0, is_unrolled: bool = False
+    ) -> str:
         """With `most`, only so many places from `start` on."""
         index, stop = f"i{len(self._open_axes)}", self._number(axis.count)
         stop = f"pt_int_min({start} + {most}, {stop})" if most else stop
-        self._line(f"for (pt_int {index} = {start}; {index} < {stop}; {index} += {step}) {{")
+        prefix = "PT_BY_FOURS " if is_unrolled else ""
+        self._line(f"{prefix}for (pt_int {index} = {start}; {index} < {stop}; {index} += {step}) {{")
         self._open_axes.append((index, axis))
         return index
 
     def _open_vectors(self, start: str = "0", most: int = 0) -> Count:
         """Open the innermost axis. Returns how many lanes of the current vector count."""
-        index = self._open(self._inner, Count.ALL, start, most)
+        index = self._open(self._inner, Count.ALL, start, most, self._reduces_long_light_rows)
         count = self._number(self._inner.count)
         left = f"pt_lanes_left({count} - {index})"
         if not isinstance(count, int):
@@ -99,6 +103,13 @@ class _LoopWriter:
         else:
             self._line(f"const int {Count.SOME} = {count} % PT_LANES == 0 ? PT_LANES : {left};")
         return Count.SOME
+
+    @property
+    def _reduces_long_light_rows(self) -> bool:
+        """Then the loop's own instructions count, and copies of its body cost the compiler little."""
+        count = self._inner.count
+        is_long = isinstance(count, int) and count >= _LONG_ROW and count % (4 * MOST_LANES) == 0
+        return is_long and self._inner.is_reduced and self._loop.cost_per_element <= _LIGHT_BODY
 
     def _close(self) -> None:
         self._open_axes.pop()
@@ -189,7 +200,7 @@ class _LoopWriter:
         if count is not Count.ALL:
             select = f"pt_select_{lanes.kind(self._accumulator_dtype)}"
             vector = f"{select}(PT_IOTA < {count}, {vector}, {self._identity(reduction)})"
-        # The accumulators take turns, which costs no code, unlike unrolling.
+        # The accumulators take turns, which needs no unrolling.
         self._line(f"const __typeof__(acc0) newest = {combine}(acc0, {vector});")
         turns = zip(accumulators, [*accumulators[1:], "newest"], strict=True)
         self._line(" ".join(f"{old} = {new};" for old, new in turns))

@@ -53,10 +53,13 @@ class VectorLoop(TileStep):
     reduction: Reduction | None
 
     @property
-    def cost(self) -> int:
+    def cost_per_element(self) -> int:
         """A rough count of its instructions."""
-        per_element = 1 + sum(part.cost for part in parts_of(self.source) if isinstance(part, Formula))
-        return math.prod(self.shape) * per_element
+        return 1 + sum(part.cost for part in parts_of(self.source) if isinstance(part, Formula))
+
+    @property
+    def cost(self) -> int:
+        return math.prod(self.shape) * self.cost_per_element
 
 
 class AccessFlag(enum.Enum):

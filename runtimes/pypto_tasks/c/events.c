@@ -109,4 +109,6 @@ const pt_services pt_standard_services = {
     .notify = pt_notify,
     .wait = pt_await_signal,
     .transfer = pt_transfer_by_link,
+    .open_memo = pt_open_memo,
+    .close_memo = pt_close_memo,
 };

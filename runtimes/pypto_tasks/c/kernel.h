@@ -67,6 +67,24 @@ typedef struct {
   pt_tensor own, data;
 } pt_transfer;
 
+/* The addresses start <= address < end. */
+typedef struct {
+  pt_int start, end;
+} pt_span;
+
+/* Names something that a kernel makes of some bytes of a tensor, and of nothing else. */
+typedef struct {
+  pt_span source;
+  pt_int recipe[6];
+} pt_memo_key;
+
+/* Memory that the blocks of a run share. If it `is_new`, fill it before you close it. */
+typedef struct {
+  char *data; /* null if there is none to be had; then do not close it */
+  int is_new, half;
+  void *entry;
+} pt_memo;
+
 /* One block of a task, or one member of a block. A site numbers an op of the program. */
 typedef struct pt_strand pt_strand;
 
@@ -83,6 +101,8 @@ typedef struct {
   void (*notify)(pt_strand *, int *cell, int value, int adds); /* it releases */
   int (*wait)(pt_strand *, const pt_wait *);                   /* it acquires */
   int (*transfer)(pt_strand *, const pt_transfer *);
+  pt_memo (*open_memo)(pt_strand *, const pt_memo_key *, pt_int bytes);
+  void (*close_memo)(pt_strand *, const pt_memo *);
 } pt_services;
 
 struct pt_strand {

@@ -43,6 +43,7 @@ void pt_run_delete(pt_run *run) {
   pt_heap_trim(&run->heap, 0);
   pt_trim_fibers(run, 0);
   for (int thread = 0; thread < PT_MAX_THREADS; thread++) free(run->own_scratch[thread].data);
+  pt_memos_free(run);
   free(run->events);
   free(run->scopes);
   pthread_mutex_destroy(&run->mutex);
@@ -97,6 +98,20 @@ static void assign_buffers(pt_run *run, pt_tensor *tensors, int count) {
   }
 }
 
+/* On a rank there are none, since another may write what this one only reads. */
+static void find_constants(pt_run *run, const pt_tensor *tensors, int count) {
+  if (run->rank || !run->program->writes) return;
+  for (int n = 0; n < count; n++) ((pt_buffer *)tensors[n].buffer)->is_ever_written |= run->program->writes[n];
+  run->constants = pt_take(&run->arena, count * sizeof *run->constants);
+  for (int n = 0; n < count; n++) {
+    if (((pt_buffer *)tensors[n].buffer)->is_ever_written) continue;
+    pt_region region;
+    pt_region_of(&region, &tensors[n], NULL);
+    run->constants[run->constant_count++] = (pt_span){region.start, region.start + region.reach};
+  }
+  pt_memos_begin(run);
+}
+
 /* A task that notifies or waits counts as a writer of all windows, so they share one buffer. */
 static void assign_window_buffer(pt_run *run, pt_tensor *tensors, int count) {
   const char *low = NULL, *high = NULL;
@@ -115,6 +130,7 @@ static void orchestrate(pt_run *run, const void *opaque) {
   run->state = pt_take_zeroed(&run->arena, run->runtime->state_bytes);
   run->warned = pt_take_zeroed(&run->arena, run->program->site_count);
   assign_buffers(run, given->tensors, run->program->tensor_count);
+  find_constants(run, given->tensors, run->program->tensor_count);
   if (run->domains) assign_window_buffer(run, given->tensors, run->program->tensor_count);
   pt_open_scope(run, -1, 0);
   run->program->entry(run->runtime, run, &run->orchestrator.strand, given->tensors, given->scalars);

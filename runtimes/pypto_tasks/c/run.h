@@ -52,6 +52,7 @@ typedef struct pt_buffer {
   char *data;
   pt_int capacity, dirty_bytes;
   int size_class, manual_dep;
+  int is_ever_written;        /* only for those of arguments */
   pt_int used_in, written_in; /* the last batch whose queued tasks did that */
   pt_int ordered_in;          /* the schedule that the indexes below belong to */
   pt_index writers, readers;
@@ -83,6 +84,7 @@ typedef struct pt_item {
 } pt_item;
 
 typedef struct pt_fiber pt_fiber;
+typedef struct pt_memos pt_memos;
 typedef struct pt_rank pt_rank;
 
 /* How quickly a strand's waits for signals follow each other. */
@@ -116,6 +118,8 @@ struct pt_run {
   jmp_buf *escape;
   atomic_char *warned; /* per site */
   pt_scratch *scratch; /* per thread */
+  pt_span *constants;  /* the memory of the arguments that nothing writes */
+  int constant_count;
 
   pt_rank *rank; /* null on a single chip, as are the next two */
   const pt_domain *domains;
@@ -141,6 +145,7 @@ struct pt_run {
   int scope_capacity;
   pt_int *events, event_capacity;
   pt_fiber *spare_fibers;
+  pt_memos *memos;
   pt_scratch own_scratch[PT_MAX_THREADS];
   pthread_mutex_t mutex, atomic_add_mutex;
 };
@@ -202,6 +207,12 @@ void pt_heap_give(pt_run *, pt_buffer *);
 void pt_heap_settle(pt_heap *); /* when the queue has emptied */
 void pt_heap_settle_unused(pt_run *); /* only the buffers that this batch does not use */
 void pt_heap_trim(pt_heap *, pt_int keep);
+
+/* memos.c */
+void pt_memos_begin(pt_run *); /* forgets those of the last run */
+void pt_memos_free(pt_run *);
+pt_memo pt_open_memo(pt_strand *, const pt_memo_key *, pt_int bytes);
+void pt_close_memo(pt_strand *, const pt_memo *);
 
 /* edges.c: the chip's edges, for the report and for overtaking. */
 static inline int pt_needs_edges(const pt_run *run) { return run->settings.report || run->rank; }

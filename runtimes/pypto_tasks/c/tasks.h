@@ -66,6 +66,7 @@ typedef struct {
   int tensor_count, scalar_count, site_count;
   int prints;       /* then tasks run one by one, so that the output is in program order */
   int light_streak; /* how many batches in a row were too light to share among threads */
+  const char *writes; /* per tensor: whether any op may write it; null where no kernel asks for memos */
 } pt_program;
 
 #endif

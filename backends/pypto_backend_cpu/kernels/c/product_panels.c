@@ -14,6 +14,7 @@
 #define DEPTH 256                  /* of a block, in words */
 #define FEW_ROWS 16                /* for so few, memory sets the pace, and blocks are flatter and wider */
 #define FLATTER 4
+#define LEAST_SHARING (1 << 20)    /* multiply-adds; for fewer, asking for a packed `b` may not pay */
 #define CLOSE_ROWS 512             /* bytes; rows that lie no further apart do not push each other out of the cache */
 
 #define BLOCK_BYTES (4 * COLUMNS * (DEPTH + FLATTER))
@@ -50,7 +51,7 @@ PT_INLINE void multiply_strip(pt_factors of, int rows, int vectors, strip *job) 
     pt_vi sums[ROWS][VECTORS], right[VECTORS];
     PT_UNROLLED for (int i = 0; i < rows; i++) PT_UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (pt_vi){0};
     const char *a = job->a, *b = job->b + panel * job->b_panel, *end = a + 4 * job->words;
-    for (; a < end; a += 4, b += b_row) {
+    PT_BY_FOURS for (; a < end; a += 4, b += b_row) {
       PT_UNROLLED for (int v = 0; v < vectors; v++) right[v] = pt_load4(b + 4 * PT_LANES * v);
       PT_UNROLLED for (int i = 0; i < rows; i++) {
         pt_vi left = pt_splat_i((int)pt_read(a + i * a_row, 4));
@@ -190,22 +191,39 @@ static pt_matrix with_dense_rows(pt_matrix x, pt_int rows, pt_int columns, int s
   return (pt_matrix){spare, row_bytes, size};
 }
 
-/* Sets the job's steps through `b`, and returns where its first panel starts. */
-static const char *panels_of(pt_factors of, strip *job, pt_matrix b, pt_int k, pt_int n, char *block, char *spare) {
+static int is_usable_as_it_lies(pt_factors of, pt_matrix b, pt_int n) {
+  return pt_factor_size(of) == 4 && b.column == 4 && n % PT_LANES == 0 && 0 <= b.row && b.row <= CLOSE_ROWS;
+}
+
+/* One more row keeps the panels from starting in the same set of the cache. */
+static pt_int panel_bytes_of(pt_factors of, pt_int k) {
+  const pt_int step = PT_LANES * pt_word_group(of);
+  return 4 * WIDTH * ((k + step - 1) / step * PT_LANES + 1);
+}
+
+static pt_int panel_count(pt_int n) { return (n + WIDTH - 1) / WIDTH; }
+
+static void pack_block(pt_factors of, char *block, pt_int panel_bytes, pt_matrix b, pt_int k, pt_int n, char *spare) {
   const int size = pt_factor_size(of);
-  if (size == 4 && b.column == 4 && n % PT_LANES == 0 && 0 <= b.row && b.row <= CLOSE_ROWS) {
-    job->b_row = b.row, job->b_panel = 4 * WIDTH;
-    return b.data;
-  }
-  /* One more row keeps the panels from starting in the same set of the cache. */
-  job->b_row = 4 * WIDTH, job->b_panel = job->b_row * ((job->words + PT_LANES - 1) / PT_LANES * PT_LANES + 1);
   if (b.row == size && b.column != size) {
-    PT_SPECIALIZE(of, pack_columns, block, job->b_panel, b, k, n)
+    PT_SPECIALIZE(of, pack_columns, block, panel_bytes, b, k, n)
   } else {
     b = with_dense_rows(b, k, n, size, spare, n * size);
-    PT_SPECIALIZE(of, pack_rows, block, job->b_panel, b, k, n)
+    PT_SPECIALIZE(of, pack_rows, block, panel_bytes, b, k, n)
   }
-  return block;
+}
+
+/* All blocks of `b`, packed, in memory that other products by the same `b` use too. */
+static pt_memo open_memo(const pt_product *p, pt_int depth) {
+  const pt_matrix b = p->b;
+  if (!p->strand || p->m * p->n * p->k < LEAST_SHARING || b.row < 0 || b.column < 0) return (pt_memo){0};
+  if (is_usable_as_it_lies(p->factors, b, p->n)) return (pt_memo){0};
+  const pt_int start = (pt_int)(pt_uint)b.data, rest = p->k % depth;
+  const pt_int end = start + (p->k - 1) * b.row + (p->n - 1) * b.column + pt_factor_size(p->factors);
+  const pt_memo_key key = {{start, end}, {b.row, b.column, p->k, p->n, p->factors, depth}};
+  const pt_int whole = p->k / depth * panel_bytes_of(p->factors, depth);
+  const pt_int per_panel = whole + (rest ? panel_bytes_of(p->factors, rest) : 0);
+  return p->strand->services->open_memo(p->strand, &key, panel_count(p->n) * per_panel);
 }
 
 /* Fetching */
@@ -250,7 +268,7 @@ static void multiply_block(const pt_product *p, strip *job, const char *panels, 
         PT_SPECIALIZE(of, pack_strip, packed, a, rows, k)
         job->a = packed, job->a_row = PACKED_ROW;
       }
-      const pt_int next = first + row + rows, turns = (n + WIDTH - 1) / WIDTH;
+      const pt_int next = first + row + rows, turns = panel_count(n);
       if (!is_close && next < p->m)
         job->next_a = region_of(part_of(p->a, next, at), 0, pt_int_min(ROWS, p->m - next), k, size, turns);
       multiply_columns(of, (int)rows, job, panels, p->c + (first + row) * p->c_row + 4 * column, n);
@@ -261,14 +279,25 @@ static void multiply_block(const pt_product *p, strip *job, const char *panels, 
 void pt_multiply_by_panels(const pt_product *p, char *work) {
   const int group = pt_word_group(p->factors), flatter = p->m <= FEW_ROWS && p->b.row != pt_factor_size(p->factors);
   const pt_int depth = (flatter ? DEPTH / FLATTER : DEPTH) * group, columns = flatter ? COLUMNS * FLATTER : COLUMNS;
-  char *spare = work + BLOCK_BYTES;
+  const pt_memo memo = open_memo(p, depth);
+  const int is_packed = memo.data && !memo.is_new;
+  char *block = memo.data ? memo.data : work, *spare = work + BLOCK_BYTES;
   for (pt_int column = 0; column < p->n; column += columns)
     for (pt_int at = 0; at < p->k; at += depth) {
       const pt_int k = pt_int_min(depth, p->k - at), n = pt_int_min(columns, p->n - column);
-      const pt_int turns = (p->m + ROWS - 1) / ROWS * ((n + WIDTH - 1) / WIDTH);
+      const pt_int turns = (p->m + ROWS - 1) / ROWS * panel_count(n), panel_bytes = panel_bytes_of(p->factors, k);
+      const pt_matrix b = part_of(p->b, at, column);
       strip job = {.c_row = p->c_row, .words = (k + group - 1) / group, .adds = p->adds || at > 0};
-      job.next_b = next_block(p, at, column, depth, columns, turns);
-      const char *panels = panels_of(p->factors, &job, part_of(p->b, at, column), k, n, work, spare);
-      multiply_block(p, &job, panels, at, k, column, n, spare);
+      if (!is_packed) job.next_b = next_block(p, at, column, depth, columns, turns);
+      if (is_usable_as_it_lies(p->factors, b, n)) {
+        job.b_row = b.row, job.b_panel = 4 * WIDTH;
+        multiply_block(p, &job, b.data, at, k, column, n, spare);
+        continue;
+      }
+      job.b_row = 4 * WIDTH, job.b_panel = panel_bytes;
+      if (!is_packed) pack_block(p->factors, block, panel_bytes, b, k, n, spare);
+      multiply_block(p, &job, block, at, k, column, n, spare);
+      if (memo.data) block += panel_count(n) * panel_bytes;
     }
+  if (memo.data) p->strand->services->close_memo(p->strand, &memo);
 }

@@ -73,6 +73,9 @@ PT_INLINE void pt_store4(char *to, pt_vi x) { *(pt_unaligned *)to = x; }
 
 #define PT_LINE 64 /* bytes of a cache line */
 
+/* For a loop whose body is so short that counting and branching would take much of its time. */
+#define PT_BY_FOURS _Pragma("GCC unroll 4")
+
 /* The address need not be in any object. */
 PT_INLINE void pt_prefetch(const char *base, pt_int offset) {
   __builtin_prefetch((const void *)((__UINTPTR_TYPE__)base + (__UINTPTR_TYPE__)offset), 0, 2);

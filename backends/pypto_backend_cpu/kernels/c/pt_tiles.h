@@ -81,6 +81,9 @@ PT_INLINE void pt_protect(pt_view *loaded, const char *low, const char *high) {
   if (pt_unlikely(low < loaded->high && loaded->low < high)) pt_detach(loaded);
 }
 
+/* Starts to bring a box into the cache, if it starts inside the tensor. `box` holds the offsets, then the shape. */
+void pt_fetch_box(const pt_tensor *, const pt_int *box);
+
 /* Whether each tensor has so many columns, and none of the first `written` shares a byte with another. */
 int pt_may_merge(const pt_tensor *const *tensors, const pt_int *columns, int count, int written);
 
@@ -121,6 +124,7 @@ typedef struct {
   pt_factors factors;
   int adds;
   pt_int b_step; /* bytes to where `b` is likely to be next time, or 0 */
+  pt_strand *strand; /* if `b` may lie in a tensor, whose packed form other blocks could use too */
 } pt_product;
 
 #define PT_PRODUCT_WORK_BYTES (264 << 10)

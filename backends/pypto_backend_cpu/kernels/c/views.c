@@ -149,6 +149,25 @@ void pt_close_store(pt_view *view) {
   if (view->bypasses) pt_await_bypasses();
 }
 
+static void fetch_rows(const char *start, pt_int offset, const pt_int *shape, const pt_int *stride, int rank) {
+  if (rank > 1) {
+    for (pt_int n = 0; n < *shape; n++) fetch_rows(start, offset + n * *stride, shape + 1, stride + 1, rank - 1);
+    return;
+  }
+  const pt_int skew = (pt_int)(((pt_uint)start + (pt_uint)offset) % PT_LINE);
+  for (pt_int at = -skew; at < *shape * *stride; at += PT_LINE) pt_prefetch(start, offset + at);
+}
+
+void pt_fetch_box(const pt_tensor *tensor, const pt_int *box) {
+  const int rank = tensor->rank;
+  pt_int offset = 0;
+  for (int axis = 0; axis < rank; axis++) {
+    if (pt_outside(box[axis], tensor->shape[axis])) return;
+    offset += box[axis] * tensor->stride[axis];
+  }
+  if (tensor->stride[rank - 1] == tensor->itemsize) fetch_rows(tensor->data, offset, box + rank, tensor->stride, rank);
+}
+
 typedef struct {
   pt_uint low, high;
 } bytes;
