@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pypto_core import Array, Error, Report, Span
+from pypto_tasks.regions import address_of
 
 from ..host.compiled_program import CompiledProgram
 from ..host.interception import Interceptor, intercepted
@@ -57,6 +58,12 @@ def _by_line(wrong: Array, numbers: Array, writes: Sequence[Write]) -> Iterator[
         )
 
 
+def _lies_in(part: Array, dense: Array) -> bool:
+    reaches = [(extent - 1) * stride for extent, stride in zip(part.shape, part.strides, strict=True)]
+    start = address_of(part) - address_of(dense)
+    return start + sum(min(n, 0) for n in reaches) >= 0 and start + sum(max(n, 0) for n in reaches) < dense.nbytes
+
+
 class _WriterFinder(Interceptor):
     """Runs each call on `sim` and on copies, and keeps the writers of the outputs that may be the wanted array."""
 
@@ -73,7 +80,7 @@ class _WriterFinder(Interceptor):
             given, numbers = args[place], writers.numbers.make(copies[place]) if args[place].size else None
             if numbers is None:
                 continue
-            if given.itemsize == wanted.itemsize and np.shares_memory(given, wanted):
+            if given.itemsize == wanted.itemsize and _lies_in(wanted, given):
                 view = Writers(replay.program, args).numbers  # the same layout, at the user's addresses
                 view.make(given)[...] = numbers
                 self.same_memory.append((view.make(wanted), writers.writes))

@@ -42,6 +42,11 @@ def test_a_returned_output_is_found_by_its_shape(rand):
     assert "not known" in complaint(halves(x), x, rerun=lambda: None)
 
 
+def test_an_array_of_which_the_kernel_gets_a_part(rand):
+    x, y = rand(96, 64), np.zeros((96, 64), np.float32)
+    assert "not known" in complaint(y, x, rerun=lambda: halves(x[:48], y[48:]))
+
+
 def test_the_tolerance_follows_the_dtype():
     assert_close(np.array([1.0], bfloat16), [1.015])
     assert "1 of 1" in complaint(np.array([1.0], bfloat16), [1.017])
