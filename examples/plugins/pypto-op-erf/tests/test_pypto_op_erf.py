@@ -88,7 +88,7 @@ def test_the_valid_box_is_kept(pypto_config, width):
 def test_it_fuses_with_its_neighbours_on_cpu(tmp_path):
     ir.compile(gelu.parse(*gelu_arguments(64)), output_dir=tmp_path, backend="cpu")
     text = "".join(file.read_text() for file in tmp_path.rglob("program*.c"))
-    (loop,) = re.findall(r"(?ms)void kernel0_loop\d+\(.*?^}", text)
+    (loop,) = re.findall(r"(?ms)void kernel\w*_loop\d+\(.*?^}", text)
     assert re.findall(r"pt_(?:load|store|mul|add)|erf_lanes", loop) == [
         *("pt_load", "pt_mul", "erf_lanes", "pt_add"),
         *("pt_mul", "pt_mul", "pt_store"),
