@@ -70,15 +70,18 @@ def is_stated(name: str, given: Any) -> bool:
 
 def _arguments(config: RunConfig, options: _Declared) -> dict[str, Any]:
     """The options that a config states, by name."""
-    given = {name: getattr(config, name) for name in _RELEASED_FIELDS}
+    stated, fields = {}, vars(config)
+    for name in _RELEASED_FIELDS:  # plain loops, since every call of a program comes here
+        value = fields[name]
+        if value is not None and is_stated(name, value):
+            stated[name] = _read(options.by_name[name], value)
+    given = config.plugin_options
     if config.enable_dump_args and "dump_args" in options.by_name:  # upstream's spelling
-        given["dump_args"] = config.enable_dump_args
-    given.update(config.plugin_options)
-    return {
-        name: _read(options.by_name[name], value)
-        for name, value in given.items()
-        if value is not None and is_stated(name, value)
-    }
+        given = {"dump_args": config.enable_dump_args, **given}
+    for name, value in given.items():
+        if is_stated(name, value):
+            stated[name] = _read(options.by_name[name], value)
+    return stated
 
 
 def _read(option: Option[Any], given: Any) -> Any:

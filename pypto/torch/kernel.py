@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
-from pypto_core import Aliases, DataType, ParamDirection, ProgramError, ScalarType, TensorType, Value
+from pypto_core import Aliases, DataType, Function, ParamDirection, ProgramError, ScalarType, TensorType, Value
 
+from ..host.compiled_program import CompiledProgram
 from ..host.tensors import ArgumentError
 from ..jit import JITFunction
 from ..jit.builds import MAX_BUILDS
@@ -43,13 +44,14 @@ class Kernel:
         self.written = [name for name, param in self.params.items() if param.direction is not ParamDirection.In]
         if not self.written:
             raise self.error("needs an output", "annotate each tensor that it writes as pl.Out or pl.InOut")
+        self.returned = self._returned()
         self._checked: set[Hashable] = set()
 
     def error(self, problem: str, fix: str) -> ProgramError:
         return ProgramError(f"as an op of PyTorch's, `{self.name}` {problem}", self.span, fix=fix)
 
-    def returned(self) -> list[str]:
-        """The parameters that it returns, in order."""
+    def _returned(self) -> list[str]:
+        """The parameters that it returns, in order. Without shapes there is no IR yet, so a call checks this."""
         last = self.function.source.tree.body[-1]
         if not isinstance(last, ast.Return) or last.value is None:
             return []
@@ -58,10 +60,7 @@ class Kernel:
         if all(name in self.written for name in names):
             return names
         if all(param.type for param in self.params.values()):
-            entry = self.function.parse(**self.constants).entry
-            aliases = Aliases(entry.body)
-            roots = [aliases.roots(result) if isinstance(result, Value) else () for result in entry.body.results]
-            names = [" or ".join(root.name for root in group) for group in roots]
+            names = _origins(self.function.parse(**self.constants).entry)
         elif len(names) == len(self.written) == 1:
             return self.written
         if not all(name in self.written for name in names):
@@ -78,17 +77,29 @@ class Kernel:
         full, config = [named[name] for name in self.function.param_names], self._config.current()
         outline = tuple((arg.shape, arg.dtype) for arg in args if isinstance(arg, torch.Tensor))
         if outline not in self._checked:
-            self._check_writes(self.function.compile(*full, config=config)._signature)
+            self._check_schema(self.function.compile(*full, config=config))
             if len(self._checked) >= MAX_BUILDS:
                 self._checked.clear()
             self._checked.add(outline)
         self.function(*full, config=config)
 
-    def _check_writes(self, signature: Any) -> None:
+    def _check_schema(self, compiled: CompiledProgram) -> None:
         """`torch.compile` trusts the schema, so a write that it does not state would be lost or misplaced."""
+        signature = compiled._signature
         for param, is_written in zip(signature.params, signature.writes, strict=True):
             if is_written and param.name not in self.written:
                 raise self.error(f"must declare that it writes `{param.name}`", "annotate that as pl.Out or pl.InOut")
+        origins = _origins(signature.entry)
+        if self.returned and origins != self.returned:
+            problem = f"returns {', '.join(origins)} under the names {', '.join(self.returned)}"
+            raise self.error(problem, "return each output under its own name")
+
+
+def _origins(entry: Function) -> list[str]:
+    """For each result, the tensor that it is."""
+    aliases = Aliases(entry.body)
+    roots = [aliases.roots(result) if isinstance(result, Value) else () for result in entry.body.results]
+    return [" or ".join(root.name for root in group) for group in roots]
 
 
 def _schema_type(name: str, param: Annotation) -> str:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .. import __version__
 from ..host.compiled_program import checked_config
 from ..host.config import RunConfig
 from ..host.tensors import ArgumentError
@@ -69,12 +70,11 @@ def register(
             return _REGISTERED[name].op
         if hasattr(getattr(torch.ops, namespace), short_name):
             raise ArgumentError(f"there is another op named {name}", fix="give this one a name of its own")
-        returned = forward.returned()
         library = torch.library.Library(namespace, "FRAGMENT")
-        composite = _composite(library, short_name, forward, derivative, returned)
-        library.define(short_name + forward.schema(returned))
+        composite = _composite(library, short_name, forward, derivative)
+        library.define(short_name + forward.schema(forward.returned))
         library.impl(short_name, composite, "CompositeImplicitAutograd")
-        _key_compile_caches(name, forward.schema(returned), derivative and derivative.backward.schema())
+        _key_compile_caches(name, forward.schema(forward.returned), derivative and derivative.backward.schema())
         _REGISTERED[name] = _Registered(_op(library, short_name), parts, library)
         return _REGISTERED[name].op
 
@@ -90,9 +90,7 @@ def _writing_op(library: Any, name: str, kernel: Kernel) -> Any:
     return _op(library, name)
 
 
-def _composite(
-    library: Any, name: str, forward: Kernel, derivative: Derivative | None, returned: list[str]
-) -> Callable[..., Any]:
+def _composite(library: Any, name: str, forward: Kernel, derivative: Derivative | None) -> Callable[..., Any]:
     run = _writing_op(library, f"_pypto_forward_{name}", forward)
     with_gradients = derivative and differentiable(
         derivative, run, _writing_op(library, f"_pypto_backward_{name}", derivative.backward)
@@ -109,7 +107,7 @@ def _composite(
         else:
             fix = "register it with backward=, or call it under torch.no_grad()"
             raise forward.error(f"has no backward kernel, and `{needy[0]}` requires grad", fix)
-        results = tuple(named[param] for param in returned)
+        results = tuple(named[param] for param in forward.returned)
         return results[0] if len(results) == 1 else results or None
 
     return call
@@ -117,5 +115,5 @@ def _composite(
 
 def _key_compile_caches(*definition: object) -> None:
     """`torch.compile` keeps the composite's expansion on disk under the op's name, and would miss a change to it."""
-    text = repr((torch.compiler.config.cache_key_tag, definition))
+    text = repr((torch.compiler.config.cache_key_tag, __version__, definition))
     torch.compiler.config.cache_key_tag = hashlib.sha256(text.encode()).hexdigest()

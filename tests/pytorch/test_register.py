@@ -148,6 +148,36 @@ def test_results_are_followed_back_to_their_parameters():
     assert [result[0, 0].item() for result in results] == [2, 1]
 
 
+def test_results_under_each_others_names_are_refused(rejected):
+    @pl.jit
+    def crossed(a: pl.InOut[pl.Tensor], b: pl.InOut[pl.Tensor]):
+        with pl.at(level=pl.Level.CORE_GROUP):
+            a[:, :] = pl.add(b, 1.0)
+            b[:, :] = pl.add(b, 2.0)
+        a, b = b, a
+        return a, b
+
+    with rejected("returns b, a under the names a, b"):
+        register(crossed, "tests::crossed")(torch.zeros(4, 16), torch.zeros(4, 16))
+
+
+def test_integers_bf16_and_no_result_under_compile():
+    @pl.jit
+    def fill_rows(y: pl.InOut[pl.Tensor], rows: pl.Scalar[pl.INDEX], is_on: bool):
+        for row in pl.spmd(rows):
+            if is_on:
+                y[row : row + 1, :] = pl.full([1, 16], pl.BF16, 1.0)
+
+    op = register(fill_rows, "tests::fill_rows")
+
+    def half_filled(y):
+        op(y, y.shape[0] // 2, True)
+        return y.sum()
+
+    compiled = torch.compile(half_filled, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert [compiled(torch.zeros(rows, 16, dtype=torch.bfloat16)) for rows in (4, 6)] == [32, 48]
+
+
 def test_a_stale_saved_tensor_is_noticed():
     weight, y = torch.ones(1, 16, requires_grad=True), torch.zeros(1, 16)
     loss = (weight * y).sum()
@@ -214,6 +244,13 @@ def test_a_wrong_registration_is_refused(rejected, kernel, name, options, words)
 
 def test_the_same_registration_gives_the_same_op():
     assert register(decay, "tests::decay", constexpr={"gain": 0.5}, backward=decay_backward) is decay_op
+
+
+def test_a_registration_changes_the_key_of_compiled_graphs():
+    """Or else a later process would call an edited backward kernel with its arguments in the old order."""
+    before = torch.compiler.config.cache_key_tag
+    register(decay, "tests::keyed", backward=decay_backward)
+    assert torch.compiler.config.cache_key_tag != before
 
 
 def test_init_sets_what_an_ops_config_leaves_open(rejected):
