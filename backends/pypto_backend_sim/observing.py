@@ -59,16 +59,25 @@ class ObservedSemantics:
         meaning = self._semantics.meaning(op)
         if not isinstance(op.definition, Primitive) or op.definition is control.join:
             return meaning
-        with_tiles = [n for n, arg in enumerate(op.args.values()) if any(value.is_tile for value in values_in(arg))]
+        with_tiles = {n: arg for n, arg in enumerate(op.args.values()) if any(v.is_tile for v in values_in(arg))}
+        tiles = [n for n, arg in with_tiles.items() if type(arg) is not tuple]
+        tuples = [n for n, arg in with_tiles.items() if type(arg) is tuple]
         has_several_results = len(op.results) > 1
 
         def observed(context: Any, *args: Any) -> Any:
             result = meaning(context, *args)
             if watchers := context.observing[op]:
-                shown = list(args)
-                for n in with_tiles:  # the checker's record of garbage is no part of a tile
-                    shown[n] = tuple(map(_data, args[n])) if type(args[n]) is tuple else _data(args[n])
-                made = tuple(map(_data, result)) if has_several_results else _data(result)
+                shown, made = [*args], result
+                for n in tiles:  # the checker's record of garbage is no part of a tile
+                    if type(args[n]) is Tainted:
+                        shown[n] = args[n].data
+                for n in tuples:
+                    if Tainted in map(type, args[n]):
+                        shown[n] = tuple(map(_data, args[n]))
+                if type(result) is Tainted:
+                    made = result.data
+                elif has_several_results:
+                    made = tuple(map(_data, result))
                 for watcher in watchers:
                     watcher(context.site, shown, made)
             return result

@@ -101,6 +101,17 @@ def _wraps(op: Op) -> Test:
     return lambda args, result: outside(exact_integers(op, args), op.result.dtype)
 
 
+def _map_wraps(op: Op) -> Test:
+    """As `_wraps`, in fewer NumPy calls, for 8 to 32 bits: index arithmetic on small tiles is common."""
+    function, dtype = ON_INTEGERS[op["fn"]], op.result.dtype
+
+    def test(args: Sequence[Any], result: Any) -> Array | None:
+        operands = [arg if type(arg) is np.ndarray else element(arg, dtype) for arg in args[1]]
+        return _if_any(function(*operands, dtype=np.float64) != result)
+
+    return test
+
+
 def _product_wraps(op: Op) -> Test:
     largest_term = max(map(abs, op["a"].dtype.limits)) ** 2
     room, exactly = op.result.dtype.limits[1] - largest_term * op["a"].shape[1], _wraps(op)
@@ -159,4 +170,6 @@ def test_for(op: Op, default_casts: Container[Span | None]) -> Test | None:
     if op.definition is prim.contract:
         return _product_wraps(op)
     is_arithmetic = op.definition in (prim.map_, prim.reduce) and fn in (*_CAN_WRAP, "sum", "prod")
-    return _wraps(op) if is_arithmetic and can_wrap(dtype) else None
+    if not (is_arithmetic and can_wrap(dtype)):
+        return None
+    return _map_wraps(op) if op.definition is prim.map_ and 8 <= dtype.bits <= 32 else _wraps(op)

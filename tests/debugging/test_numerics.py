@@ -52,6 +52,11 @@ def row_sums(t):
 
 
 @pl.jit.inline
+def squared(t):
+    return pl.mul(t, t)  # <- here
+
+
+@pl.jit.inline
 def softplus(t):
     return pl.log(pl.add(pl.exp(t), 1.0))  # <- here
 
@@ -81,6 +86,7 @@ FAULTY = {
     "a row all masked": (stable_softmax, full(-INF), np.float32, "non-finite", "-inf - -inf gives NaN"),
     "finite by the end": (narrow_norm, full(1, np.float16, at=300), np.float16, "non-finite", "300 * 300 gives inf"),
     "an integer sum": (row_sums, full(2000, np.int16), np.int16, "overflow", f"gives {64000 - 65536} in INT16"),
+    "an integer product": (squared, full(3, np.int32, at=2**16), np.int32, "overflow", "65536 * 65536 gives 0 in"),
     "softplus": (softplus, full(0, at=90), np.float32, "non-finite", "exp(90)"),
     "a float cast": (to_half, full(1, at=70000), np.float16, "overflow", "70000 gives inf in FP16"),
     "an integer cast": (to_byte, full(1, at=128), np.int8, "overflow", "128 gives -128 in INT8"),
