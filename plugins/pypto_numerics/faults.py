@@ -32,10 +32,6 @@ def counted(x: Array, axis: int, count: int) -> Array:
     return x[(slice(None),) * axis + (slice(max(count, 0)),)]
 
 
-def _is_all_finite(x: Array) -> bool:
-    return bool(np.count_nonzero(np.isfinite(x)) == x.size)
-
-
 def _if_any(mask: Array) -> Array | None:
     return mask if np.count_nonzero(mask) else None
 
@@ -44,7 +40,7 @@ def _non_finite(has_infinite_operand: Callable[..., Any]) -> Test:
     """An infinity that follows from an infinite operand is no fault of this op. A NaN always counts."""
 
     def test(args: Sequence[Any], result: Any) -> Array | None:
-        if _is_all_finite(result):
+        if 0 not in np.isfinite(result).tobytes():  # the fewest NumPy calls, since most tiles are small
             return None
         return _if_any(np.isnan(result) | (np.isinf(result) & ~has_infinite_operand(*args)))
 
