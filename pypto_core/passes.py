@@ -186,8 +186,10 @@ def run_pipeline(
     program: Program,
     target: Target,
     after_each: Callable[[Pass, Program], None] | None = None,
+    *,
+    verifies: bool = True,
 ) -> Program:
-    """Run the passes, and verify after each what it claims to provide."""
+    """Run the passes, and verify after each what it claims to provide. Only a result that never runs may go without."""
     for step in pipeline:
         culprit = f"pass {title(registry, step)}"
         is_ours = registry.has_pass(step) and registry.passes.origin(step.name).is_ours
@@ -204,9 +206,9 @@ def run_pipeline(
         if not isinstance(result, Program):
             raise PluginError(f"{culprit} returned {type(result).__name__}", fix="return the new program")
         try:
-            if result is not program:
+            if verifies and result is not program:
                 verify(result)
-            for name in step.provides:
+            for name in step.provides if verifies else ():
                 registry.properties[name].verify(result, target)
         except Error as broken:
             notes = []

@@ -40,6 +40,7 @@ class _MachineCode(Backend):
     """Asks for what `ascend` asks for, where that is not installed."""
 
     name = "ascend"
+    runs_on_host = False
     requires = (properties.OUTLINED, properties.SIMPLIFIED, properties.SELF_CONTAINED, KERNELS_PLANNED, FLAGS_PLACED)
     whole_ops = WHOLE_OPS
 

@@ -12,6 +12,7 @@ from pypto_core import Backend, ConfigError, Program, Report, RunOptions, Unsupp
 from pypto_core.passes import plan, run_pipeline
 from pypto_core.plugins import installed
 
+from ..collector import collecting_seldom
 from ..findings import CHECK
 from ..ops.function_attributes import has_host_level
 from ..ops.probes import has_probes, without_probes
@@ -22,6 +23,7 @@ from .options import observer_switches
 class Estimating:
     """One program, loaded by the estimator. Of several, the one of a third party is used."""
 
+    @collecting_seldom()
     def __init__(self, program: Program, settings: Settings, lowered: Callable[[], Program] | None = None) -> None:
         """`lowered` gives the program as the backend of these settings has got it."""
         if has_host_level(program):
@@ -40,11 +42,13 @@ class Estimating:
                 return lowered()
             target = attrs.evolve(settings.target, backend=backend)
             steps = plan(installed(), {*backend.needs(target), *target.runtime.requires}, settings.passes)
-            return run_pipeline(installed(), steps, program, target)
+            is_only_timed = not backend.runs_on_host and not settings.passes
+            return run_pipeline(installed(), steps, program, target, verifies=not is_only_timed)
 
         self._section, self._executable = estimators[-1].section, estimators[-1].load(settings.target, lower)
         self._lock = threading.Lock()
 
+    @collecting_seldom()
     def run(self, args: Sequence[Any], options: RunOptions) -> tuple[Any, Report]:
         """Run it on these checked arguments, in place. Returns the estimate and the report."""
         with self._lock:
