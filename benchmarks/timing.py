@@ -1,6 +1,7 @@
 """How the benchmarks time a call."""
 
 import ctypes
+import math
 import time
 
 
@@ -14,13 +15,16 @@ def best(action, repeats):
 
 
 def side_by_side(*actions, rounds=4, repeats=5):
-    """The best time of each, taken turn about."""
+    """The best time of each, taken turn about. One that takes seconds gets two tries."""
 
-    def turn(action):
-        time.sleep(0.2)  # lets the other side's idle threads stop spinning
-        return best(action, repeats)
-
-    return [min(times) for times in zip(*([turn(action) for action in actions] for _ in range(rounds)), strict=True)]
+    times = [math.inf] * len(actions)
+    for number in range(rounds):
+        for place, action in enumerate(actions):
+            if number < 2 or times[place] < 1:
+                time.sleep(0.2)  # lets the other side's idle threads stop spinning
+                first = best(action, 1)
+                times[place] = min(times[place], first, best(action, repeats) if first < 0.1 else first)
+    return times
 
 
 def keep_freed_memory():

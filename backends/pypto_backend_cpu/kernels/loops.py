@@ -21,6 +21,8 @@ _LIGHT_BODY = 3
 _BAND_ROWS = 8
 """So many rows that lie a power of two apart still fit the cache together."""
 _STRIP_COLUMNS = 1024
+_STREAMING_ROW = 512
+"""The CPU follows the rows of a band by itself if they are so long."""
 
 
 class LoopText(NamedTuple):
@@ -83,7 +85,9 @@ class _LoopWriter:
     ) -> str:
         """With `most`, only so many places from `start` on."""
         index, stop = f"i{len(self._open_axes)}", self._number(axis.count)
-        stop = f"pt_int_min({start} + {most}, {stop})" if most else stop
+        if most:
+            is_whole = isinstance(stop, int) and stop > 0 and stop % most == 0
+            stop = f"{start} + {most}" if is_whole else f"pt_int_min({start} + {most}, {stop})"
         prefix = "PT_BY_FOURS " if is_unrolled else ""
         self._line(f"{prefix}for (pt_int {index} = {start}; {index} < {stop}; {index} += {step}) {{")
         self._open_axes.append((index, axis))
@@ -228,6 +232,8 @@ class _LoopWriter:
 
     def _reduce_in_bands(self, reduction: Reduction, axis: Axis) -> None:
         """A few rows at a time, from left to right, as they lie in memory. Each column keeps its order."""
+        if self._inner.size >= _STREAMING_ROW:
+            self._next_tiles = {}
         rows, columns = self._number(axis.count), self._number(self._inner.count)
         strip = min(_STRIP_COLUMNS, -(-self._inner.size // MOST_LANES) * MOST_LANES)
         self._line(f"{lanes.vector_type(self._accumulator_dtype)} so_far[{strip} / PT_LANES];")
@@ -237,7 +243,7 @@ class _LoopWriter:
         kept = f"so_far[(pt_uint)({self._open_axes[-1][0]} - strip) / PT_LANES]"
         self._start_accumulators(reduction, ["acc0"])
         self._line(f"if (band) acc0 = {kept};")
-        self._open(axis, Count.ONE, "band", _BAND_ROWS)
+        self._open(axis, Count.ONE, "band", _BAND_ROWS, is_unrolled=self._loop.cost_per_element <= _LIGHT_BODY)
         self._accumulate_row(reduction, count)
         self._line(f"if (band + {_BAND_ROWS} < {rows}) {{ {kept} = acc0; continue; }}")
         self._store_accumulator(reduction, axis, count)

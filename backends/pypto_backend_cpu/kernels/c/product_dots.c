@@ -4,7 +4,13 @@
 
 #define COLUMNS 4
 #define LEAD_BYTES 8192 /* how far fetching runs ahead, at least */
+#define PAGE_BYTES 4096 /* a longer column is a stream of its own */
 #define STRETCH_BYTES 2048 /* of each column; so much stays in the first cache while all rows of `a` pass */
+#if defined __znver3__ || defined __znver4__ || defined __znver5__
+#define STREAM_LEAD_BYTES 0 /* their own prefetcher is faster without help */
+#else
+#define STREAM_LEAD_BYTES 1024
+#endif
 #ifdef PT_MANY_REGISTERS
 #define ROWS 4
 #else
@@ -44,7 +50,7 @@ PT_INLINE pt_vi load_even(pt_factors of, const char *from) { return (void)of, (p
 PT_INLINE pt_vi load_odd(pt_factors of, const char *from) { return (void)of, pt_load4(from) & ~0xFFFF; }
 
 PT_INLINE void fetch(const char *const b[COLUMNS], pt_int at, pt_int ahead, int fetches) {
-  pt_prefetch(b[0] + at, ahead);
+  if (fetches > 0) pt_prefetch(b[0] + at, ahead);
   if (fetches > 1) pt_prefetch(b[1] + at, ahead);
   if (fetches > 2) pt_prefetch(b[2] + at, ahead), pt_prefetch(b[3] + at, ahead);
 }
@@ -97,8 +103,32 @@ static __attribute__((noinline)) void multiply_row(pt_factors of, const block *j
   PT_SPECIALIZE(of, multiply_block, 1, job)
 }
 
+/* With one pass over `b`, memory sets the pace. Neighbouring short columns are one stream to the CPU's prefetcher, read
+   out of order. Columns that lie a quarter of `b` apart are four streams, which it follows much faster. */
+static void multiply_by_quarters(const pt_product *p, pt_int bytes) {
+  const pt_int quarter = p->n / COLUMNS;
+  pt_vi sums[ROWS];
+  block job = {.a = p->a.data, .a_row = p->a.row, .c = (char *)sums, .c_row = sizeof *sums, .bytes = bytes};
+  job.columns = COLUMNS, job.fetches = STREAM_LEAD_BYTES ? COLUMNS : 0, job.ahead = STREAM_LEAD_BYTES;
+  for (pt_int column = 0; column < quarter; column++) {
+    for (int j = 0; j < COLUMNS; j++) job.b[j] = p->b.data + (column + j * quarter) * p->b.column;
+    if (column == quarter - 1 && p->b_step) job.fetches = COLUMNS, job.ahead = p->b_step - column * p->b.column;
+    (p->m == 1 ? multiply_row : multiply_rows)(p->factors, &job);
+    for (int i = 0; i < p->m; i++)
+      for (int j = 0; j < COLUMNS; j++) {
+        char *c = p->c + i * p->c_row + 4 * (column + j * quarter);
+        pt_vi sum = pt_splat_i(sums[i][j]);
+        pt_write(c, 4, (p->adds ? pt_add_sums(p->factors, pt_splat_i((int)pt_read(c, 4)), sum) : sum)[0]);
+      }
+  }
+}
+
 void pt_multiply_by_dots(const pt_product *p) {
   const pt_int passes = p->m / ROWS + p->m % ROWS, bytes = p->k * pt_factor_size(p->factors);
+  if (passes == 1 && p->n % COLUMNS == 0 && bytes < PAGE_BYTES) {
+    multiply_by_quarters(p, bytes);
+    return;
+  }
   const pt_int lead = pt_int_min(COLUMNS * (1 + LEAD_BYTES / (COLUMNS * bytes)), p->n);
   block job = {.a_row = p->a.row, .c_row = p->c_row};
   job.fetches = passes >= 4 ? 1 : passes >= 2 ? 2 : 4;
