@@ -21,8 +21,6 @@ _LIGHT_BODY = 3
 _BAND_ROWS = 8
 """So many rows that lie a power of two apart still fit the cache together."""
 _STRIP_COLUMNS = 1024
-_STREAMING_ROW = 512
-"""The CPU follows the rows of a band by itself if they are so long."""
 
 
 class LoopText(NamedTuple):
@@ -232,8 +230,6 @@ class _LoopWriter:
 
     def _reduce_in_bands(self, reduction: Reduction, axis: Axis) -> None:
         """A few rows at a time, from left to right, as they lie in memory. Each column keeps its order."""
-        if self._inner.size >= _STREAMING_ROW:
-            self._next_tiles = {}
         rows, columns = self._number(axis.count), self._number(self._inner.count)
         strip = min(_STRIP_COLUMNS, -(-self._inner.size // MOST_LANES) * MOST_LANES)
         self._line(f"{lanes.vector_type(self._accumulator_dtype)} so_far[{strip} / PT_LANES];")

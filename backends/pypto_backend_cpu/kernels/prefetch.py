@@ -51,7 +51,14 @@ def forecast(symbol: str, history: int, tile: Stored, otherwise: Number) -> str:
 def _streams(loop: VectorLoop) -> list[Stored]:
     """A loop's operands that lie in tensors and are large enough to be worth prefetching."""
     views = [tile for tile in (*stored_parts(loop.source), loop.target) if tile and tile.buffer.is_view]
-    return [tile for tile in dict.fromkeys(views) if tile.buffer.size >= _LEAST_STREAM_BYTES and not tile.borrowed]
+    streams = [tile for tile in dict.fromkeys(views) if tile.buffer.size >= _LEAST_STREAM_BYTES and not tile.borrowed]
+    return [tile for tile in streams if not _is_followed_by_the_cpu(loop, tile)]
+
+
+def _is_followed_by_the_cpu(loop: VectorLoop, tile: Stored) -> bool:
+    """Whether it is too large to fetch its successor, and has rows so long that fetching the next only costs time."""
+    is_large = tile.buffer.size > _MOST_STREAM_BYTES + VIEW_BYTES
+    return is_large and loop.shape[-1] * width(tile.dtype) >= _LEAST_STREAM_BYTES
 
 
 def _lead(loop: VectorLoop, stream: Stored) -> Number:
