@@ -155,10 +155,15 @@ typedef struct {
   const pt_scalar *scalars;
 } pt_arguments;
 
+/* Every field is named: gcc would clear the rest with a string instruction, which takes as long as a light task. */
 static inline pt_core pt_new_core(pt_run *run, const pt_services *services, pt_int block, pt_int blocks) {
-  pt_strand strand = {.block = block, .blocks = blocks, .services = services, .stop = run->stop};
-  strand.domains = run->domains;
-  return (pt_core){.strand = strand, .run = run};
+  pt_core core;
+  core.strand.block = block, core.strand.blocks = blocks, core.strand.member = core.strand.first_site = 0;
+  core.strand.scratch = NULL, core.strand.services = services;
+  core.strand.stop = run->stop, core.strand.domains = run->domains;
+  core.run = run, core.fiber = NULL;
+  core.pace.lap_start = core.pace.lap_waits = core.pace.waits = 0;
+  return core;
 }
 
 /* run.c */
