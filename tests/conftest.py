@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -35,6 +36,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "ascend_refuses(words): on ascend, it must be refused with these words")
     for name in ("PYPTO_BACKEND", "PYPTO_RUNTIME", "PYPTO_CHECK", "PYPTO_PASSES", "PYPTO_THREADS", "PYPTO_TRACE_DIR"):
         os.environ.pop(name, None)
+    # A shell starts a background job with Ctrl-C ignored, and the tests that press it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if "PYPTO_TEST_SANITIZE" in os.environ:
         os.environ.pop("LD_PRELOAD", None)  # this process has the sanitizer; the C compiler must not
     os.environ.setdefault("PYPTO_ASCEND_RUN", "planned")

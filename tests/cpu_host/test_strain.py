@@ -87,13 +87,9 @@ def test_ctrl_c_stops_a_run_and_the_next_one_works(config, program):
             os.sched_yield()
         os.kill(os.getpid(), signal.SIGINT)
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        threading.Thread(target=press_once_it_runs, daemon=True).start()
-        with pytest.raises(KeyboardInterrupt):
-            compiled(flag, started, config=config)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    threading.Thread(target=press_once_it_runs, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        compiled(flag, started, config=config)
     assert started.max() == 1
     compiled(np.ones(1, np.int32), started, config=config)
     assert started[0] == 2

@@ -16,9 +16,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def programs_of(page):
-    """Its whole scripts. The other examples are fragments, parts of plugins, or in upstream's later dialect."""
+    """Its whole scripts. The other examples are fragments, parts of plugins, or need upstream's later dialect."""
     examples = re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text("utf-8"))
-    examples = [code for code in examples if "pl.constexpr" not in code]
+    examples = [code for code in examples if "pl.constexpr" not in code and "pypto.torch" not in code]
     return [code for code in examples if "import pypto.language as pl" in code and "\nassert " in code]
 
 
