@@ -107,11 +107,15 @@ class _LoopWriter:
         return Count.SOME
 
     @property
-    def _reduces_long_light_rows(self) -> bool:
+    def _has_light_body(self) -> bool:
         """Then the loop's own instructions count, and copies of its body cost the compiler little."""
+        return self._loop.cost_per_element <= _LIGHT_BODY
+
+    @property
+    def _reduces_long_light_rows(self) -> bool:
         count = self._inner.count
         is_long = isinstance(count, int) and count >= _LONG_ROW and count % (4 * MOST_LANES) == 0
-        return is_long and self._inner.is_reduced and self._loop.cost_per_element <= _LIGHT_BODY
+        return is_long and self._inner.is_reduced and self._has_light_body
 
     def _close(self) -> None:
         self._open_axes.pop()
@@ -239,7 +243,7 @@ class _LoopWriter:
         kept = f"so_far[(pt_uint)({self._open_axes[-1][0]} - strip) / PT_LANES]"
         self._start_accumulators(reduction, ["acc0"])
         self._line(f"if (band) acc0 = {kept};")
-        self._open(axis, Count.ONE, "band", _BAND_ROWS, is_unrolled=self._loop.cost_per_element <= _LIGHT_BODY)
+        self._open(axis, Count.ONE, "band", _BAND_ROWS, is_unrolled=self._has_light_body)
         self._accumulate_row(reduction, count)
         self._line(f"if (band + {_BAND_ROWS} < {rows}) {{ {kept} = acc0; continue; }}")
         self._store_accumulator(reduction, axis, count)

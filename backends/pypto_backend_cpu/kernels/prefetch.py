@@ -26,7 +26,7 @@ class Prefetch(NamedTuple):
 
     def distance(self, symbol: str) -> str:
         """An expression for the bytes from what the loop reads to what it fetches."""
-        if self.tile.buffer.size > _MOST_STREAM_BYTES + VIEW_BYTES:
+        if _is_large(self.tile):
             return str(self.lead or (self.tile.strides[-2] if len(self.loop.shape) > 1 else 0))
         return forecast(symbol, self.history, self.tile, self.lead)
 
@@ -55,10 +55,14 @@ def _streams(loop: VectorLoop) -> list[Stored]:
     return [tile for tile in streams if not _is_followed_by_the_cpu(loop, tile)]
 
 
+def _is_large(tile: Stored) -> bool:
+    """Whether its successor would leave the cache again before it is used."""
+    return tile.buffer.size > _MOST_STREAM_BYTES + VIEW_BYTES
+
+
 def _is_followed_by_the_cpu(loop: VectorLoop, tile: Stored) -> bool:
-    """Whether it is too large to fetch its successor, and has rows so long that fetching the next only costs time."""
-    is_large = tile.buffer.size > _MOST_STREAM_BYTES + VIEW_BYTES
-    return is_large and loop.shape[-1] * width(tile.dtype) >= _LEAST_STREAM_BYTES
+    """Whether it is large, and has rows so long that fetching the next only costs time."""
+    return _is_large(tile) and loop.shape[-1] * width(tile.dtype) >= _LEAST_STREAM_BYTES
 
 
 def _lead(loop: VectorLoop, stream: Stored) -> Number:
