@@ -27,6 +27,7 @@ from .config import RunConfig, Settings, run_options, say_no_effect, settings_fo
 from .interception import ACTIVE
 from .options import Choices
 from .profiling import show_times
+from .remembered import Remembered
 from .signature import ParamInfo, Signature
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class CompiledProgram:
         self._cautious_settings = settings.for_overlapping_arguments()
         self._directory: Path | None = None
         self._variants: dict[Settings, CompiledProgram] = {settings: self}
+        self._last_call: Remembered[tuple[CompiledProgram, RunConfig, Choices]] = Remembered()
         self._cache_config = checked_cache_config(config.cache_config)
         self._compile()
         self.write_outputs(config)
@@ -86,7 +88,7 @@ class CompiledProgram:
         if Choices(config).of_run() == Choices(self._config).of_run():
             return self
         twin = copy.copy(self)
-        twin._config = _for_calls(config)
+        twin._config, twin._last_call = _for_calls(config), Remembered()
         return twin
 
     @property
@@ -272,13 +274,16 @@ class CompiledProgram:
 
     def _for_call(self, given: RunConfig | None) -> tuple[CompiledProgram, RunConfig, Choices]:
         """This program as a call's config wants it, and the config that the call runs with, and its choices."""
-        config = self._config if given is None else checked_config(given)
+        if given is None:
+            return self._last_call.answer(self._config, self._for_config)
+        found = self._last_call.answer(checked_config(given), self._for_config)
+        found[0].write_outputs(given)
+        return found
+
+    def _for_config(self, config: RunConfig) -> tuple[CompiledProgram, RunConfig, Choices]:
         choices = Choices(config)
         settings = settings_for_call(config, choices, self.settings)
-        compiled = self if settings == self.settings else self._variant(settings)
-        if given is not None:
-            compiled.write_outputs(config)
-        return compiled, config, choices
+        return self if settings == self.settings else self._variant(settings), config, choices
 
     def _variant(self, settings: Settings) -> CompiledProgram:
         if settings not in self._variants:

@@ -100,6 +100,12 @@ _WITHOUT_EFFECT = frozenset(_NAMES[_NAMES.index("strategy") : _NAMES.index("plug
     "enable_dump_args",
 }
 _SIGNATURE = inspect.signature(_Fields.__init__)
+_last_assignment = object()
+
+
+def last_assignment() -> object:
+    """A token that is replaced whenever a field of any config is assigned."""
+    return _last_assignment
 
 
 class RunConfig(_Fields):
@@ -128,6 +134,7 @@ class RunConfig(_Fields):
     )
 
     def __setattr__(self, name: str, value: Any) -> None:
+        global _last_assignment
         is_of_plugin = name not in _DEFAULTS and name in options.declared()
         if name == "platform":
             check_platform(value)
@@ -146,6 +153,7 @@ class RunConfig(_Fields):
         if is_of_plugin:  # a new mapping, since a copy of this config shares the old one
             name, value = "plugin_options", {**self.plugin_options, name: value}
         super().__setattr__(name, value)
+        _last_assignment = object()
 
     def __getattr__(self, name: str) -> Any:
         """A plugin's option. Like `check`, it is None unless it was given."""

@@ -110,6 +110,8 @@ class Signature:
 
     def bind(self, args: Sequence[Any], *, takes_residents: bool = False) -> tuple[list[Any], list[tuple[Any, Array]]]:
         """The arguments for a backend, and each strided or packed output with the dense copy that stands in for it."""
+        if self._are_ready(args):
+            return list(args), []
         bound: list[Any] = []
         strided: list[int] = []
         extents: dict[str, tuple[int, str]] = {}
@@ -135,6 +137,13 @@ class Signature:
         packed = [(PackedOutput(bytes_of(args[n])), bound[n]) for n in self._fp4_outputs if is_packed(args[n])]
         dense, stand_ins = self._made_dense(bound, strided) if strided else (bound, [])
         return dense, [*stand_ins, *packed]
+
+    def _are_ready(self, args: Sequence[Any]) -> bool:
+        """Whether all are dense and writeable NumPy arrays of just the declared types, as they mostly are."""
+        for n, item in enumerate(args):
+            if type(item) is not np.ndarray or (item.shape, item.dtype) != self._exact[n] or not item.flags.carray:
+                return False
+        return True
 
     def tell_autograd(self, args: Sequence[Any]) -> None:
         """Before a run on these very arguments. It works on their memory, which PyTorch cannot see."""

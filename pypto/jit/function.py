@@ -23,6 +23,7 @@ from ..host.compiled_program import DEFAULT_CONFIG, CompiledProgram, checked_con
 from ..host.config import RunConfig, Settings, settings_of
 from ..host.interception import ACTIVE
 from ..host.options import Choices
+from ..host.remembered import Remembered
 from ..host.tensors import ArgumentError, as_array, speaks_dlpack
 from ..language.annotations import RUNTIME
 from ..language.parser.assembly import Assembly
@@ -67,6 +68,11 @@ def _outline(args: Sequence[Any], run_time_places: frozenset[int]) -> Hashable:
     return tuple(parts)
 
 
+def _choices_and_settings(config: RunConfig) -> tuple[Choices, Settings]:
+    choices = Choices(config)
+    return choices, settings_of(config, choices)
+
+
 class _KnownCall(NamedTuple):
     """What a call with all its arguments in order has led to."""
 
@@ -89,6 +95,7 @@ class JITFunction:
         self._builds = Builds(source.name)
         self._cache = self._builds.programs  # upstream's programs look into it, and clear it
         self._recent: dict[Hashable, _KnownCall] = {}
+        self._last_settings: Remembered[tuple[Choices, Settings]] = Remembered()
         self._needed: dict[Hashable, Names] = {}
         """For each set of argument types and settings, the scalars whose values the body needs."""
         self._ever_needed: Names = frozenset()
@@ -129,8 +136,7 @@ class JITFunction:
         """Compile if need be, and run. Tensors are updated in place; `Out`s that are left out are returned."""
         try:
             config = DEFAULT_CONFIG if config is None else checked_config(config)
-            choices = Choices(config)
-            settings = settings_of(config, choices)
+            choices, settings = self._last_settings.answer(config, _choices_and_settings)
             known = None if keywords else self._recent.get((_outline(args, self._run_time_places), settings))
             if known and self._builds.still_serves(known.build):
                 known.build.compiled.write_outputs(config)
