@@ -95,6 +95,10 @@ class OpRule(CpuRule):
 
     # Footprints
 
+    def idle_if(self, op: Op, parameters: Mapping[Value, str]) -> str:
+        """For a kernel's first op: a C condition on the parameters, under which a task need not run at all."""
+        return ""
+
     def footprint(self, op: Op, footprint: Footprint) -> None:
         """Tell the footprint what the op touches, or what view it makes. By default its effects say so, coarsely."""
         footprint.visit_regions(op)

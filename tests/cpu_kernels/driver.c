@@ -26,6 +26,12 @@ static void no_wait(pt_strand *strand) {}
 
 static pt_memo no_memo(pt_strand *strand, const pt_memo_key *key, pt_int bytes) { return (pt_memo){0}; }
 
+/* As if three threads were idle, and the last were the first to end. */
+static void in_three(pt_strand *strand, const pt_divisible *work) {
+  const pt_int parts = work->most_parts < 3 ? work->most_parts : 3;
+  for (pt_int part = parts; part--;) work->do_part(work, part, parts, work->own_scratch);
+}
+
 /* Bytes that end where a page that cannot be touched begins. */
 static char *guarded(pt_int bytes) {
   pt_int span = (bytes + GUARD - 1) / GUARD * GUARD;
@@ -35,7 +41,8 @@ static char *guarded(pt_int bytes) {
 }
 
 int main(void) {
-  const pt_services services = {.fault = fault, .lock = no_wait, .unlock = no_wait, .open_memo = no_memo};
+  const pt_services services = {
+      .fault = fault, .lock = no_wait, .unlock = no_wait, .open_memo = no_memo, .divide = in_three};
   for (const int stop = 0;;) {
     const pt_kernel *kernel = kernels[next()];
     pt_int blocks = next(), owner_count = next(), tensor_count = next(), scalar_count = next(), sizes[MOST];

@@ -24,6 +24,14 @@ MOST_PROTECTED_VIEWS = 16
 """A store tests each live loaded tile for overlap. More than these are copied once, so that the C stays linear."""
 
 
+def parameters_of(kernel: Function) -> dict[Value, str]:
+    """How the functions of a `pt_kernel` spell them."""
+    tensors = [param for param in kernel.params if param.is_tensor]
+    scalars = [param for param in kernel.params if not param.is_tensor]
+    spelt = {tensor: f"tensors[{position}]" for position, tensor in enumerate(tensors)}
+    return spelt | {scalar: f"scalars[{n}].{scalar_member(scalar.dtype)}" for n, scalar in enumerate(scalars)}
+
+
 class KernelBuilder:
     """What a rule adds its op to, in a kernel. The rule asks for operands in the form it needs, and binds a result."""
 
@@ -52,12 +60,11 @@ class KernelBuilder:
 
     def schedule(self) -> Schedule:
         """Lower the whole kernel."""
-        tensors = [param for param in self._function.params if param.is_tensor]
-        scalars = [param for param in self._function.params if not param.is_tensor]
-        for position, tensor in enumerate(tensors):
-            self.code.names[tensor] = f"tensors[{position}]"
-        for position, scalar in enumerate(scalars):
-            self.define(scalar, f"scalars[{position}].{scalar_member(scalar.dtype)}")
+        for param, text in parameters_of(self._function).items():
+            if param.is_tensor:
+                self.code.names[param] = text
+            else:
+                self.define(param, text)
         self.lower(self._function.body)
         return Schedule(
             self.code.steps, self.placement.buffers, self._accesses, frozenset(self._deferred), self._history_count
@@ -156,6 +163,14 @@ class KernelBuilder:
         self.write(tile, old.shape, old.shape, target)
         return target
 
+    def last_use_of_product(self, op: Op, value: Value) -> Stored | None:
+        """The tile, if it is the accumulator of a deferred matmul, and nothing needs it after this op."""
+        tile = self.tiles[value]
+        if not isinstance(tile, Stored) or tile.buffer not in self._deferred - self.placement.held_after(op):
+            return None
+        is_matrix = len(value.shape) >= 2 and set(value.shape[:-2]) <= {1} and width(value.dtype) == 4
+        return tile if is_matrix and tile.is_whole_buffer(value.shape) else None
+
     def _copy_of(self, value: Value) -> Stored:
         target = self.placement.new_tile(value.shape, value.dtype)
         self.write(self.tiles[value], value.shape, self.plan.needed(value), target)
@@ -216,15 +231,16 @@ class KernelBuilder:
         else:
             self.loop(source, shape, box, target)
 
-    def before_tensors_change(self, op: Op, byte_range: str = "") -> None:
+    def before_tensors_change(self, op: Op, byte_range: str = "", may_wait: Stored | None = None) -> None:
         """Move to a copy each live tile that is a view of bytes which the op may write.
 
-        Without a range, `low, high` in C, any tensor may change.
+        Without a range, `low, high` in C, any tensor may change. Deferred matmuls are finished, but for that of
+        the accumulator `may_wait`.
         """
         buffers = self.placement.held_after(op) | self.placement.held_by(op.operands)
         accumulators = buffers - self.placement.views
         if self._multiplies:  # a deferred matmul reads tensors
-            self.code.add(TileStep(uses=accumulators, awaits=accumulators))
+            self.code.add(TileStep(uses=accumulators, awaits=accumulators - buffers_of(filter(None, [may_wait]))))
         views = buffers - accumulators - self._detached
         tests_overlap = byte_range and len(views) <= MOST_PROTECTED_VIEWS
         if not tests_overlap:

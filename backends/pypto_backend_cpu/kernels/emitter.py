@@ -10,7 +10,7 @@ from pypto_core import Function, Op
 
 from ..rule import OpRule, RuleBook
 from ..spelling import braced, scalar_definitions
-from .builder import KernelBuilder
+from .builder import KernelBuilder, parameters_of
 from .footprint import Footprint
 from .prefetch import choose_prefetches
 from .scratch import lay_out
@@ -51,6 +51,7 @@ def emit_kernel(function: Function, symbol: str, rules: RuleBook) -> KernelCode:
 
     used = rules.used_by(function)
     multiplies = any(rule.multiplies_matrices for rule in used)
+    is_idle = _idle_function(function, f"{symbol}_is_idle", rules)
     fields = [
         f"{symbol}_run",
         f"{symbol}_footprint",
@@ -58,15 +59,25 @@ def emit_kernel(function: Function, symbol: str, rules: RuleBook) -> KernelCode:
         int(function.attributes.get(MEMBERS, 1)),
         int(any(rule.waits_for_strands for rule in used)),
         _signals(used),
+        f"{symbol}_is_idle" if is_idle else 0,
     ]
     parts = [
         f"extern const pt_kernel {symbol};",
         write_run_function(symbol, schedule, prefetches, layout, _most_optimised_lines(function, rules)),
         Footprint(function, rules).c_function(f"{symbol}_footprint"),
+        is_idle,
         f"__attribute__((weak)) const pt_kernel {symbol} = {braced(fields)};\n",  # two cached objects may hold it
     ]
     plugin_sources = tuple(rule.plugin_source for rule in used if rule.plugin_source)
-    return KernelCode("\n".join(parts), Needs(plugin_sources, multiplies), list(builder.sites))
+    return KernelCode("\n".join(filter(None, parts)), Needs(plugin_sources, multiplies), list(builder.sites))
+
+
+def _idle_function(kernel: Function, name: str, rules: RuleBook) -> str:
+    """Or "", if every task has work."""
+    first = next(iter(kernel.body.ops), None)
+    if first and (condition := rules.of(first).idle_if(first, parameters_of(kernel))):
+        return f"static int {name}(const pt_tensor *tensors, const pt_scalar *scalars) {{ return {condition}; }}"
+    return ""
 
 
 def _signals(used: Sequence[OpRule]) -> str:

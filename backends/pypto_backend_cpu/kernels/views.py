@@ -57,3 +57,10 @@ def deliver(kernel: KernelBuilder, source: Value, extent: Box, view: Stored) -> 
     else:
         kernel.loop(tile, source.shape, extent, view)
         call_on_view(kernel, "pt_close_store", view)
+
+
+def deliver_product(kernel: KernelBuilder, product: Stored, view: Stored) -> None:
+    """As `deliver`, for an accumulator whose matmul may still be waiting, and can then write straight to the view."""
+    waiting = f"&{product.buffer.name}_product"
+    arguments = listed([view.buffer.view, product.address, numbers(product.strides), waiting, "scratch + work"])
+    kernel.code.add(TileStatement(f"pt_deliver_product({arguments});", uses=view.buffers | product.buffers))

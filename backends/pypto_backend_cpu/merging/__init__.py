@@ -1,7 +1,7 @@
 """Merges neighbouring narrow tiles, since memory is much faster in long runs. Programs are tiled for the NPU.
 
 Where the blocks of a task, or the tasks of a loop, each do the same to their own columns, the first of every few does
-it for all of them, on wider tiles, and the others return at once. So tasks, blocks and edges stay as they were written.
+it for all of them, on wider tiles, and the others do nothing. So tasks, blocks and edges stay as they were written.
 
 | Module | Job |
 |---|---|
@@ -35,7 +35,8 @@ _LEAST_BYTES = 1 << 20
 _MOST_PRODUCT_ROWS = 16
 """A product of more rows is bound by arithmetic."""
 _MOST_OPS = 60
-_GROUPS_FOR_A_CORE = 2
+_PAGE_BYTES = 4096
+"""The CPU prefetches to the end of a page, so threads that share pages fetch each other's lines."""
 
 
 def _kept(kernel: Function, columns: Columns) -> Iterator[Value]:
@@ -59,7 +60,9 @@ def _factor(kernel: Function, neighbours: Neighbours, columns: Columns, cores: i
     row_bytes = min(each.tile.shape[-1] * width(each.tile.dtype) for each in tall)
     if row_bytes > _NARROW_ROW_BYTES:
         return 1
-    limits = [_LONG_ROW_BYTES // row_bytes, neighbours.total // (_GROUPS_FOR_A_CORE * cores)]
+    for_a_core = neighbours.total // cores
+    # Two groups for each core even out their loads, but that is worth less than rows of whole pages.
+    limits = [_LONG_ROW_BYTES // row_bytes, for_a_core, max(for_a_core // 2, _PAGE_BYTES // row_bytes)]
     limits += [_MOST_TILE_BYTES // byte_size(tile) for tile in columns.tiles]
     limits += [_MOST_KEPT_BYTES // byte_size(tile) for tile in _kept(kernel, columns)]
     return max((factor for factor in range(1, min(limits) + 1) if neighbours.in_a_row % factor == 0), default=1)

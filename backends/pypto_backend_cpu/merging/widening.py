@@ -8,7 +8,7 @@ import attrs
 
 from pypto.ops import control, scalars
 from pypto.ops import primitives as prim
-from pypto.ops.kinds import Tensor
+from pypto.ops.kinds import Scalar, Tensor
 from pypto_core import (
     Block,
     Builder,
@@ -28,8 +28,13 @@ from .neighbours import Neighbours
 
 
 @primitive()
-def may_merge(tensors: tuple[Tensor, ...], columns: tuple[int, ...], written: int) -> Value:
-    """Whether each tensor has so many columns, and none of the first `written` shares a byte with another."""
+def may_merge(
+    tensors: tuple[Tensor, ...], columns: tuple[int, ...], written: int, number: Scalar | None, first: int, stride: int
+) -> Value:
+    """Whether each tensor has so many columns, and none of the first `written` shares a byte with another.
+
+    If so, and the neighbours are tasks, only those work whose `number` is a multiple of `stride` past `first`.
+    """
     return Value(ScalarType(DataType.BOOL))
 
 
@@ -68,7 +73,9 @@ class _Widener(Rewriter):
         return results
 
 
-def _condition(kernel: Function, given: dict[Value, Value], neighbours: Neighbours, columns: Columns) -> Operand:
+def _condition(
+    kernel: Function, given: dict[Value, Value], neighbours: Neighbours, columns: Columns, stride: int
+) -> Operand:
     """A box that a wide tile would cut is an error for a narrow one, and tensors that overlap must keep their order."""
     numbers = neighbours.first, neighbours.first + (neighbours.in_a_row - 1) * neighbours.step
     reach = dict.fromkeys((access.tensor for access in columns.accesses if access.writes), 0)
@@ -78,7 +85,8 @@ def _condition(kernel: Function, given: dict[Value, Value], neighbours: Neighbou
         if slope * numbers[0] + offset < 0:
             return False
         reach[tensor] = max(reach[tensor], slope * numbers[1] + offset + tile.shape[-1])
-    return may_merge(tuple(given[tensor] for tensor in reach), tuple(reach.values()), written)
+    tensors = tuple(given[tensor] for tensor in reach)
+    return may_merge(tensors, tuple(reach.values()), written, given.get(neighbours.source), neighbours.first, stride)
 
 
 def widened(kernel: Function, neighbours: Neighbours, columns: Columns, factor: int) -> Function:
@@ -94,7 +102,7 @@ def widened(kernel: Function, neighbours: Neighbours, columns: Columns, factor: 
         return control.branch(scalars.apply("eq", own, first), lambda: widener.splice(kernel.body, args)[:0])
 
     with Builder(kernel.span, isolated=True) as builder:
-        condition = _condition(kernel, given, neighbours, columns)
+        condition = _condition(kernel, given, neighbours, columns, stride)
         control.branch(condition, for_all_or_none, lambda: Rewriter().splice(kernel.body, params)[:0])
     results = [given.get(result, result) if isinstance(result, Value) else result for result in kernel.body.results]
     return kernel.with_body(builder.block(params, results))

@@ -11,7 +11,7 @@ from ..kernels.builder import KernelBuilder
 from ..kernels.footprint import Footprint, Interval
 from ..kernels.steps import AccessFlag
 from ..kernels.tiles import Stored, byte_size, with_axes
-from ..kernels.views import call_on_view, deliver, open_view
+from ..kernels.views import call_on_view, deliver, deliver_product, open_view
 from ..orchestration import OrchestrationBuilder
 from ..rule import Needed, OpRule
 from ..spelling import bits_of, literal, numbers, width
@@ -52,16 +52,21 @@ class Store(OpRule):
     subject = "tensor"
 
     def in_kernel(self, op: Op, kernel: KernelBuilder) -> None:
-        deliver(kernel, op["tile"], op["extent"], self.open_target(op, kernel))
+        product = kernel.last_use_of_product(op, op["tile"])
+        view = self.open_target(op, kernel, product)
+        if product:
+            deliver_product(kernel, product, view)
+        else:
+            deliver(kernel, op["tile"], op["extent"], view)
 
     @staticmethod
-    def open_target(op: Op, kernel: KernelBuilder) -> Stored:
+    def open_target(op: Op, kernel: KernelBuilder, product: Stored | None = None) -> Stored:
         tile, tensor = op["tile"], op["tensor"]
         size = width(tile.dtype)
         is_large = tile.shape[-1] * size >= _LEAST_BYPASS_ROW_BYTES and byte_size(tile) >= _LEAST_BYPASS_BYTES
         may_bypass = is_large and size in (2, 4) and not kernel.ever_reads(tensor)
         view = open_view(kernel, op, "store", tile, tensor, op["extent"], [AccessFlag.MAY_BYPASS] if may_bypass else [])
-        kernel.before_tensors_change(op, f"{view.buffer.view}->low, {view.buffer.view}->high")
+        kernel.before_tensors_change(op, f"{view.buffer.view}->low, {view.buffer.view}->high", may_wait=product)
         return view
 
     def boxes_read(self, op: Op, tile: Value, needed: Needed) -> list[Box]:

@@ -46,8 +46,7 @@ class Contract(OpRule):
 
         next_b = kernel.forecast(b) if b.buffer.is_view else 0
         matrices = [accumulator.address, accumulator.strides[0], _matrix(a), _matrix(b)]
-        strand = "strand" if b.buffer.is_view else 0
-        product = f"&(pt_product){braced([*matrices, m, n, k, _factors(dtype), int(adds), next_b, strand])}"
+        product = f"&(pt_product){braced([*matrices, m, n, k, _factors(dtype), int(adds), next_b, 'strand'])}"
         if a.buffer.is_view and b.buffer.is_view:
             waiting = f"&{accumulator.buffer.name}_product"
             kernel.defer(f"{{ pt_multiply_later({waiting}, {product}, scratch, scratch + work); }}", accumulator, a, b)

@@ -111,4 +111,5 @@ const pt_services pt_standard_services = {
     .transfer = pt_transfer_by_link,
     .open_memo = pt_open_memo,
     .close_memo = pt_close_memo,
+    .divide = pt_divide,
 };

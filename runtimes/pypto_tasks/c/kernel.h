@@ -85,6 +85,13 @@ typedef struct {
   void *entry;
 } pt_memo;
 
+/* Work that may be cut into as many as `most_parts`, which any threads do in any order. */
+typedef struct pt_divisible {
+  void (*do_part)(const struct pt_divisible *, pt_int part, pt_int parts, char *scratch);
+  pt_int most_parts, scratch_bytes;
+  char *own_scratch; /* for the parts that the asking thread does */
+} pt_divisible;
+
 /* One block of a task, or one member of a block. A site numbers an op of the program. */
 typedef struct pt_strand pt_strand;
 
@@ -103,6 +110,7 @@ typedef struct {
   int (*transfer)(pt_strand *, const pt_transfer *);
   pt_memo (*open_memo)(pt_strand *, const pt_memo_key *, pt_int bytes);
   void (*close_memo)(pt_strand *, const pt_memo *);
+  void (*divide)(pt_strand *, const pt_divisible *); /* does all of it, with the help of threads that are idle */
 } pt_services;
 
 struct pt_strand {
@@ -123,6 +131,7 @@ typedef struct {
   int members;
   int waits; /* it uses a barrier or a pipe, or waits for a signal */
   enum { PT_NO_SIGNALS, PT_ONLY_NOTIFIES, PT_AWAITS } signals;
+  int (*is_idle)(const pt_tensor *, const pt_scalar *); /* whether an earlier task does all of this one's work; or null */
 } pt_kernel;
 
 #endif

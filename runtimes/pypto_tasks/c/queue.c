@@ -42,7 +42,9 @@ void pt_queue_task(pt_run *run, const pt_task *task) {
 
 void pt_admit(pt_run *run, pt_task *task) {
   task->id = run->task_count++;
+  const pt_kernel *kernel = task->launch->kernel;
   if (pt_needs_edges(run)) pt_report_task(run, task, 1);
+  else if (kernel && kernel->is_idle && kernel->is_idle(task->tensors, task->scalars)) return;
   pt_queue_task(run, task);
 }
 

@@ -219,6 +219,9 @@ void pt_memos_free(pt_run *);
 pt_memo pt_open_memo(pt_strand *, const pt_memo_key *, pt_int bytes);
 void pt_close_memo(pt_strand *, const pt_memo *);
 
+/* dividing.c */
+void pt_divide(pt_strand *, const pt_divisible *);
+
 /* edges.c: the chip's edges, for the report and for overtaking. */
 static inline int pt_needs_edges(const pt_run *run) { return run->settings.report || run->rank; }
 void pt_report_task(pt_run *, const pt_task *, int infer);
@@ -228,7 +231,7 @@ void pt_report_graph_entry(pt_run *, const pt_graph *, const pt_tensor *);
 void pt_report_graph_exit(pt_run *, const pt_graph *, const pt_tensor *);
 
 /* queue.c */
-void pt_admit(pt_run *, pt_task *); /* gives it an id, reports it and queues a copy */
+void pt_admit(pt_run *, pt_task *); /* gives it an id, reports it, and queues a copy unless it is idle */
 void pt_queue_task(pt_run *, const pt_task *);
 void pt_queue_item(pt_run *, pt_item *, const pt_tensor *, const char *writes, int tensor_count);
 void pt_mark_in_use(pt_run *, const pt_tensor *, const char *writes, int tensor_count); /* by this batch */

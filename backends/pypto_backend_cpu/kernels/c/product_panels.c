@@ -216,7 +216,7 @@ static void pack_block(pt_factors of, char *block, pt_int panel_bytes, pt_matrix
 /* All blocks of `b`, packed, in memory that other products by the same `b` use too. */
 static pt_memo open_memo(const pt_product *p, pt_int depth) {
   const pt_matrix b = p->b;
-  if (!p->strand || p->m * p->n * p->k < LEAST_SHARING || b.row < 0 || b.column < 0) return (pt_memo){0};
+  if (p->m * p->n * p->k < LEAST_SHARING || b.row < 0 || b.column < 0) return (pt_memo){0};
   if (is_usable_as_it_lies(p->factors, b, p->n)) return (pt_memo){0};
   const pt_int start = (pt_int)(pt_uint)b.data, rest = p->k % depth;
   const pt_int end = start + (p->k - 1) * b.row + (p->n - 1) * b.column + pt_factor_size(p->factors);

@@ -124,7 +124,7 @@ typedef struct {
   pt_factors factors;
   int adds;
   pt_int b_step; /* bytes to where `b` is likely to be next time, or 0 */
-  pt_strand *strand; /* if `b` may lie in a tensor, whose packed form other blocks could use too */
+  pt_strand *strand; /* through which it asks for idle threads, and for a `b` that is packed already */
 } pt_product;
 
 #define PT_PRODUCT_WORK_BYTES (264 << 10)
@@ -138,5 +138,8 @@ void pt_multiply_later(pt_product *waiting, const pt_product *, const char *scra
 PT_INLINE void pt_finish(pt_product *waiting, char *work) {
   if (waiting->k) pt_multiply(waiting, work), waiting->k = 0;
 }
+
+/* pt_finish and pt_deliver, for an accumulator that is not needed again. The view's leading axes have one element. */
+void pt_deliver_product(pt_view *, const char *from, const pt_int *strides, pt_product *waiting, char *work);
 
 #endif
