@@ -1,7 +1,8 @@
 """What the first release fixed about chips and plugins, and the core would otherwise not know. Nothing is added here.
 
 `Target`, `RunOptions` and `Report` inherit their released fields from these classes, in the released order. A field
-holds the value of the `Option` or the `ReportSection` of its name, so both ways to read it agree.
+holds the value of the `Option` or the `ReportSection` of its name, so both ways to read it agree. The subclasses
+generate the methods.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from .tasks import Runtime, TaskRecord
 
 
-@attrs.frozen
+@attrs.frozen(init=False, repr=False, eq=False)
 class _ReleasedTarget:
     """The positional fields of `Target`."""
 
@@ -32,7 +33,7 @@ class _ReleasedTarget:
         return self.platform.removesuffix("sim")
 
 
-@attrs.frozen
+@attrs.frozen(init=False, repr=False, eq=False)
 class _ReleasedRunOptions:
     """The positional fields of `RunOptions`."""
 
@@ -46,7 +47,7 @@ class _ReleasedRunOptions:
     trace_dir: str = ""
 
 
-@attrs.frozen
+@attrs.frozen(init=False, repr=False, eq=False)
 class _ReleasedReport:
     """The positional fields of `Report`."""
 

@@ -75,7 +75,9 @@ class OpDef(Generic[P, R]):
 
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Name the arguments of a call from our own code, which is trusted. See `check` for a user's."""
-        return self._trimmed({**self.defaults, **dict(zip(self.defaults, args, strict=False)), **keywords})
+        bound = self.defaults.copy()
+        bound.update(zip(self.defaults, args, strict=False), **keywords)
+        return self._trimmed(bound)
 
     def _trimmed(self, args: dict[str, Any]) -> dict[str, Any]:
         for name in self._only_if_given:
@@ -87,7 +89,7 @@ class OpDef(Generic[P, R]):
         """Name and check the arguments of a call that a user wrote."""
         bound = self.bind(args, keywords)
         is_plain = len(args) <= self._positional_count and len(bound) == len(self.defaults)
-        is_named_twice = any(name in keywords for name, _ in zip(self.defaults, args, strict=False))
+        is_named_twice = keywords and any(name in keywords for name, _ in zip(self.defaults, args, strict=False))
         if not is_plain or is_named_twice or any(arg is inspect.Parameter.empty for arg in bound.values()):
             try:  # Python words the complaint
                 self.signature.bind(*args, **keywords)
@@ -349,7 +351,9 @@ def _is_extent(arg: Any) -> bool:
 
 
 def _without_boxes(args: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: arg for name, arg in args.items() if name != VALID_BOXES}
+    rest = dict(args)
+    rest.pop(VALID_BOXES, None)
+    return rest
 
 
 def _tiles_of(args: Mapping[str, Any]) -> list[Value]:

@@ -128,7 +128,13 @@ class Op:
 
     @property
     def operands(self) -> list[Value]:
-        return values_in(tuple(self.args.values()))
+        found: list[Value] = []
+        for arg in self.args.values():  # as `values_in`, but every pass asks this of every op
+            if type(arg) is Value:
+                found.append(arg)
+            elif isinstance(arg, tuple):
+                found += values_in(arg)
+        return found
 
     @property
     def tensors(self) -> list[Value]:
@@ -196,7 +202,7 @@ class Block:
         while pending:
             op = pending.pop()
             yield op
-            for region in reversed(op.regions):
+            for region in op.regions[::-1]:
                 pending += reversed(region.ops)
 
     def captures(self) -> list[Value]:

@@ -44,6 +44,11 @@ def _names(given: str | Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
+def _options(given: Iterable[Option[Any]]) -> tuple[Option[Any], ...]:
+    """With `tuple` itself as the converter, attrs has its signature parsed from text, at every start."""
+    return tuple(given)
+
+
 @attrs.frozen
 class Pass:
     """A function from program to program: `run(program, target)`, with one more keyword for each of its `options`.
@@ -61,7 +66,7 @@ class Pass:
     invalidates: tuple[str, ...] = attrs.field(default=(), converter=_names)
     before: tuple[str, ...] = attrs.field(default=(), converter=_names)
     after: tuple[str, ...] = attrs.field(default=(), converter=_names)
-    options: tuple[Option[Any], ...] = attrs.field(default=(), converter=tuple, kw_only=True)
+    options: tuple[Option[Any], ...] = attrs.field(default=(), converter=_options, kw_only=True)
     needs_disjoint_arguments: bool = attrs.field(default=False, kw_only=True)
     """Whether it takes for granted that no tensor argument that is written overlaps another. A call in which one
     does runs a build without this pass."""

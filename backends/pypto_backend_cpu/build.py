@@ -6,8 +6,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-import attrs
-
 from pypto import cache
 from pypto_core import Function, Op, Program, Runtime
 
@@ -70,7 +68,7 @@ class Build:
             self._libraries = support.runtime_library(runtime, self._workshop), self._library(root)
             self._workshop.start()
             parameters = [(param.dtype.name, param.is_tensor) for param in program.entry.params]
-            sites = [list(attrs.astuple(rules.of(op).site(op, program), recurse=False)) for op in translation.sites]
+            sites = [list(rules.of(op).site(op, program)) for op in translation.sites]
             self._manifest = Manifest(cpu_identity(), runtime.wire_name, "", "", parameters, sites)
             if any(rule.plugin_source for rule in self._used):  # a mistake in it belongs to the compilation
                 self._wait()
@@ -106,7 +104,7 @@ class Build:
         self._wait()
         self.write_sources(directory)
         runtime_library, library = (_install(library, directory) for library in self._libraries)
-        attrs.evolve(self._manifest, runtime_library=runtime_library, library=library).write(directory)
+        self._manifest._replace(runtime_library=runtime_library, library=library).write(directory)
 
     def close(self) -> None:
         self._workshop.close()

@@ -6,9 +6,7 @@ import ctypes
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import attrs
+from typing import Any, NamedTuple
 
 from pypto_core import Span
 
@@ -20,8 +18,7 @@ FILE = "cpu.json"
 PROGRAM_SYMBOL = "pt_this_program"
 
 
-@attrs.frozen
-class Site:
+class Site(NamedTuple):
     """An op that the C code can speak of by number."""
 
     span: Span | None = None
@@ -35,8 +32,7 @@ class Site:
     """Only for a stand-in. Then `name` is its key, and each argument has a rank in `shape`, a dtype and a direction."""
 
 
-@attrs.frozen
-class Manifest:
+class Manifest(NamedTuple):
     """The contents of `cpu.json`."""
 
     cpu: str
@@ -61,10 +57,10 @@ class Manifest:
         if not all(place in moved for place in places if place):
             return None
         sites = [[place and moved[place], *site[1:]] for place, site in zip(places, self.sites, strict=True)]
-        return attrs.evolve(self, sites=sites)
+        return self._replace(sites=sites)
 
     def write(self, directory: Path) -> None:
-        (directory / FILE).write_text(json.dumps({"format": FORMAT, **attrs.asdict(self, recurse=False)}))
+        (directory / FILE).write_text(json.dumps({"format": FORMAT, **self._asdict()}))
 
 
 def library_name(kind: str, contents: bytes) -> str:

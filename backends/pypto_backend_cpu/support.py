@@ -52,7 +52,7 @@ def _plugins_key() -> str:
 
 def _objects(key: str, sources: Sequence[Path], workshop: Workshop) -> list[Path]:
     if found := cache.lookup(key):
-        return [workshop.take(file) for file in sorted(found.glob("*.o"))]
+        return workshop.take_all(sorted(found.glob("*.o")))
     objects = [workshop.compile(source) for source in sources]
     assert len({file.name for file in objects}) == len(objects)
     workshop.keep(key, objects, cache.cache_dir())

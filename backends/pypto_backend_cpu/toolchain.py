@@ -13,8 +13,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-
-import attrs
+from typing import NamedTuple
 
 from pypto.cache import cache_dir
 from pypto_core import ConfigError, Error
@@ -40,8 +39,7 @@ class CompilerError(Error, RuntimeError):
     code = "c-compiler"
 
 
-@attrs.frozen
-class Compiler:
+class Compiler(NamedTuple):
     """A C compiler that has been found."""
 
     command: tuple[str, ...]

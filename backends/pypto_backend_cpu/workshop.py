@@ -41,24 +41,29 @@ class Workshop:
         self._entries: list[_Entry] = []
         self._serial = itertools.count()
 
-    def _new_file(self, name: str) -> Path:
+    def _new_folder(self) -> Path:
         folder = self._job.folder / str(next(self._serial))
         folder.mkdir()
-        return folder / name
+        return folder
 
     def write(self, text: str) -> Path:
         """A new source file."""
-        source = self._new_file("program.c")
+        source = self._new_folder() / "program.c"
         source.write_text(text, encoding="utf-8")
         return source
 
     def take(self, file: Path) -> Path:
         """A copy of a file in the cache, which may be emptied before the job has ended."""
-        return Path(shutil.copy(file, self._new_file(file.name)))
+        return self.take_all([file])[0]
+
+    def take_all(self, files: Sequence[Path]) -> list[Path]:
+        """As `take`, for files whose names differ."""
+        folder = self._new_folder()
+        return [Path(shutil.copy(file, folder / file.name)) for file in files]
 
     def compile(self, source: Path, *, is_quick: bool = False) -> Path:
         """The object file that it is going to be."""
-        output = self._new_file(f"{source.stem}.o")
+        output = self._new_folder() / f"{source.stem}.o"
         command = self._compiler.compiling(source, output, INCLUDE, is_quick=is_quick)
         self._compiling.append((source.stat().st_size, command))
         return output

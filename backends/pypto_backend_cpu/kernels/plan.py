@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence, Set
-
-import attrs
+from typing import NamedTuple
 
 from pypto_core import Block, Box, Liveness, Op, Value, values_in
 
 from ..rule import RuleBook
 
 
-@attrs.frozen
-class Plan:
+class Plan(NamedTuple):
     """What has been decided about a kernel's tiles."""
 
     needed_boxes: Mapping[Value, Box]

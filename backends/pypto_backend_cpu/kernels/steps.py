@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -31,8 +32,7 @@ class TileStatement(TileStep):
     text: str
 
 
-@attrs.frozen
-class Reduction:
+class Reduction(NamedTuple):
     """How a loop combines the elements along an axis."""
 
     combine: str
@@ -72,8 +72,7 @@ class AccessFlag(enum.Enum):
     ADDS = "PT_ADDS"
 
 
-@attrs.frozen
-class Access:
+class Access(NamedTuple):
     """A `pt_access`: what is fixed about one access to a box of a tensor or a tile."""
 
     site: int
@@ -82,8 +81,7 @@ class Access:
     flags: Sequence[AccessFlag]
 
 
-@attrs.frozen
-class Schedule:
+class Schedule(NamedTuple):
     """All that a kernel does, in order. Scratch offsets and prefetches are worked out from it, and then its text."""
 
     steps: Sequence[Step]

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
-
-import attrs
+from typing import Any, NamedTuple
 
 from pypto_core import (
     DYNAMIC,
@@ -42,8 +40,7 @@ class UnwrittenOutputError(ProgramError, RuntimeError):
     code = "unwritten-output"
 
 
-@attrs.frozen
-class Version:
+class Version(NamedTuple):
     """One parse of a function, and what a call of it does to the caller's variables."""
 
     function: Function

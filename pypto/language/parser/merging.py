@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -100,8 +100,7 @@ def coerced(operand: Any, wanted: Type) -> Operand:
     return tile if tile.shape == wanted.shape else shapes.reshape(tile, wanted.shape)
 
 
-@attrs.frozen
-class Path:
+class Path(NamedTuple):
     """One way to come to a junction."""
 
     variables: Variables

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
@@ -49,8 +49,7 @@ class Structure:
 Known: TypeAlias = Type | Constant | Structure
 
 
-@attrs.frozen
-class Sharing:
+class Sharing(NamedTuple):
     """How the tiles of one call are related, by their places among its parameters."""
 
     same: tuple[tuple[int, int], ...] = ()
