@@ -86,7 +86,8 @@ class Build:
         objects += support.kernel_objects(self._workshop, products=False)
         if any(kernel.needs.multiplies for kernel in kernels):
             objects += support.kernel_objects(self._workshop, products=True)
-        library = self._workshop.link(objects, _LIBRARY)
+        is_all_ours = not any(kernel.needs.plugin_sources for kernel in kernels)
+        library = self._workshop.link(objects, _LIBRARY, borrows_libc=is_all_ours)
         self._workshop.keep(key, [library], root)
         return library
 

@@ -28,6 +28,8 @@ _FLAGS = (
 _QUICK_FLAGS = ("-Og",)
 """They change no result: floats are never contracted or reordered, and the C has no undefined behaviour."""
 _LINK_FLAGS = ("-shared", "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections")
+_BORROWING_LIBC = "-nolibc" if sys.platform == "linux" else "-lm"
+"""Reading libc and libm is most of a small link. Python has loaded both, and the loader finds their functions there."""
 _PROBE = "#include <pthread.h>\ntypedef float lanes __attribute__((vector_size(16)));\nlanes probe;\n"
 _CPU_FIELDS = ("vendor_id", "model name", "flags", "CPU implementer", "CPU part", "Features")
 _FIX = 'install gcc or clang, or name one in the variable CC; backend="sim" needs none'
@@ -53,9 +55,10 @@ class Compiler(NamedTuple):
         flags = [*_FLAGS, *(_QUICK_FLAGS if is_quick else ()), *self.own_flags]
         return [*self.command, *flags, "-c", source, "-o", output, *(f"-I{folder}" for folder in include)]
 
-    def linking(self, inputs: Sequence[Path], output: Path) -> Command:
-        """The command that makes a library."""
-        return [*self.command, *_FLAGS, *self.own_flags, *_LINK_FLAGS, *inputs, "-o", output, "-lm"]
+    def linking(self, inputs: Sequence[Path], output: Path, *, borrows_libc: bool = False) -> Command:
+        """The command that makes a library. One that `borrows_libc` gets the oldest version of each function there."""
+        libraries = _BORROWING_LIBC if borrows_libc else "-lm"
+        return [*self.command, *_FLAGS, *self.own_flags, *_LINK_FLAGS, *inputs, "-o", output, libraries]
 
     def check(self, failure: Failure | None) -> None:
         """Raise a `CompilerError` for a command that has failed."""

@@ -68,9 +68,9 @@ class Workshop:
         self._compiling.append((source.stat().st_size, command))
         return output
 
-    def link(self, objects: Sequence[Path], name: str) -> Path:
+    def link(self, objects: Sequence[Path], name: str, *, borrows_libc: bool = False) -> Path:
         """The library that they are going to be."""
-        self._linking.append(self._compiler.linking(objects, self._job.folder / name))
+        self._linking.append(self._compiler.linking(objects, self._job.folder / name, borrows_libc=borrows_libc))
         return self._job.folder / name
 
     def keep(self, key: str, files: Sequence[Path], root: Path, aliases: Sequence[str] = ()) -> None:

@@ -29,7 +29,8 @@ static void copy_rows(char *to, const char *from, axis rows, pt_int bytes) {
       if (rows.to != bytes) pt_prefetch(to, ROWS_AHEAD * rows.to + at);
       if (rows.from != bytes) pt_prefetch(from, ROWS_AHEAD * rows.from + at);
     }
-    if (bytes % vector || bytes > SHORT_ROW) __builtin_memcpy(to, from, (__SIZE_TYPE__)bytes);
+    /* Not memcpy: we link to no version of it, and glibc's oldest does not use the wide vectors. */
+    if (bytes % vector || bytes > SHORT_ROW) __builtin_memmove(to, from, (__SIZE_TYPE__)bytes);
     else for (pt_int at = 0; at < bytes; at += vector) pt_store4(to + at, pt_load4(from + at));
   }
 }
