@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..code import walk
@@ -12,6 +14,10 @@ from .tiles import VIEW_BYTES, Number, Stored, product, stored_parts
 _LEAST_STREAM_BYTES = 2048
 _MOST_STREAM_BYTES = 128 << 10
 """A larger tile would leave the cache again before it is used, so only its own next rows are fetched."""
+_LIGHT_PASS = 4
+"""In instructions for each vector."""
+_MOST_STREAMS = 6
+"""A loop over more keeps the memory busy by itself, and has no registers to spare."""
 
 
 class Prefetch(NamedTuple):
@@ -36,7 +42,13 @@ def choose_prefetches(schedule: Schedule) -> list[Prefetch]:
     loops = [step for step in walk(schedule.steps) if isinstance(step, VectorLoop)]
     streams = {loop: _streams(loop) for loop in loops}
     fetchers = {tile.buffer: loop for loop in sorted(loops, key=lambda loop: loop.cost) for tile in streams[loop]}
-    chosen = [(loop, tile) for loop in loops for tile in streams[loop] if fetchers[tile.buffer] is loop]
+    passes = collections.Counter(buffer for loop in loops for buffer in {tile.buffer for tile in streams[loop]})
+    chosen = [
+        (loop, tile)
+        for loop in loops
+        for tile in streams[loop]
+        if fetchers[tile.buffer] is loop and not _only_streams(loop, (passes[each.buffer] for each in streams[loop]))
+    ]
     return [
         Prefetch(loop, tile, history, _lead(loop, tile))
         for history, (loop, tile) in enumerate(chosen, start=schedule.history_count)
@@ -52,6 +64,8 @@ def _streams(loop: VectorLoop) -> list[Stored]:
     """A loop's operands that lie in tensors and are large enough to be worth prefetching."""
     views = [tile for tile in (*stored_parts(loop.source), loop.target) if tile and tile.buffer.is_view]
     streams = [tile for tile in dict.fromkeys(views) if tile.buffer.size >= _LEAST_STREAM_BYTES and not tile.borrowed]
+    if len(streams) > _MOST_STREAMS:
+        return []
     return [tile for tile in streams if not _is_followed_by_the_cpu(loop, tile)]
 
 
@@ -63,6 +77,12 @@ def _is_large(tile: Stored) -> bool:
 def _is_followed_by_the_cpu(loop: VectorLoop, tile: Stored) -> bool:
     """Whether it is large, and has rows so long that fetching the next only costs time."""
     return _is_large(tile) and loop.shape[-1] * width(tile.dtype) >= _LEAST_STREAM_BYTES
+
+
+def _only_streams(loop: VectorLoop, passes: Iterable[int]) -> bool:
+    """Whether it is the one light pass over long rows. The memory is then never idle, and the CPU follows by itself."""
+    has_long_rows = loop.shape[-1] * width(loop.source.dtype) >= _LEAST_STREAM_BYTES
+    return has_long_rows and loop.cost_per_element <= _LIGHT_PASS and max(passes) == 1
 
 
 def _lead(loop: VectorLoop, stream: Stored) -> Number:
