@@ -140,3 +140,111 @@ def test_only_a_kernel_that_keeps_to_its_columns_is_merged(is_merged, how):
         expected[:, c : c + TILE] = BY_HAND[how](x[:, c : c + TILE], x, expected, c)
     assert is_merged(tile_by_tile, x, y, HOW=how) == (how == "plain")
     assert_array_equal(y, expected)
+
+
+@pl.jit
+def turn_by_turn(x: pl.Tensor, y: pl.InOut[pl.Tensor], HOW: pl.constexpr):
+    for half in pl.spmd(2):
+        r = half * 128
+        first = x[r : r + 128, 0:TILE]
+        scale = pl.row_sum(first)
+        for c in pl.range(TILE, COLS - 3 * TILE, TILE):
+            t = x[r : r + 128, c : c + TILE]
+            if HOW == "plain":
+                t = pl.neg(t)
+            elif HOW == "column from before":
+                t = pl.row_expand_mul(t, scale)
+            elif HOW == "in place":
+                t = pl.add(t, y[r : r + 128, c : c + TILE])
+            elif HOW == "tile from before":
+                t = pl.add(t, first)
+            elif HOW == "row sums":
+                t = pl.row_expand_add(t, pl.row_sum(t))
+            elif HOW == "last result":
+                t = pl.add(t, y[r : r + 128, c - TILE : c])
+            y[r : r + 128, c : c + TILE] = t
+
+
+TURNS_BY_HAND = {
+    "plain": (True, BY_HAND["plain"]),
+    "column from before": (True, lambda t, x, y, c: t * x[:, :TILE].sum(1, keepdims=True)),
+    "in place": (True, lambda t, x, y, c: t + y[:, c : c + TILE]),
+    "tile from before": (False, BY_HAND["shared tile"]),
+    "row sums": (False, BY_HAND["row sums"]),
+    "last result": (False, BY_HAND["last result"]),
+}
+
+
+@pytest.mark.parametrize("how", TURNS_BY_HAND)
+def test_only_a_loop_that_keeps_to_its_columns_takes_longer_steps(is_merged, how):
+    merges, by_hand = TURNS_BY_HAND[how]
+    x, y = numbers(ROWS, COLS), numbers(COLS, ROWS).reshape(ROWS, COLS)
+    expected = y.copy()
+    for c in range(TILE, COLS - 3 * TILE, TILE):
+        expected[:, c : c + TILE] = by_hand(x[:, c : c + TILE], x, expected, c)
+    assert is_merged(turn_by_turn, x, y, HOW=how) == merges
+    assert_array_equal(y, expected)
+
+
+def test_turns_whose_tensors_overlap_keep_their_order(is_merged):
+    @pl.jit
+    def plus_one(x: pl.Tensor, y: pl.InOut[pl.Tensor]):
+        with pl.at(level=CORE):
+            for c in pl.range(0, COLS, TILE):
+                y[:, c : c + TILE] = pl.add(x[:, c : c + TILE], 1.0)
+
+    memory = numbers(ROWS * COLS + TILE)
+    expected = memory.copy()
+    x, y = (expected[start:][: ROWS * COLS].reshape(ROWS, COLS) for start in (0, TILE))
+    for c in range(0, COLS, TILE):
+        y[:, c : c + TILE] = x[:, c : c + TILE] + 1
+    assert is_merged(plus_one, *(memory[start:][: ROWS * COLS].reshape(ROWS, COLS) for start in (0, TILE)))
+    assert_array_equal(memory, expected)
+
+
+def test_a_turn_past_the_edge_is_still_an_error(is_merged):
+    with pytest.raises(pypto.Error, match=f"{COLS - 4 * TILE}. is out of bounds"):
+        is_merged(turn_by_turn, numbers(ROWS, COLS - 4 * TILE), numbers(ROWS, COLS), HOW="plain")
+
+
+def test_columns_in_the_outer_loop_keep_the_order_of_the_inner_one(is_merged):
+    @pl.jit
+    def running_sums(x: pl.Tensor, y: pl.InOut[pl.Tensor]):
+        for c in pl.parallel(0, COLS, TILE):
+            for r in pl.range(32, ROWS, 32):
+                with pl.at(level=CORE):
+                    y[r : r + 32, c : c + TILE] = pl.add(y[r - 32 : r, c : c + TILE], x[r : r + 32, c : c + TILE])
+
+    x = numbers(ROWS, COLS)
+    y = x.copy()
+    assert is_merged(running_sums, x, y)
+    assert_array_equal(y, x.reshape(-1, 32, COLS).cumsum(0).reshape(ROWS, COLS))
+
+
+def test_an_outer_loop_that_also_moves_the_rows_is_not_merged(is_merged):
+    @pl.jit
+    def stairs(x: pl.Tensor, y: pl.InOut[pl.Tensor]):
+        for n in pl.parallel(COLS // TILE):
+            c = n * TILE
+            for half in pl.parallel(2):
+                r = half * 128 + n
+                with pl.at(level=CORE):
+                    y[r : r + 32, c : c + TILE] = x[r : r + 32, c : c + TILE]
+
+    x, y = numbers(ROWS, COLS), np.zeros((ROWS, COLS), np.float32)
+    below = np.arange(ROWS)[:, None] % 128 - np.arange(COLS) // TILE
+    assert not is_merged(stairs, x, y)
+    assert_array_equal(y, np.where((below >= 0) & (below < 32), x, 0))
+
+
+@pytest.mark.parametrize("rows", [1, 8, 64])
+def test_blocks_whose_columns_change_slowest(is_merged, rows):
+    @pl.jit
+    def accumulate(x: pl.Tensor, y: pl.InOut[pl.Tensor]):
+        for block in pl.spmd(192 // rows * (COLS // TILE)):
+            c, r = block // (192 // rows) * TILE, block % (192 // rows) * rows
+            y[r : r + rows, c : c + TILE] = pl.add(y[r : r + rows, c : c + TILE], x[r : r + rows, c : c + TILE])
+
+    x, y = numbers(192, COLS), np.ones((192, COLS), np.float32)
+    assert is_merged(accumulate, x, y)
+    assert_array_equal(y, x + 1)

@@ -2,31 +2,33 @@
 
 Where the blocks of a task, or the tasks of a loop, each do the same to their own columns, the first of every few does
 it for all of them, on wider tiles, and the others do nothing. So tasks, blocks and edges stay as they were written.
+A loop over columns within a kernel takes longer steps instead.
 
 | Module | Job |
 |---|---|
-| `neighbours` | Which number tells the blocks or tasks of a launch apart |
+| `neighbours` | Which number tells blocks, tasks or turns apart |
 | `columns` | Whether a kernel keeps to its own columns, and which tiles hold them |
-| `widening` | The kernel for several neighbours at once |
+| `widening` | The kernel or the loop for several neighbours at once |
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pypto.ops import primitives as prim
-from pypto_core import Function, Liveness, Program, Value
+from pypto_core import Block, Function, Liveness, Op, Program, Value
 
 from ..kernels.tiles import byte_size
 from ..spelling import width
-from .columns import Columns, columns_of
-from .neighbours import Neighbours, neighbours_by_kernel
-from .widening import widened
+from .columns import Access, Columns, columns_of
+from .neighbours import Neighbours, neighbours_by_kernel, turns_of
+from .widening import LoopWidener, Merge, widened
 
 _LONG_ROW_BYTES = 16 << 10
 _NARROW_ROW_BYTES = 1024
-_FEWEST_ROWS = 16
+_FEWEST_ROWS = 8
+"""The CPU follows fewer rows by itself, so only the cost of their tasks or blocks is to be saved."""
 _MOST_TILE_BYTES = 2 << 20
 _MOST_KEPT_BYTES = 128 << 10
 """Of a tile that is computed and used again, which must stay in the cache."""
@@ -39,42 +41,72 @@ _PAGE_BYTES = 4096
 """The CPU prefetches to the end of a page, so threads that share pages fetch each other's lines."""
 
 
-def _kept(kernel: Function, columns: Columns) -> Iterator[Value]:
+def _kept(body: Block, columns: Columns) -> Iterator[Value]:
     """About those of the tiles that will lie in scratch memory."""
-    users = Liveness(kernel.body).users
-    for op in kernel.body.walk():
+    users = Liveness(body).users
+    for op in body.walk():
         for tile in columns.tiles.intersection(op.results) if op.definition is not prim.load else ():
             if op.regions or op.definition is prim.contract or len(users(tile)) > 1:
                 yield tile
 
 
-def _factor(kernel: Function, neighbours: Neighbours, columns: Columns, cores: int) -> int:
-    """How many neighbours to merge. Enough groups must be left to share out."""
-    ops = list(kernel.body.walk())
+def _is_tall(access: Access) -> bool:
+    return math.prod(access.tile.shape[:-1]) >= _FEWEST_ROWS
+
+
+def _accesses_that_count(neighbours: Neighbours, columns: Columns) -> Sequence[Access]:
+    """None do, if they move too little."""
+    tall = list(filter(_is_tall, columns.accesses))
+    if sum(abs(math.prod(each.tensor.shape)) * width(each.tile.dtype) for each in tall) >= _LEAST_BYTES:
+        return tall
+    moved = neighbours.total * sum(byte_size(each.tile) for each in columns.accesses)
+    return columns.accesses if moved >= _LEAST_BYTES else ()
+
+
+def _factor(body: Block, neighbours: Neighbours, columns: Columns, cores: int | None) -> int:
+    """How many neighbours to merge. If they are shared out among `cores`, enough groups must be left for that."""
+    ops = list(body.walk())
     products = [op for op in ops if op.definition is prim.contract and op.result in columns.tiles]
     if len(ops) > _MOST_OPS or any(op.result.shape[0] > _MOST_PRODUCT_ROWS for op in products):
         return 1
-    tall = [each for each in columns.accesses if math.prod(each.tile.shape[:-1]) >= _FEWEST_ROWS]
-    if sum(abs(math.prod(each.tensor.shape)) * width(each.tile.dtype) for each in tall) < _LEAST_BYTES:
+    rows = [each.tile.shape[-1] * width(each.tile.dtype) for each in _accesses_that_count(neighbours, columns)]
+    if not rows or (row_bytes := min(rows)) > _NARROW_ROW_BYTES:
         return 1
-    row_bytes = min(each.tile.shape[-1] * width(each.tile.dtype) for each in tall)
-    if row_bytes > _NARROW_ROW_BYTES:
-        return 1
-    for_a_core = neighbours.total // cores
-    # Two groups for each core even out their loads, but that is worth less than rows of whole pages.
-    limits = [_LONG_ROW_BYTES // row_bytes, for_a_core, max(for_a_core // 2, _PAGE_BYTES // row_bytes)]
+    limits = [_LONG_ROW_BYTES // row_bytes]
+    if cores:
+        for_a_core = neighbours.total // cores
+        # Two groups for each core even out their loads, but that is worth less than rows of whole pages.
+        limits += [for_a_core, max(for_a_core // 2, _PAGE_BYTES // row_bytes)]
     limits += [_MOST_TILE_BYTES // byte_size(tile) for tile in columns.tiles]
-    limits += [_MOST_KEPT_BYTES // byte_size(tile) for tile in _kept(kernel, columns)]
+    limits += [_MOST_KEPT_BYTES // byte_size(tile) for tile in _kept(body, columns)]
     return max((factor for factor in range(1, min(limits) + 1) if neighbours.in_a_row % factor == 0), default=1)
 
 
+def _loops_to_merge(block: Block, kernel: Function) -> Iterator[tuple[Op, Merge]]:
+    for op in block.ops:
+        turns = turns_of(op)
+        columns = columns_of(op.regions[0], kernel, turns) if turns else None
+        if turns and columns and (factor := _factor(op.regions[0], turns, columns, cores=None)) > 1:
+            yield op, Merge(turns, columns, factor)
+        else:
+            for region in op.regions:
+                yield from _loops_to_merge(region, kernel)
+
+
+def _merged(kernel: Function, candidates: Sequence[Neighbours], cores: int) -> Function:
+    for neighbours in candidates:
+        columns = columns_of(kernel.body, kernel, neighbours)
+        if columns and (factor := _factor(kernel.body, neighbours, columns, cores)) > 1:
+            return widened(kernel, neighbours, columns, factor)
+    merges = dict(_loops_to_merge(kernel.body, kernel))
+    return LoopWidener(merges).function(kernel) if merges else kernel
+
+
 def with_neighbours_merged(program: Program, cores: int) -> Program:
-    functions = dict(program.functions)
-    for name, candidates in neighbours_by_kernel(program).items():
-        kernel = functions[name]
-        for neighbours in candidates:
-            columns = columns_of(kernel, neighbours)
-            if columns and (factor := _factor(kernel, neighbours, columns, cores)) > 1:
-                functions[name] = widened(kernel, neighbours, columns, factor)
-                break
-    return program.with_functions(list(functions.values()))
+    candidates = neighbours_by_kernel(program)
+    return program.with_functions(
+        [
+            _merged(function, candidates.get(name, ()), cores) if function.func_type.is_kernel else function
+            for name, function in program.functions.items()
+        ]
+    )

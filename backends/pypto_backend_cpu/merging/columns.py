@@ -1,4 +1,4 @@
-"""Whether a kernel keeps to its own columns: no element of its results depends on another column of its tiles."""
+"""Whether a kernel, or a loop in it, keeps to its own columns: no result depends on another column of its tiles."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import NamedTuple
 from pypto.ops import control
 from pypto.ops import primitives as prim
 from pypto.ops.function_attributes import MEMBERS
-from pypto_core import Function, Op, Operand, Value, values_in
+from pypto_core import Block, Function, Op, Operand, Value, values_in
 
 from .neighbours import Line, Neighbours, lines_in
 
-_ELEMENTWISE = (prim.map_, prim.select, prim.convert, prim.broadcast, prim.fill, prim.empty)
+ELEMENTWISE = (prim.map_, prim.select, prim.convert, prim.broadcast, prim.fill, prim.empty)
 _WITHOUT_EFFECTS = (control.for_, control.if_)
 
 
@@ -45,7 +45,7 @@ def _access(op: Op, lines: dict[Operand, Line], step: int) -> Access | None:
 
 def _sharing_columns(op: Op) -> list[Value]:
     """The tiles of an op without regions that it treats column by column, if it does so at all."""
-    if op.definition in _ELEMENTWISE:
+    if op.definition in ELEMENTWISE:
         return [tile for tile in (op.result, *op.operands) if tile.is_tile and tile.shape[-1] == op.result.shape[-1]]
     if op.definition is prim.reduce and op["axis"] < len(op.result.shape) - 1:
         return [op.result, op["x"]]
@@ -89,24 +89,27 @@ def _can_run_for_several(op: Op, tiles: set[Value], lines: dict[Operand, Line], 
     return tiles.intersection((*op.operands, *op.results)) <= set(_sharing_columns(op))
 
 
-def columns_of(kernel: Function, neighbours: Neighbours) -> Columns | None:
-    """None if neighbours cannot be run as one."""
-    if kernel.attributes.get(MEMBERS, 1) != 1 or any(
-        isinstance(r, Value) and not r.is_tensor for r in kernel.body.results
-    ):
+def columns_of(body: Block, kernel: Function, neighbours: Neighbours) -> Columns | None:
+    """None if neighbours cannot be run as one. `body` is what each of them runs: the kernel's, or a loop's in it."""
+    if kernel.attributes.get(MEMBERS, 1) != 1 or any(isinstance(r, Value) and not r.is_tensor for r in body.results):
         return None
-    ops = list(kernel.body.walk())
-    lines = lines_in(kernel.body, neighbours.number)
+    ops = list(body.walk())
+    lines = lines_in(body, neighbours.number)
     accesses = {op: access for op in ops if (access := _access(op, lines, neighbours.step))}
     written = {access.tensor for access in accesses.values() if access.writes}
+    if not written or not {tensor for op in ops for tensor in op.tensors} <= set(kernel.params):
+        return None
     for op, access in accesses.items():
         others = (*op["offsets"][:-1], *op["extent"])
         columns = {other.column for other in accesses.values() if other.tensor is access.tensor}
-        if access.tensor not in kernel.params or any(isinstance(n, Value) and n in lines for n in others):
+        if any(isinstance(n, Value) and n in lines for n in others):
             return None
         if access.tensor in written and len(columns) > 1:
             return None
+        if access.column.slope * neighbours.first + access.column.offset < 0:
+            return None
     tiles = _connected(ops, [access.tile for access in accesses.values()])
-    if written and all(op in accesses or _can_run_for_several(op, tiles, lines, written) for op in ops):
+    made_here = {value for op in ops for values in (op.results, *(r.params for r in op.regions)) for value in values}
+    if tiles <= made_here and all(op in accesses or _can_run_for_several(op, tiles, lines, written) for op in ops):
         return Columns(tiles, list(accesses.values()))
     return None

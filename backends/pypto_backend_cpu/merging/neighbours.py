@@ -1,4 +1,4 @@
-"""Finds the blocks of a task, or the tasks of a loop, that differ only in one number."""
+"""Finds the blocks of a task, the tasks of a loop, or the turns of a kernel's loop, that differ only in one number."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ class Neighbours(NamedTuple):
     total: int
     """In all rows together, at least."""
     source: Value
-    """The parameter or the block's index that `number` is, or is the remainder of."""
+    """The parameter or the index that `number` is, or is the remainder or the quotient of."""
+    apart: int = 1
+    """The divisor, if it is the quotient: so many blocks lie from one neighbour to the next."""
 
 
 class Line(NamedTuple):
@@ -47,7 +49,8 @@ def lines_in(block: Block, x: Value) -> dict[Operand, Line]:
     return lines
 
 
-def _indices(loop: Op) -> range | None:
+def indices_of(loop: Op) -> range | None:
+    """None unless it is a `for` with literal bounds."""
     if loop.definition is not control.for_:
         return None
     bounds = loop["start"], loop["stop"], loop["step"]
@@ -77,16 +80,20 @@ def _of_blocks(kernel: Function, blocks: int, total: int) -> Iterator[Neighbours
         row, other = (op["args"][1] for op in users)
         if type(row) is int and row == other and row > 0 and blocks % row == 0:
             yield Neighbours(by_function["mod"].result, 0, 1, row, total, block)
+            yield Neighbours(by_function["floordiv"].result, 0, 1, blocks // row, total, block, apart=row)
 
 
 def _of_tasks(kernel: Function, launch: Op, loop: Op, total: int) -> Iterator[Neighbours]:
     """The loop must do nothing but launch them, since the work of later ones is done earlier."""
-    indices, inside = _indices(loop), list(loop.regions[0].walk())
-    is_bare = all(op is launch or op.definition in (prim.scalar, control.scope) for op in inside)
-    if not indices or not is_bare or loop.results or launch.results:
+    indices, inside = indices_of(loop), list(loop.regions[0].walk())
+    is_bare = all(op is launch or op.definition in (prim.scalar, control.scope) or indices_of(op) for op in inside)
+    if not indices or not is_bare or any(op.results for op in (loop, *inside) if op.definition is not prim.scalar):
         return
     (index,) = loop.index_params
-    varying = {index, *(result for op in inside for result in op.results)}
+    varying = {index}
+    for op in inside:
+        if not varying.isdisjoint(op.operands):
+            varying.update(op.results)
     places = [place for place, arg in enumerate(launch["args"]) if isinstance(arg, Value) and arg in varying]
     if len(places) != 1 or sum(operand in varying for operand in launch.operands) != 1:
         return
@@ -94,6 +101,15 @@ def _of_tasks(kernel: Function, launch: Op, loop: Op, total: int) -> Iterator[Ne
     if line and line.slope * indices.step > 0 and param.dtype is DataType.INDEX:
         first = line.slope * indices.start + line.offset
         yield Neighbours(param, first, line.slope * indices.step, len(indices), total, param)
+
+
+def turns_of(loop: Op) -> Neighbours | None:
+    """For a loop within a kernel."""
+    indices = indices_of(loop)
+    if not indices or indices.step < 0 or loop.results:
+        return None
+    (index,) = loop.index_params
+    return Neighbours(index, indices.start, indices.step, len(indices), len(indices), index)
 
 
 def neighbours_by_kernel(program: Program) -> dict[str, list[Neighbours]]:
@@ -108,7 +124,8 @@ def neighbours_by_kernel(program: Program) -> dict[str, list[Neighbours]]:
         if others or not kernel.func_type.is_kernel or type(blocks) is not int:
             continue
         parallel = [loop for loop in around[:-1] if loop.args.get("kind") == "parallel"]
-        tasks = math.prod(len(_indices(loop) or [0]) for loop in [*parallel, *around[-1:]])
+        tasks = math.prod(len(indices_of(loop) or [0]) for loop in [*parallel, *around[-1:]])
         found[name] = list(_of_blocks(kernel, blocks, blocks))
-        found[name] += _of_tasks(kernel, launch, around[-1], blocks * tasks) if around else ()
+        for loop in reversed(around):
+            found[name] += _of_tasks(kernel, launch, loop, blocks * tasks)
     return found

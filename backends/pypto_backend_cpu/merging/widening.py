@@ -1,8 +1,9 @@
-"""The kernel that works for several neighbours at once, or as it was written where the tensors do not allow that."""
+"""The kernel or loop that works for several neighbours at once, or as written where the tensors do not allow that."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -73,20 +74,33 @@ class _Widener(Rewriter):
         return results
 
 
-def _condition(
-    kernel: Function, given: dict[Value, Value], neighbours: Neighbours, columns: Columns, stride: int
-) -> Operand:
-    """A box that a wide tile would cut is an error for a narrow one, and tensors that overlap must keep their order."""
-    numbers = neighbours.first, neighbours.first + (neighbours.in_a_row - 1) * neighbours.step
+def _condition(tensors: Iterable[Value], neighbours: Neighbours, columns: Columns) -> tuple[dict[Value, int], int]:
+    """How many columns each tensor must have, with the written ones first, and how many those are.
+
+    A box that a wide tile would cut is an error for a narrow one, and tensors that overlap must keep their order.
+    """
+    last = neighbours.first + (neighbours.in_a_row - 1) * neighbours.step
     reach = dict.fromkeys((access.tensor for access in columns.accesses if access.writes), 0)
     written = len(reach)
-    reach |= {param: 0 for param in kernel.params if param.is_tensor and param not in reach}
+    reach |= {tensor: 0 for tensor in tensors if tensor not in reach}
     for tensor, tile, (slope, offset), _ in columns.accesses:
-        if slope * numbers[0] + offset < 0:
-            return False
-        reach[tensor] = max(reach[tensor], slope * numbers[1] + offset + tile.shape[-1])
-    tensors = tuple(given[tensor] for tensor in reach)
-    return may_merge(tensors, tuple(reach.values()), written, given.get(neighbours.source), neighbours.first, stride)
+        reach[tensor] = max(reach[tensor], slope * last + offset + tile.shape[-1])
+    return reach, written
+
+
+def _first_of_group(own: Operand, neighbours: Neighbours, stride: int) -> Operand:
+    group = scalars.apply("floordiv", scalars.apply("sub", own, neighbours.first), stride)
+    first: Operand = scalars.apply("add", scalars.apply("mul", group, stride), neighbours.first)
+    return first
+
+
+def _renumbered(block: Operand, neighbours: Neighbours) -> Operand:
+    """Blocks have no order, so they may trade their work. Then neighbours follow each other, and share out evenly."""
+    if neighbours.apart == 1:
+        return block
+    place, row = (scalars.apply(fn, block, neighbours.in_a_row) for fn in ("mod", "floordiv"))
+    traded: Operand = scalars.apply("add", scalars.apply("mul", place, neighbours.apart), row)
+    return traded
 
 
 def widened(kernel: Function, neighbours: Neighbours, columns: Columns, factor: int) -> Function:
@@ -95,14 +109,46 @@ def widened(kernel: Function, neighbours: Neighbours, columns: Columns, factor: 
 
     def for_all_or_none() -> Sequence[Operand]:
         own = given.get(neighbours.source) or prim.block_idx()
-        group = scalars.apply("floordiv", scalars.apply("sub", own, neighbours.first), stride)
-        first = scalars.apply("add", scalars.apply("mul", group, stride), neighbours.first)
+        first = _first_of_group(own, neighbours, stride)
         args = [first if old is neighbours.source else new for old, new in given.items()]
-        widener = _Widener(neighbours, first, columns, factor)
+        widener = _Widener(neighbours, _renumbered(first, neighbours), columns, factor)
         return control.branch(scalars.apply("eq", own, first), lambda: widener.splice(kernel.body, args)[:0])
 
+    reach, written = _condition((param for param in kernel.params if param.is_tensor), neighbours, columns)
     with Builder(kernel.span, isolated=True) as builder:
-        condition = _condition(kernel, given, neighbours, columns, stride)
+        tensors, number = tuple(given[tensor] for tensor in reach), given.get(neighbours.source)
+        condition = may_merge(tensors, tuple(reach.values()), written, number, neighbours.first, stride)
         control.branch(condition, for_all_or_none, lambda: Rewriter().splice(kernel.body, params)[:0])
     results = [given.get(result, result) if isinstance(result, Value) else result for result in kernel.body.results]
     return kernel.with_body(builder.block(params, results))
+
+
+class Merge(NamedTuple):
+    """How the turns of one loop are merged."""
+
+    turns: Neighbours
+    columns: Columns
+    factor: int
+
+
+class LoopWidener(Rewriter):
+    """Rewrites a kernel, in which these loops take fewer and longer steps."""
+
+    def __init__(self, merges: Mapping[Op, Merge]) -> None:
+        super().__init__()
+        self._merges = merges
+
+    def rewrite(self, op: Op) -> Sequence[Operand]:
+        if self.original(op) not in self._merges:
+            return self.keep(op)
+        turns, columns, factor = self._merges[self.original(op)]
+        (body,), stride = op.regions, factor * turns.step
+
+        def in_long_steps() -> Sequence[Operand]:
+            widener = _Widener(turns, turns.first, columns, factor)
+            widener.replacements = dict(self.replacements)
+            return control.for_.emit({**op.args, "step": stride}, (), [widener.block(body)]).results
+
+        reach, written = _condition((tensor for inner in body.walk() for tensor in inner.tensors), turns, columns)
+        condition = may_merge(self.substitute(tuple(reach)), tuple(reach.values()), written, None, turns.first, stride)
+        return control.branch(condition, in_long_steps, lambda: self.keep(op))
