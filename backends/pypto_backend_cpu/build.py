@@ -21,6 +21,7 @@ from .pieces import OWN_SYMBOL, Piece, objects_of, piece_of, text_of
 from .public_rules import installed_rules
 from .rule import OpRule, RuleBook
 from .toolchain import CompilerError, cpu_identity, digest
+from .unrolling import with_short_loops_unrolled
 from .workshop import Workshop
 
 _LIBRARY = "program.so"
@@ -60,7 +61,8 @@ class Build:
     """A `PendingBuild`: the C compiler starts at once, on what the cache at `root` lacks."""
 
     def __init__(self, program: Program, runtime: Runtime, root: Path) -> None:
-        rules, program = installed_rules(), with_lookahead(with_neighbours_merged(program, cpu_count()))
+        program = with_lookahead(with_short_loops_unrolled(with_neighbours_merged(program, cpu_count())))
+        rules = installed_rules()
         self._translation = translation = _Translation(program, rules)
         self._used = rules.used_by(*program.functions.values())
         self._workshop = Workshop()

@@ -1,0 +1,91 @@
+"""Random ways of tiling one job give the eager result, whatever `cpu` merges or unrolls.
+
+The tensors are small, so the limits that spare small ones are lifted. PYPTO_RANDOM_PROGRAMS sets how many there are.
+"""
+
+import os
+import random
+
+import numpy as np
+
+import pypto.language as pl
+from pypto.runtime import RunConfig
+from pypto_backend_cpu import build, merging, unrolling
+
+from ..random_programs import oracle
+from ..random_programs.test_random_programs import main_of
+
+COUNT = int(os.environ.get("PYPTO_RANDOM_PROGRAMS", "24"))
+ROWS, COLS = 64, 256
+AT = "with pl.at(level=pl.Level.CORE_GROUP):"
+
+
+def headers(draw, height, width):
+    """The lines that lead to the tile at `r` and `c`, and whether they give the tiles an order."""
+    bands, tiles = draw.choice([1, 2, 3]), draw.choice([2, 4, 6])
+    step = width * draw.choice([1, 1, 1, 2])
+    rows = f"for r in pl.range({height}, {height * (bands + 1)}, {height}):"
+    columns = f"for c in pl.range({width}, {width + step * tiles}, {step}):"
+    blocks = f"for b in pl.spmd({bands * tiles}):"
+    in_order = [[rows, columns, AT], [columns, rows, AT], [rows, AT, columns], [columns, AT, rows], [AT, rows, columns]]
+    in_no_order = [
+        [blocks, f"r = b // {tiles} * {height} + {height}", f"c = b % {tiles} * {step} + {width}"],
+        [blocks, f"r = b % {bands} * {height} + {height}", f"c = b // {bands} * {step} + {width}"],
+        [f"for b in pl.spmd({bands}):", f"r = b * {height} + {height}", columns],
+    ]
+    lines = draw.choice(in_order + in_no_order)
+    return lines, lines in in_order
+
+
+def program(draw):
+    """Its text, and whether its tensors may overlap."""
+    height, width = draw.choice([1, 4, 8]), draw.choice([8, 16])
+    lines, is_ordered = headers(draw, height, width)
+
+    def tile(row="r"):
+        tensor = draw.choice("xxy")
+        may_stray = tensor == "x" or is_ordered
+        if may_stray:
+            row += draw.choice(["", "", f" - {height}", " + 1"])
+        column = draw.choice(["c"] * 8 + [f"c - {width}", "c + 3", "0"]) if may_stray else "c"
+        return f"pl.load({tensor}, [{row if may_stray else 'r'}, {column}], [{height}, {width}])"
+
+    lines.append(f"t = {tile()}")
+    for _ in range(draw.randint(0, 2)):
+        combine = draw.choice(["add", "sub", "maximum"])
+        choices = [
+            [f"t = pl.{combine}(t, {tile()})"],
+            [f"t = pl.col_expand_add(t, pl.col_sum({tile()}))"],
+            [f"for k in pl.range({draw.randint(2, 4)}): t = pl.{combine}(t, {tile('r + k')})"],
+            [f"t = pl.row_expand_sub(t, pl.row_max({draw.choice(['t', f'pl.load(x, [r, 0], [{height}, 8])'])}))"],
+        ]
+        lines += draw.choice(choices)
+    lines.append("pl.store(t, [r, c], y)")
+    text, depth = "@pl.jit\ndef main(x, y):\n", 1
+    for line in lines:
+        text += "    " * depth + line + "\n"
+        depth += line.endswith(":")
+    return text + "    return y\n", is_ordered
+
+
+def tensors(distance):
+    memory = np.random.default_rng(1).integers(-8, 9, 2 * ROWS * COLS).astype(np.int32)
+    return memory, [memory[start:][: ROWS * COLS].reshape(ROWS, COLS) for start in (0, distance)]
+
+
+def test_a_tiling_gives_the_eager_result(monkeypatch):
+    monkeypatch.setattr(build, "cpu_count", lambda: 1)
+    monkeypatch.setattr(merging, "_LEAST_BYTES", 1)
+    monkeypatch.setattr(unrolling, "_LEAST_BYTES", 1)
+    merged = 0
+    for seed in range(COUNT):
+        text, may_overlap = program(random.Random(seed))
+        config = RunConfig(backend="cpu", runtime=("tensormap", "host-build-graph")[seed % 2])
+        compiled = main_of(text, pl).compile(*tensors(ROWS * COLS)[1], config=config)
+        for distance in (ROWS * COLS, 8, 0) if may_overlap else (ROWS * COLS,):
+            (expected, eager_args), (actual, args) = tensors(distance), tensors(distance)
+            main_of(text, oracle)(*map(oracle.Tensor, eager_args))
+            compiled(*args)
+            np.testing.assert_array_equal(actual, expected, err_msg=f"{distance} apart:\n{text}")
+        merged += "pt_may_merge" in (compiled.output_dir / "program.c").read_text()
+    assert merged >= COUNT // 5
