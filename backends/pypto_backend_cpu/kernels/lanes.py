@@ -1,6 +1,7 @@
 """C expressions on vectors, in the terms of pt_lanes.h.
 
 FP32 lanes are floats. Narrower floats are their bits, so moving them changes nothing and every result is rounded.
+Those of FP16 are packed, in a vector of half the size.
 Integers are sign- or zero-extended to 32 or 64 bits, and a BOOL is a mask.
 """
 
@@ -36,6 +37,8 @@ def kind(dtype: DataType) -> str:
     """The suffix of the functions, and of the type, for lanes that hold this dtype."""
     if dtype is DataType.FP32:
         return "f"
+    if dtype is DataType.FP16:
+        return "h"
     if dtype.bits == 64:
         return "ul" if dtype.kind == "uint" else "l"
     return "u" if dtype is DataType.UINT32 else "i"
@@ -53,6 +56,8 @@ def working_dtype(dtype: DataType) -> DataType:
 def splat(lane: str, dtype: DataType) -> str:
     if dtype is DataType.FP32:
         return f"pt_splat_f({lane})"
+    if dtype is DataType.FP16:
+        return f"pt_low_halves(pt_splat_i((int){lane}))"
     bits = f"pt_splat_l({lane})" if dtype.bits == 64 else f"pt_splat_i((int){lane})"
     return f"({vector_type(dtype)}){bits}"
 
@@ -66,6 +71,8 @@ def _low_bits(bits: str, dtype: DataType) -> str:
 
 def load(address: str, dtype: DataType, stride: Number, count: Count) -> str:
     size = width(dtype)
+    if dtype is DataType.FP16 and stride == size:
+        return f"pt_load_h({address})" if count is Count.ALL else f"pt_load_h_part({address}, {count})"
     if stride == 0:
         element = f"pt_read({address}, {size})"
         bits = f"pt_splat_l({element})" if size == 8 else f"pt_splat_i((int){element})"
@@ -77,6 +84,8 @@ def load(address: str, dtype: DataType, stride: Number, count: Count) -> str:
         bits = f"pt_load{size}({address})" if count is Count.ALL else f"pt_load{size}_part({address}, {count})"
     if dtype is DataType.BOOL:
         return f"({bits} != 0)"
+    if dtype is DataType.FP16:
+        return f"pt_low_halves({bits})"
     return _low_bits(bits, dtype) if dtype.is_integer or size >= 4 else bits
 
 
@@ -84,7 +93,11 @@ def store(address: str, dtype: DataType, stride: Number, count: Count, lanes: st
     size = width(dtype)
     if size == 8:
         return f"pt_spread_wide({address}, {stride}, (pt_vl){lanes}, {count});"
-    if dtype is DataType.BOOL:
+    if dtype is DataType.FP16 and stride == size and count is not Count.ONE:
+        return f"pt_store_h_part({address}, {lanes}, {count});"
+    if dtype is DataType.FP16:
+        bits = f"pt_convert({lanes}, pt_vi)"
+    elif dtype is DataType.BOOL:
         bits = f"{lanes} & 1"
     elif dtype.bits == 4:
         bits = f"{lanes} & 15"
@@ -97,6 +110,13 @@ def store(address: str, dtype: DataType, stride: Number, count: Count, lanes: st
     if count is Count.ALL:
         return f"pt_store{size}({address}, {bits});"
     return f"pt_store{size}_part({address}, {bits}, {count});"
+
+
+def bypass(address: str, dtype: DataType, lanes: str) -> str:
+    """A store of a whole vector that goes past the cache."""
+    if dtype is DataType.FP16:
+        return f"pt_bypass_h({address}, {lanes});"
+    return f"pt_bypass{width(dtype)}({address}, (pt_vi){lanes});"
 
 
 def widened(lanes: str, dtype: DataType) -> str:
@@ -116,7 +136,8 @@ def narrowed(lanes: str, dtype: DataType, mode: str = "rint") -> str:
         return _low_bits(lanes, dtype)
     if mode in _INLINE_ENCODINGS.get(dtype, ()):
         return f"pt_to_{dtype.name.lower()}_{mode}({lanes})"
-    return f"pt_encode_lanes({lanes}, {float_format(dtype)}, PT_{mode.upper()})"
+    bits = f"pt_encode_lanes({lanes}, {float_format(dtype)}, PT_{mode.upper()})"
+    return f"pt_low_halves({bits})" if dtype is DataType.FP16 else bits
 
 
 def _mask(comparison: str, dtype: DataType) -> str:

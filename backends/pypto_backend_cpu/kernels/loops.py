@@ -167,7 +167,7 @@ class _LoopWriter:
         stride = self._number(self._inner.strides[target])
         if target.buffer.may_bypass and count is Count.ALL:
             bypasses = self._bypasses(target)
-            self._line(f"if ({bypasses}) pt_bypass{stride}({self._position(target)}, (pt_vi){vector}); else")
+            self._line(f"if ({bypasses}) {lanes.bypass(self._position(target), target.dtype, vector)} else")
         self._line(lanes.store(self._position(target), target.dtype, stride, count, vector))
 
     def _bypasses(self, target: Stored) -> str:

@@ -46,20 +46,18 @@ pt_vf pt_log_f(pt_vf x) {
   return pt_select_f((x > 0) & (x < __builtin_inff()), log, special);
 }
 
-/* sin(x + quarters * pi/2), with the argument reduced in FP64. That is exact enough up to 2^19. */
+/* sin(x + quarters * pi/2), with whole half turns taken off in FP64. That is exact enough up to 2^19. */
 static pt_vf turned_sine(pt_vf x, int quarters) {
   if (pt_any(~(pt_abs_f(x) < 0x1p19f))) {
     EACH_LANE x[lane] = (float)(quarters ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
     return x;
   }
-  pt_vf turns = pt_whole_rint(x * 0x1.45f306p-1f) + 0.0f;
-  doubles n = pt_convert(turns, doubles);
-  doubles r = pt_convert(x, doubles) - n * 0x1.921fb544p0 - n * 0x1.0b4611a626331p-34, z = r * r;
-  doubles sine = r * (1 + z * (-1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z * (1.0 / 362880)))));
-  doubles cosine = 1 + z * (-0.5 + z * (1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320 + z * (-1.0 / 3628800)))));
-  pt_vi quadrant = pt_convert(turns, pt_vi) + quarters;
-  pt_vf magnitude = pt_select_f((quadrant & 1) != 0, pt_convert(cosine, pt_vf), pt_convert(sine, pt_vf));
-  return pt_select_f((quadrant & 2) != 0, -magnitude, magnitude);
+  pt_vf halves = pt_whole_rint(x * 0x1.45f306p-2f + 0.5f * (float)quarters) + 0.0f;
+  doubles n = pt_convert(2.0f * halves - (float)quarters, doubles);
+  doubles r = pt_convert(x, doubles) - n * 0x1.921fb544p0 - n * 0x1.0b4611a626331p-34, z = r * r, zz = z * z;
+  doubles high = 1.0 / 362880 - z * (1.0 / 39916800) + zz * (1.0 / 6227020800);
+  doubles sine = r * (1 - z * (1.0 / 6) + zz * (1.0 / 120 - z * (1.0 / 5040) + zz * high));
+  return (pt_vf)((pt_vu)pt_convert(sine, pt_vf) ^ (pt_vu)pt_convert(halves, pt_vi) << 31);
 }
 
 pt_vf pt_sin_f(pt_vf x) { return turned_sine(x, 0); }

@@ -107,7 +107,6 @@ PT_INLINE void pt_spread_wide(char *to, pt_int stride, pt_vl x, int count) {
 /* Conversions */
 
 PT_INLINE pt_vf pt_from_bf16(pt_vi bits) { return (pt_vf)((pt_vu)bits << 16); }
-PT_INLINE pt_vf pt_from_fp16(pt_vi bits) { return pt_widen_fp16(pt_low_halves(bits)); }
 
 PT_INLINE pt_vi pt_high_half(pt_vf x, pt_vu carry) {
   return (pt_vi)(pt_select_u(x != x, (pt_vu)x | 0x400000, (pt_vu)x + carry) >> 16);
@@ -117,7 +116,7 @@ PT_INLINE pt_vi pt_to_bf16_round(pt_vf x) { return pt_high_half(x, (pt_vu)pt_spl
 PT_INLINE pt_vi pt_to_bf16_trunc(pt_vf x) { return pt_high_half(x, (pt_vu){0}); }
 
 /* The last bit lifts a tie just above the middle, and moves nothing else across it. */
-PT_INLINE pt_vi pt_to_fp16_round(pt_vf x) {
+PT_INLINE pt_vh pt_to_fp16_round(pt_vf x) {
   return pt_to_fp16_rint((pt_vf)((pt_vi)x | (1 & (pt_abs_f(x) < __builtin_inff()))));
 }
 

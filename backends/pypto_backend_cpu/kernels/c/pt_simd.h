@@ -129,17 +129,22 @@ PT_INLINE void pt_store1(char *to, pt_vi x) {
 
 /* Stores that go past the cache. The address must be aligned to the bytes stored. */
 #ifdef PT_AVX
-#define PT_BYPASS(size, lanes) \
-  PT_INLINE void pt_bypass##size(char *to, pt_vi x) { \
-    __asm__("vmovntdq %1, %0" : "=m"(PT_MEMORY(to, size * PT_LANES)) : PT_REGISTER(lanes)); \
+#define PT_BYPASS(name, type, lanes) \
+  PT_INLINE void name(char *to, type x) { \
+    __asm__("vmovntdq %1, %0" : "=m"(PT_MEMORY(to, sizeof(lanes))) : PT_REGISTER(lanes)); \
   }
 PT_INLINE void pt_await_bypasses(void) { __asm__ volatile("sfence" ::: "memory"); }
 #else
-#define PT_BYPASS(size, lanes) PT_INLINE void pt_bypass##size(char *to, pt_vi x) { pt_store##size(to, x); }
+#define PT_BYPASS(name, type, lanes) \
+  PT_INLINE void name(char *to, type x) { \
+    const __typeof__(lanes) stored = lanes; \
+    __builtin_memcpy(to, &stored, sizeof stored); \
+  }
 PT_INLINE void pt_await_bypasses(void) {}
 #endif
-PT_BYPASS(2, pt_low_halves(x))
-PT_BYPASS(4, x)
+PT_BYPASS(pt_bypass2, pt_vi, pt_low_halves(x))
+PT_BYPASS(pt_bypass4, pt_vi, x)
+PT_BYPASS(pt_bypass_h, pt_halves, x)
 
 #ifdef PT_AVX512
 PT_INLINE unsigned short pt_first_lanes(int count) { return (unsigned short)((1u << count) - 1); }
@@ -165,6 +170,26 @@ PT_INLINE unsigned short pt_first_lanes(int count) { return (unsigned short)((1u
 PT_PARTS(1, "vpmovzxbd", "vpmovdb")
 PT_PARTS(2, "vpmovzxwd", "vpmovdw")
 PT_PARTS(4, "vmovdqu32", "vmovdqu32")
+
+/* FP16 stays packed in registers, since that is what the instructions which convert it take and give. */
+typedef pt_halves pt_vh;
+PT_INLINE pt_vh pt_load_h(const char *from) {
+  pt_vh x;
+  __builtin_memcpy(&x, from, sizeof x);
+  return x;
+}
+PT_INLINE void pt_store_h(char *to, pt_vh x) { __builtin_memcpy(to, &x, sizeof x); }
+PT_INLINE pt_vh pt_load_h_part(const char *from, int count) {
+  return pt_unlikely(count < PT_LANES) ? pt_low_halves(pt_load2_part(from, count)) : pt_load_h(from);
+}
+PT_INLINE void pt_store_h_part(char *to, pt_vh x, int count) {
+  if (pt_unlikely(count < PT_LANES)) pt_store2_part(to, pt_convert(x, pt_vi), count);
+  else pt_store_h(to, x);
+}
+PT_INLINE pt_vh pt_select_h(pt_vi mask, pt_vh a, pt_vh b) {
+  const pt_vh taken = pt_low_halves(mask);
+  return (taken & a) | (~taken & b);
+}
 
 /* Arithmetic. A mask has all bits set in the lanes where it holds. */
 
@@ -258,7 +283,7 @@ PT_TO_WHOLE(trunc, 11, "frintz", pt_select_f(pt_abs_f(near) > pt_abs_f(x), pt_ab
 pt_vf pt_decode_lanes(pt_vi bits, pt_format);
 pt_vi pt_encode_lanes(pt_vf, pt_format, pt_mode);
 
-PT_INLINE pt_vf pt_widen_fp16(pt_halves halves) {
+PT_INLINE pt_vf pt_from_fp16(pt_halves halves) {
   pt_vf x;
 #ifdef PT_AVX
   __asm__("vcvtph2ps %1, %0" : "=" PT_REGISTER(x) : PT_SOURCE(halves));
@@ -270,18 +295,16 @@ PT_INLINE pt_vf pt_widen_fp16(pt_halves halves) {
   return x;
 }
 
-PT_INLINE pt_vi pt_to_fp16_rint(pt_vf x) {
-  pt_vi bits;
-#ifdef PT_AVX
+PT_INLINE pt_halves pt_to_fp16_rint(pt_vf x) {
   pt_halves halves;
+#ifdef PT_AVX
   __asm__("vcvtps2ph $0, %1, %0" : "=" PT_REGISTER(halves) : PT_REGISTER(x));
-  __asm__("vpmovzxwd %1, %0" : "=" PT_REGISTER(bits) : PT_REGISTER(halves));
 #elif defined __aarch64__
-  __asm__("fcvtn %0.4h, %1.4s\n\tuxtl %0.4s, %0.4h" : "=w"(bits) : "w"(x));
+  __asm__("fcvtn %0.4h, %1.4s" : "=w"(halves) : "w"(x));
 #else
-  bits = pt_encode_lanes(x, PT_FP16, PT_RINT);
+  halves = pt_low_halves(pt_encode_lanes(x, PT_FP16, PT_RINT));
 #endif
-  return bits;
+  return halves;
 }
 
 /* Halves of a transposition step: lanes whose number has the bit `s` swap with those of the other vector. */

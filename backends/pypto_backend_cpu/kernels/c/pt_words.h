@@ -54,7 +54,7 @@ PT_INLINE void pt_store_lanes(char *to, pt_vi x, int count) {
 }
 
 PT_INLINE pt_vi pt_as_shares(pt_factors of, pt_vi bits) {
-  if (of == PT_OF_FP16) return (pt_vi)pt_from_fp16(bits);
+  if (of == PT_OF_FP16) return (pt_vi)pt_from_fp16(pt_low_halves(bits));
   if (of == PT_OF_BF16) return (pt_vi)pt_from_bf16(bits);
   if (of == PT_OF_INT8 && PT_INT8_GROUP < 4) return pt_sign_extend(bits, 8) & (PT_INT8_GROUP == 2 ? 0xFFFF : -1);
   return bits;

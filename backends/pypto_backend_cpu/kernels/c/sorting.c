@@ -178,7 +178,7 @@ void pt_sort_records(char *result, const char *records, int key_size, pt_int run
   for (pt_int run = 0; run < runs; run++, result += 8 * length, records += 8 * length) {
     for (pt_int n = 0; n < length; n += PT_LANES) {
       pt_vi words = first_words(records + 8 * n, length - n);
-      pt_store4((char *)(ranks + n), ranks_of(key_size == 4 ? (pt_vf)words : pt_from_fp16(words & 0xFFFF)));
+      pt_store4((char *)(ranks + n), ranks_of(key_size == 4 ? (pt_vf)words : pt_from_fp16(pt_low_halves(words))));
     }
     sort_first(places, ranks, length, wanted, work);
     for (pt_int n = 0; n < wanted; n++) __builtin_memcpy(result + 8 * n, records + 8 * places[n], 8);
