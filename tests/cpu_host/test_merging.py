@@ -248,3 +248,34 @@ def test_blocks_whose_columns_change_slowest(is_merged, rows):
     x, y = numbers(192, COLS), np.ones((192, COLS), np.float32)
     assert is_merged(accumulate, x, y)
     assert_array_equal(y, x + 1)
+
+
+def test_all_but_a_short_last_tile_are_merged(is_merged):
+    @pl.jit
+    def add_to_the_edge(x: pl.Tensor, y: pl.InOut[pl.Tensor]):
+        for r in pl.parallel(0, ROWS, 64):
+            for c in pl.parallel(0, 2000, 64):
+                with pl.at(level=CORE):
+                    valid = [64, pl.min(64, 2000 - c)]
+                    old = pl.slice(y, [64, 64], [r, c], valid_shape=valid)
+                    y[r : r + 64, c : c + 64] = pl.add(old, pl.slice(x, [64, 64], [r, c], valid_shape=valid))
+
+    x, y = numbers(ROWS, 2000), np.ones((ROWS, COLS), np.float32)
+    assert is_merged(add_to_the_edge, x, y)
+    assert_array_equal(y, np.pad(x, [(0, 0), (0, COLS - 2000)]) + 1)
+
+
+def test_a_block_index_that_leaves_a_branch_is_not_overlooked(is_merged):
+    @pl.jit
+    def staggered(x: pl.Tensor, flag: pl.Tensor, y: pl.Out[pl.Tensor]):
+        for block in pl.spmd(2 * COLS // TILE):
+            r, c = block // (COLS // TILE) * 64, block % (COLS // TILE) * TILE
+            source = 0
+            if pl.read(flag, [0]) > 0:
+                source = block
+            y[r : r + 64, c : c + TILE] = x[source : source + 64, c : c + TILE]
+
+    x, y = numbers(ROWS, COLS), np.zeros((128, COLS), np.float32)
+    assert not is_merged(staggered, x, np.ones(1, np.int32), y)
+    row, column = np.indices(y.shape)
+    assert_array_equal(y, x[row // 64 * (COLS // TILE) + column // TILE + row % 64, column])

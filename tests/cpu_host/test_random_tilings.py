@@ -20,35 +20,38 @@ ROWS, COLS = 64, 256
 AT = "with pl.at(level=pl.Level.CORE_GROUP):"
 
 
-def headers(draw, height, width):
+def headers(draw, height, width, tiles):
     """The lines that lead to the tile at `r` and `c`, and whether they give the tiles an order."""
-    bands, tiles = draw.choice([1, 2, 3]), draw.choice([2, 4, 6])
+    bands = draw.choice([1, 2, 3])
     step = width * draw.choice([1, 1, 1, 2])
     rows = f"for r in pl.range({height}, {height * (bands + 1)}, {height}):"
     columns = f"for c in pl.range({width}, {width + step * tiles}, {step}):"
-    blocks = f"for b in pl.spmd({bands * tiles}):"
+    by_rows = [f"r = b // {tiles} * {height} + {height}", f"c = b % {tiles} * {step} + {width}"]
+    by_columns = [f"r = b % {bands} * {height} + {height}", f"c = b // {bands} * {step} + {width}"]
     in_order = [[rows, columns, AT], [columns, rows, AT], [rows, AT, columns], [columns, AT, rows], [AT, rows, columns]]
-    in_no_order = [
-        [blocks, f"r = b // {tiles} * {height} + {height}", f"c = b % {tiles} * {step} + {width}"],
-        [blocks, f"r = b % {bands} * {height} + {height}", f"c = b // {bands} * {step} + {width}"],
-        [f"for b in pl.spmd({bands}):", f"r = b * {height} + {height}", columns],
-    ]
+    in_order += [[f"for b in pl.range({bands * tiles}):", *places, AT] for places in (by_rows, by_columns)]
+    in_no_order = [[f"for b in pl.spmd({bands * tiles}):", *places] for places in (by_rows, by_columns)]
+    in_no_order += [[f"for b in pl.spmd({bands}):", f"r = b * {height} + {height}", columns]]
     lines = draw.choice(in_order + in_no_order)
     return lines, lines in in_order
 
 
 def program(draw):
     """Its text, and whether its tensors may overlap."""
-    height, width = draw.choice([1, 4, 8]), draw.choice([8, 16])
-    lines, is_ordered = headers(draw, height, width)
+    height, width, tiles = draw.choice([1, 4, 8]), draw.choice([8, 16]), draw.choice([2, 4, 5, 6, 7])
+    lines, is_ordered = headers(draw, height, width, tiles)
+    valid = draw.choice([width, "w"])
+    edge = (tiles + 1) * width - draw.choice([0, 3, 3, width, width + 3])
+    place = len(lines) - (lines[-1] == AT and draw.random() < 0.5)
+    lines = [*lines[:place], f"w = pl.max(pl.min({width}, {edge} - c), 0)", *lines[place:]]
 
     def tile(row="r"):
         tensor = draw.choice("xxy")
         may_stray = tensor == "x" or is_ordered
-        if may_stray:
-            row += draw.choice(["", "", f" - {height}", " + 1"])
-        column = draw.choice(["c"] * 8 + [f"c - {width}", "c + 3", "0"]) if may_stray else "c"
-        return f"pl.load({tensor}, [{row if may_stray else 'r'}, {column}], [{height}, {width}])"
+        row += draw.choice(["", "", f" - {height}", " + 1"])
+        column = draw.choice(["c"] * 8 + [f"c - {width}", "c + 3", "0"])
+        offsets = f"[{row}, {column}]" if may_stray else "[r, c]"
+        return f"pl.load({tensor}, {offsets}, [{height}, {width}], valid_shape=[{height}, {valid}])"
 
     lines.append(f"t = {tile()}")
     for _ in range(draw.randint(0, 2)):
@@ -74,12 +77,12 @@ def tensors(distance):
 
 
 def test_a_tiling_gives_the_eager_result(monkeypatch):
-    monkeypatch.setattr(build, "cpu_count", lambda: 1)
     monkeypatch.setattr(merging, "_LEAST_BYTES", 1)
     monkeypatch.setattr(unrolling, "_LEAST_BYTES", 1)
     merged = 0
     for seed in range(COUNT):
         text, may_overlap = program(random.Random(seed))
+        monkeypatch.setattr(build, "cpu_count", lambda cores=1 + seed % 3: cores)
         config = RunConfig(backend="cpu", runtime=("tensormap", "host-build-graph")[seed % 2])
         compiled = main_of(text, pl).compile(*tensors(ROWS * COLS)[1], config=config)
         for distance in (ROWS * COLS, 8, 0) if may_overlap else (ROWS * COLS,):

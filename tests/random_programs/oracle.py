@@ -126,7 +126,8 @@ row_expand_sub, col_expand_add = sub, add
 
 
 def row_max(tile):
-    return Tile(tile.data[:, : tile.valid[1]].astype(float).max(axis=1, keepdims=True, initial=-99))
+    floor = -np.inf if tile.valid[1] else -99  # without columns the result is never stored, but it must be finite
+    return Tile(tile.data[:, : tile.valid[1]].astype(float).max(axis=1, keepdims=True, initial=floor))
 
 
 def col_sum(tile):

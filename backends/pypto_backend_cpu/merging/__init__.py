@@ -7,12 +7,14 @@ A loop over columns within a kernel takes longer steps instead.
 | Module | Job |
 |---|---|
 | `neighbours` | Which number tells blocks, tasks or turns apart |
+| `numbers` | How other scalars follow from it |
 | `columns` | Whether a kernel keeps to its own columns, and which tiles hold them |
 | `widening` | The kernel or the loop for several neighbours at once |
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -64,10 +66,9 @@ def _accesses_that_count(neighbours: Neighbours, columns: Columns) -> Sequence[A
 
 
 def _factor(body: Block, neighbours: Neighbours, columns: Columns, cores: int | None) -> int:
-    """How many neighbours to merge. If they are shared out among `cores`, enough groups must be left for that."""
-    ops = list(body.walk())
-    products = [op for op in ops if op.definition is prim.contract and op.result in columns.tiles]
-    if len(ops) > _MOST_OPS or any(op.result.shape[0] > _MOST_PRODUCT_ROWS for op in products):
+    """How many neighbours to merge, for the fewest pieces. If `cores` share them out, enough must be left for that."""
+    products = [op for op in body.walk() if op.definition is prim.contract and op.result in columns.tiles]
+    if any(op.result.shape[0] > _MOST_PRODUCT_ROWS for op in products):
         return 1
     rows = [each.tile.shape[-1] * width(each.tile.dtype) for each in _accesses_that_count(neighbours, columns)]
     if not rows or (row_bytes := min(rows)) > _NARROW_ROW_BYTES:
@@ -79,25 +80,33 @@ def _factor(body: Block, neighbours: Neighbours, columns: Columns, cores: int | 
         limits += [for_a_core, max(for_a_core // 2, _PAGE_BYTES // row_bytes)]
     limits += [_MOST_TILE_BYTES // byte_size(tile) for tile in columns.tiles]
     limits += [_MOST_KEPT_BYTES // byte_size(tile) for tile in _kept(body, columns)]
-    return max((factor for factor in range(1, min(limits) + 1) if neighbours.in_a_row % factor == 0), default=1)
+    count = len(neighbours.alike)
+    factors = range(1, min(count, *limits) + 1)
+    return min(factors, key=lambda factor: (count // factor + count % factor, count % factor), default=1)
+
+
+def _first_merge(body: Block, kernel: Function, candidates: Sequence[Neighbours], cores: int | None) -> Merge | None:
+    if not candidates or next(itertools.islice(body.walk(), _MOST_OPS, None), None):
+        return None
+    for neighbours in candidates:
+        columns = columns_of(body, kernel, neighbours)
+        if columns and (factor := _factor(body, neighbours, columns, cores)) > 1:
+            return Merge(neighbours, columns, factor)
+    return None
 
 
 def _loops_to_merge(block: Block, kernel: Function) -> Iterator[tuple[Op, Merge]]:
     for op in block.ops:
-        turns = turns_of(op)
-        columns = columns_of(op.regions[0], kernel, turns) if turns else None
-        if turns and columns and (factor := _factor(op.regions[0], turns, columns, cores=None)) > 1:
-            yield op, Merge(turns, columns, factor)
+        if op.is_loop and (merge := _first_merge(op.regions[0], kernel, turns_of(op), cores=None)):
+            yield op, merge
         else:
             for region in op.regions:
                 yield from _loops_to_merge(region, kernel)
 
 
 def _merged(kernel: Function, candidates: Sequence[Neighbours], cores: int) -> Function:
-    for neighbours in candidates:
-        columns = columns_of(kernel.body, kernel, neighbours)
-        if columns and (factor := _factor(kernel.body, neighbours, columns, cores)) > 1:
-            return widened(kernel, neighbours, columns, factor)
+    if merge := _first_merge(kernel.body, kernel, candidates, cores):
+        return widened(kernel, merge)
     merges = dict(_loops_to_merge(kernel.body, kernel))
     return LoopWidener(merges).function(kernel) if merges else kernel
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from pypto.ops import control
@@ -11,7 +11,8 @@ from pypto.ops import primitives as prim
 from pypto.ops.function_attributes import MEMBERS
 from pypto_core import Block, Function, Op, Operand, Value, values_in
 
-from .neighbours import Line, Neighbours, lines_in
+from .neighbours import Neighbours
+from .numbers import Line, Numbers, numbers_in
 
 ELEMENTWISE = (prim.map_, prim.select, prim.convert, prim.broadcast, prim.fill, prim.empty)
 _WITHOUT_EFFECTS = (control.for_, control.if_)
@@ -31,13 +32,16 @@ class Columns(NamedTuple):
 
     tiles: set[Value]
     accesses: Sequence[Access]
+    steady: Mapping[Operand, int]
+    """The scalars that are known, of which some are widths."""
 
 
-def _access(op: Op, lines: dict[Operand, Line], step: int) -> Access | None:
+def _access(op: Op, numbers: Numbers, step: int) -> Access | None:
     """None unless neighbours' boxes lie side by side, with nothing between them."""
-    if op.definition not in (prim.load, prim.store) or not (column := lines.get(op["offsets"][-1])):
+    if op.definition not in (prim.load, prim.store) or not (column := numbers.lines.get(op["offsets"][-1])):
         return None
     tile, extent = op.result if op.definition is prim.load else op["tile"], op["extent"][-1]
+    extent = numbers.steady.get(extent, extent)
     if type(extent) is int and column.slope * step == tile.shape[-1] == extent > 1:
         return Access(op["tensor"], tile, column, op.definition is prim.store)
     return None
@@ -75,12 +79,14 @@ def _connected(ops: Sequence[Op], seeds: Sequence[Value]) -> set[Value]:
     return found
 
 
-def _can_run_for_several(op: Op, tiles: set[Value], lines: dict[Operand, Line], written: Set[Value]) -> bool:
+def _can_run_for_several(op: Op, tiles: set[Value], numbers: Numbers, written: Set[Value]) -> bool:
     """For an op that is no access to the kernel's own columns."""
-    if op.definition is prim.scalar and op.result in lines:
+    if op.definition is prim.scalar and (op.result in numbers.varying or op.result in numbers.steady):
+        return True
+    if op.definition is prim.require and numbers.steady.get(op["condition"]):
         return True
     yielded = [item for region in op.regions for item in region.results if isinstance(item, Value)]
-    if any(value in lines for value in (*op.operands, *yielded)):
+    if any(value in numbers.varying for value in (*op.operands, *yielded)):
         return False
     if op.regions:
         return op.definition in _WITHOUT_EFFECTS
@@ -94,22 +100,22 @@ def columns_of(body: Block, kernel: Function, neighbours: Neighbours) -> Columns
     if kernel.attributes.get(MEMBERS, 1) != 1 or any(isinstance(r, Value) and not r.is_tensor for r in body.results):
         return None
     ops = list(body.walk())
-    lines = lines_in(body, neighbours.number)
-    accesses = {op: access for op in ops if (access := _access(op, lines, neighbours.step))}
+    numbers = numbers_in(body, neighbours.number, neighbours.alike, neighbours.steady)
+    accesses = {op: access for op in ops if (access := _access(op, numbers, neighbours.row.step))}
     written = {access.tensor for access in accesses.values() if access.writes}
     if not written or not {tensor for op in ops for tensor in op.tensors} <= set(kernel.params):
         return None
     for op, access in accesses.items():
         others = (*op["offsets"][:-1], *op["extent"])
         columns = {other.column for other in accesses.values() if other.tensor is access.tensor}
-        if any(isinstance(n, Value) and n in lines for n in others):
+        if not numbers.varying.isdisjoint(others):
             return None
         if access.tensor in written and len(columns) > 1:
             return None
-        if access.column.slope * neighbours.first + access.column.offset < 0:
+        if access.column.at(neighbours.row.start) < 0:
             return None
     tiles = _connected(ops, [access.tile for access in accesses.values()])
     made_here = {value for op in ops for values in (op.results, *(r.params for r in op.regions)) for value in values}
-    if tiles <= made_here and all(op in accesses or _can_run_for_several(op, tiles, lines, written) for op in ops):
-        return Columns(tiles, list(accesses.values()))
+    if tiles <= made_here and all(op in accesses or _can_run_for_several(op, tiles, numbers, written) for op in ops):
+        return Columns(tiles, list(accesses.values()), numbers.steady)
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -30,21 +30,50 @@ from .neighbours import Neighbours
 
 @primitive()
 def may_merge(
-    tensors: tuple[Tensor, ...], columns: tuple[int, ...], written: int, number: Scalar | None, first: int, stride: int
+    tensors: tuple[Tensor, ...], columns: tuple[int, ...], written: int, number: Scalar | None, leaders: tuple[int, ...]
 ) -> Value:
     """Whether each tensor has so many columns, and none of the first `written` shares a byte with another.
 
-    If so, and the neighbours are tasks, only those work whose `number` is a multiple of `stride` past `first`.
+    If so, and the neighbours are tasks, those are idle whose `number` `range(*leaders)` steps over.
     """
     return Value(ScalarType(DataType.BOOL))
 
 
-class _Widener(Rewriter):
+class Merge(NamedTuple):
+    """So many neighbours become one."""
+
+    neighbours: Neighbours
+    columns: Columns
+    factor: int
+
+    @property
+    def leaders(self) -> range:
+        """The number of the first of each group. Neighbours from its stop on are left over, and stay as written."""
+        alike = self.neighbours.alike
+        stride = self.factor * alike.step
+        return range(alike.start, alike.start + len(alike) // self.factor * stride, stride)
+
+
+class _Knowing(Rewriter):
+    """Leaves out the ops whose results are known."""
+
+    def __init__(self, known: Mapping[Operand, Operand]) -> None:
+        super().__init__()
+        self._known = known
+
+    def is_known(self, op: Op) -> bool:
+        return len(op.results) == 1 and op.result in self._known
+
+    def rewrite(self, op: Op) -> Sequence[Operand]:
+        return [self._known[op.result]] if self.is_known(op) else self.keep(op)
+
+
+class _Widener(_Knowing):
     """The first neighbour of a group stands for all."""
 
-    def __init__(self, neighbours: Neighbours, first: Operand, columns: Columns, factor: int) -> None:
-        super().__init__()
-        self._source, self._first, self._tiles, self._factor = neighbours.source, first, columns.tiles, factor
+    def __init__(self, merge: Merge, known: Mapping[Operand, Operand]) -> None:
+        super().__init__(known)
+        self._tiles, self._factor = merge.columns.tiles, merge.factor
 
     def _grown(self, sizes: Sequence[int], axis: int = -1) -> tuple[int, ...]:
         grown = list(sizes)
@@ -63,8 +92,8 @@ class _Widener(Rewriter):
         return builder.block(params, results)
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
-        if self._source in op.results:
-            return [self._first]
+        if self.is_known(op):
+            return super().rewrite(op)
         args, original = dict(op.args), self.original(op)
         if not op.regions and not self._tiles.isdisjoint((*original.operands, *original.results)):
             axis = 1 if op.definition is prim.contract else -1
@@ -74,81 +103,71 @@ class _Widener(Rewriter):
         return results
 
 
-def _condition(tensors: Iterable[Value], neighbours: Neighbours, columns: Columns) -> tuple[dict[Value, int], int]:
-    """How many columns each tensor must have, with the written ones first, and how many those are.
-
-    A box that a wide tile would cut is an error for a narrow one, and tensors that overlap must keep their order.
-    """
-    last = neighbours.first + (neighbours.in_a_row - 1) * neighbours.step
-    reach = dict.fromkeys((access.tensor for access in columns.accesses if access.writes), 0)
+def _may_merge(merge: Merge, tensors: Iterable[Value], now: Mapping[Value, Any], number: Value | None) -> Value:
+    """A box that a wide tile would cut is an error for a narrow one, and tensors that overlap must keep their order."""
+    accesses, leaders = merge.columns.accesses, merge.leaders
+    reach = dict.fromkeys((access.tensor for access in accesses if access.writes), 0)
     written = len(reach)
     reach |= {tensor: 0 for tensor in tensors if tensor not in reach}
-    for tensor, tile, (slope, offset), _ in columns.accesses:
-        reach[tensor] = max(reach[tensor], slope * last + offset + tile.shape[-1])
-    return reach, written
-
-
-def _first_of_group(own: Operand, neighbours: Neighbours, stride: int) -> Operand:
-    group = scalars.apply("floordiv", scalars.apply("sub", own, neighbours.first), stride)
-    first: Operand = scalars.apply("add", scalars.apply("mul", group, stride), neighbours.first)
-    return first
+    for access in accesses:
+        reach[access.tensor] = max(reach[access.tensor], access.column.at(leaders.stop))
+    bounds = leaders.start, leaders.stop, leaders.step
+    condition: Value = may_merge(tuple(now[tensor] for tensor in reach), tuple(reach.values()), written, number, bounds)
+    return condition
 
 
 def _renumbered(block: Operand, neighbours: Neighbours) -> Operand:
     """Blocks have no order, so they may trade their work. Then neighbours follow each other, and share out evenly."""
     if neighbours.apart == 1:
         return block
-    place, row = (scalars.apply(fn, block, neighbours.in_a_row) for fn in ("mod", "floordiv"))
+    place, row = (scalars.apply(fn, block, len(neighbours.row)) for fn in ("mod", "floordiv"))
     traded: Operand = scalars.apply("add", scalars.apply("mul", place, neighbours.apart), row)
     return traded
 
 
-def widened(kernel: Function, neighbours: Neighbours, columns: Columns, factor: int) -> Function:
+def widened(kernel: Function, merge: Merge) -> Function:
+    neighbours, leaders = merge.neighbours, merge.leaders
     params = [param.fresh() for param in kernel.params]
-    given, stride = dict(zip(kernel.params, params, strict=True)), factor * neighbours.step
+    given = dict(zip(kernel.params, params, strict=True))
 
     def for_all_or_none() -> Sequence[Operand]:
-        own = given.get(neighbours.source) or prim.block_idx()
-        first = _first_of_group(own, neighbours, stride)
-        args = [first if old is neighbours.source else new for old, new in given.items()]
-        widener = _Widener(neighbours, _renumbered(first, neighbours), columns, factor)
-        return control.branch(scalars.apply("eq", own, first), lambda: widener.splice(kernel.body, args)[:0])
+        # The leader is `own`, but the footprint follows this form more closely.
+        group = scalars.apply("floordiv", scalars.apply("sub", number, leaders.start), leaders.step)
+        first = scalars.apply("add", scalars.apply("mul", group, leaders.step), leaders.start)
+        known = {**merge.columns.steady, neighbours.source: first if number is own else _renumbered(own, neighbours)}
+        widener, args = _Widener(merge, known), [known.get(old, new) for old, new in given.items()]
+        return control.branch(scalars.apply("eq", number, first), lambda: widener.splice(kernel.body, args)[:0])
 
-    reach, written = _condition((param for param in kernel.params if param.is_tensor), neighbours, columns)
+    def as_written() -> Sequence[Operand]:
+        return _Knowing({neighbours.source: _renumbered(own, neighbours)}).splice(kernel.body, params)[:0]
+
     with Builder(kernel.span, isolated=True) as builder:
-        tensors, number = tuple(given[tensor] for tensor in reach), given.get(neighbours.source)
-        condition = may_merge(tensors, tuple(reach.values()), written, number, neighbours.first, stride)
-        control.branch(condition, for_all_or_none, lambda: Rewriter().splice(kernel.body, params)[:0])
+        tensors = [param for param in kernel.params if param.is_tensor]
+        is_merged = _may_merge(merge, tensors, given, given.get(neighbours.source))
+        own = given.get(neighbours.source) or prim.block_idx()
+        number = own if neighbours.number is neighbours.source else scalars.apply("mod", own, len(neighbours.row))
+        if leaders.stop <= neighbours.row[-1]:
+            is_merged = scalars.apply("and", is_merged, scalars.apply("lt", number, leaders.stop))
+        control.branch(is_merged, for_all_or_none, as_written)
     results = [given.get(result, result) if isinstance(result, Value) else result for result in kernel.body.results]
     return kernel.with_body(builder.block(params, results))
 
 
-class Merge(NamedTuple):
-    """How the turns of one loop are merged."""
-
-    turns: Neighbours
-    columns: Columns
-    factor: int
-
-
 class LoopWidener(Rewriter):
-    """Rewrites a kernel, in which these loops take fewer and longer steps."""
+    """Rewrites a kernel, in which these loops take long steps as far as they may."""
 
     def __init__(self, merges: Mapping[Op, Merge]) -> None:
         super().__init__()
         self._merges = merges
 
     def rewrite(self, op: Op) -> Sequence[Operand]:
-        if self.original(op) not in self._merges:
+        if not (merge := self._merges.get(self.original(op))):
             return self.keep(op)
-        turns, columns, factor = self._merges[self.original(op)]
-        (body,), stride = op.regions, factor * turns.step
-
-        def in_long_steps() -> Sequence[Operand]:
-            widener = _Widener(turns, turns.first, columns, factor)
-            widener.replacements = dict(self.replacements)
-            return control.for_.emit({**op.args, "step": stride}, (), [widener.block(body)]).results
-
-        reach, written = _condition((tensor for inner in body.walk() for tensor in inner.tensors), turns, columns)
-        condition = may_merge(self.substitute(tuple(reach)), tuple(reach.values()), written, None, turns.first, stride)
-        return control.branch(condition, in_long_steps, lambda: self.keep(op))
+        (body,), leaders = op.regions, merge.leaders
+        widener = _Widener(merge, merge.columns.steady)
+        widener.replacements = dict(self.replacements)
+        tensors = [tensor for inner in body.walk() for tensor in inner.tensors]
+        is_merged = scalars.cast(_may_merge(merge, tensors, self.replacements, None), DataType.INDEX)
+        reached = scalars.apply("add", scalars.apply("mul", is_merged, leaders.stop - leaders.start), leaders.start)
+        control.for_.emit({**op.args, "stop": reached, "step": leaders.step}, (), [widener.block(body)])
+        return self.keep(op.with_args(start=reached))

@@ -26,7 +26,8 @@ class MayMerge(OpRule):
     def idle_if(self, op: Op, parameters: Mapping[Value, str]) -> str:
         if op["number"] is None:
             return ""
-        return f"({parameters[op['number']]} - {literal(op['first'])}) % {op['stride']} && {_call(op, parameters)}"
+        number, (start, stop, step) = parameters[op["number"]], map(literal, op["leaders"])
+        return f"{number} < {stop} && ({number} - {start}) % {step} && {_call(op, parameters)}"
 
 
 RULES = [MayMerge(may_merge)]
