@@ -172,3 +172,15 @@ def test_rows_gathered_in_a_loop_take_no_copy_of_the_tile(native, rng):
     run = case("", body, small(FP32, (9, 64), rng), rng.integers(-2, 9, 16).astype(np.int32), zeros(FP32, (16, 64)))
     native.agrees([run])
     assert "pt_copy(" not in c_text(run.function)
+
+
+def test_every_other_element_is_copied_up_to_the_very_end(native, rng):
+    def copy(x, y):
+        put_whole(whole(x), y)
+
+    cases = []
+    for dtype in (np.int8, np.float16, np.float32):
+        for columns in (4, 16, 17, 48):
+            pairs = rng.integers(-99, 99, (3, 2 * columns)).astype(dtype)
+            cases.append(case((dtype, columns), copy, pairs[:, 1::2], np.zeros((3, columns), dtype)))
+    native.agrees(cases)

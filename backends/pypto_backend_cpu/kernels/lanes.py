@@ -165,7 +165,9 @@ def _converted(x: str, source: DataType, target: DataType, mode: str) -> str:
         return _mask(f"{x} != 0", source)
     if target.is_float:
         mode = "rint" if mode == "none" else mode
-        if not source.is_float:  # rounding to odd first keeps a second rounding right
+        if target is DataType.FP16 and not source.is_float:  # what FP32 has to round is out of its range anyway
+            x = _integer_to_fp32(x, source, "rint")
+        elif not source.is_float:  # rounding to odd first keeps a second rounding right
             x = _integer_to_fp32(x, source, mode if target is DataType.FP32 else "odd")
         return narrowed(x, target, mode)
     if source.is_float:

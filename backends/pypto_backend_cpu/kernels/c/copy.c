@@ -35,6 +35,17 @@ static void copy_rows(char *to, const char *from, axis rows, pt_int bytes) {
   }
 }
 
+#define EVEN_PLACE(lane, x) 2 * (lane)
+
+/* As from interleaved pairs. The last element is never in a vector, which would read past it. */
+static void copy_every_other(char *to, const char *from, int size, pt_int count) {
+  for (; count > PT_LANES; count -= PT_LANES, to += PT_LANES * size, from += 2 * PT_LANES * size) {
+    if (size == 2) pt_store2(to, pt_load4(from));
+    else pt_store4(to, PT_SHUFFLE(pt_load4(from), pt_load4(from + sizeof(pt_vi)), EVEN_PLACE, ));
+  }
+  pt_copy_elements(to, size, from, 2 * size, size, count);
+}
+
 PT_INLINE void transpose_square(char *to, pt_int to_row, const char *from, pt_int from_row, int size) {
   pt_vi square[PT_LANES];
   PT_UNROLLED for (int n = 0; n < PT_LANES; n++, from += from_row)
@@ -63,6 +74,9 @@ static void copy_plane(char *to, const char *from, axis rows, axis columns, int 
   if (columns.to == size && columns.from == size) copy_rows(to, from, rows, columns.count * size);
   else if (has_squares && columns.to == size && rows.from == size) transpose(to, from, rows, columns, size);
   else if (has_squares && rows.to == size && columns.from == size) transpose(to, from, columns, rows, size);
+  else if ((size == 2 || size == 4) && columns.to == size && columns.from == 2 * size)
+    for (pt_int row = 0; row < rows.count; row++)
+      copy_every_other(to + row * rows.to, from + row * rows.from, size, columns.count);
   else
     for (pt_int row = 0; row < rows.count; row++)
       pt_copy_elements(to + row * rows.to, columns.to, from + row * rows.from, columns.from, size, columns.count);

@@ -132,8 +132,14 @@ PT_INLINE pt_vf pt_whole_odd(pt_vf x) {
 
 /* These truncate and saturate, and NaN gives 0. */
 PT_INLINE pt_vi pt_saturate_i(pt_vf x) {
+#ifdef PT_AVX
+  pt_vi whole; /* the least integer for all that is out of range, whose complement is the greatest */
+  __asm__("vcvttps2dq %1, %0" : "=" PT_REGISTER(whole) : PT_REGISTER(x));
+  return (x == x) & (whole ^ (x >= 0x1p31f));
+#else
   pt_vf inside = pt_lesser(pt_greater(x, pt_splat_f(-0x1p31f)), pt_splat_f(0x1.fffffep30f));
   return (x == x) & pt_select_i(x >= 0x1p31f, pt_splat_i(0x7FFFFFFF), pt_convert(inside, pt_vi));
+#endif
 }
 void pt_saturate_lanes(pt_vl *, pt_vf, int bits, int is_signed);
 PT_INLINE pt_vl pt_saturate_l(pt_vf x, int bits, int is_signed) {
