@@ -62,6 +62,7 @@ PT_INLINE pt_vi pt_as_shares(pt_factors of, pt_vi bits) {
 
 /* `count` elements, each as its share of a word. */
 PT_INLINE pt_vi pt_load_shares(pt_factors of, const char *from, int count) {
+  if (of == PT_OF_FP16 && count == PT_LANES) return (pt_vi)pt_from_fp16(pt_load_h(from));
   return pt_as_shares(of, pt_load_lanes(from, pt_factor_size(of), count));
 }
 
