@@ -22,6 +22,10 @@ HERE = Path(__file__).resolve().parent
 CLOCKS = ("wall", "cpu")
 
 
+class ScriptFailed(SystemExit):
+    """With its command, and the end of what it printed."""
+
+
 class Installation:
     """A Python that has the SDK, with a cache that starts empty."""
 
@@ -43,7 +47,7 @@ class Installation:
         done = subprocess.run(command, cwd=root or self._folder, env=environment, capture_output=True, text=True)
         wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
         if done.returncode:
-            raise SystemExit(f"{shlex.join(command)} has failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+            raise ScriptFailed(f"{shlex.join(command)} has failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
         shutil.rmtree(self._folder / "artifacts", ignore_errors=True)
         return {"wall": wall, "cpu": after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime}
 
@@ -113,9 +117,17 @@ def corpus(options, scratch):
         rows = [row for row in csv.DictReader(table, delimiter="\t") if row["tier"] in options.tier]
     rows = [row for row in rows if re.search(options.match, row["command"])][:: options.every]
     sides = {Installation(sys.executable, scratch): [], Installation(options.against, scratch, "sim"): []}
+    failures = 0
     for row in rows:
-        for side, times in sides.items():
-            times.append(side.stages(*shlex.split(row["command"]), root=options.checkouts.resolve() / row["repo"]))
+        root = options.checkouts.resolve() / row["repo"]
+        try:
+            both = [side.stages(*shlex.split(row["command"]), root=root) for side in sides]
+        except ScriptFailed as failure:  # some scripts draw inputs at random, and miss their own tolerance now and then
+            print(f"left out on both sides: {failure}", flush=True)
+            failures += 1
+            continue
+        for times, stages in zip(sides.values(), both, strict=True):
+            times.append(stages)
         ours, theirs = (sum(times[-1]["wall"].values()) - times[-1]["wall"]["script"] for times in sides.values())
         print(f"{ours:6.2f} s {theirs:6.2f} s  {row['command']}", flush=True)
 
@@ -127,7 +139,7 @@ def corpus(options, scratch):
 
     for stage in ("script", "importing", "compiling", "running"):
         show(f"    {stage}", *totals(stage))
-    show(f"{len(rows)} scripts, less their own work", *totals("importing", "compiling", "running"))
+    show(f"{len(rows) - failures} of {len(rows)} scripts, less their own work", *totals("importing", "compiling", "running"))
 
 
 def cpu_name():
