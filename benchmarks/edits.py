@@ -139,7 +139,8 @@ def corpus(options, scratch):
 
     for stage in ("script", "importing", "compiling", "running"):
         show(f"    {stage}", *totals(stage))
-    show(f"{len(rows) - failures} of {len(rows)} scripts, less their own work", *totals("importing", "compiling", "running"))
+    counted = f"{len(rows) - failures} of {len(rows)} scripts"
+    show(f"{counted}, less their own work", *totals("importing", "compiling", "running"))
 
 
 def cpu_name():
