@@ -10,24 +10,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 _SOURCE_SUFFIXES = (".py", ".c", ".h", ".cpp", ".hpp", ".so", ".json")
-_CHUNK_BYTES = 1 << 16
-
-
-def _contents(name: str) -> bytes:
-    """Every start reads some hundreds of files, and `open` would make twice the system calls."""
-    file = os.open(name, os.O_RDONLY)
-    try:
-        return b"".join(iter(functools.partial(os.read, file, _CHUNK_BYTES), b""))
-    finally:
-        os.close(file)
 
 
 def files_digest(files: Iterable[str | Path]) -> str:
-    """Of their names and contents. Files that are no sources do not count."""
+    """Every start hashes some hundreds of files, which takes half as long on plain strings as on `Path`s."""
     digest = hashlib.sha256()
     for name in sorted(name for name in map(str, files) if name.endswith(_SOURCE_SUFFIXES)):
         try:
-            contents = _contents(name)
+            with open(name, "rb", buffering=0) as file:
+                contents = file.read()
         except (FileNotFoundError, IsADirectoryError):
             continue
         digest.update(os.path.basename(name).encode(errors="replace") + hashlib.sha256(contents).digest())
