@@ -117,14 +117,12 @@ def corpus(options, scratch):
         rows = [row for row in csv.DictReader(table, delimiter="\t") if row["tier"] in options.tier]
     rows = [row for row in rows if re.search(options.match, row["command"])][:: options.every]
     sides = {Installation(sys.executable, scratch): [], Installation(options.against, scratch, "sim"): []}
-    failures = 0
     for row in rows:
         root = options.checkouts.resolve() / row["repo"]
         try:
             both = [side.stages(*shlex.split(row["command"]), root=root) for side in sides]
         except ScriptFailed as failure:  # some scripts draw inputs at random, and miss their own tolerance now and then
             print(f"left out on both sides: {failure}", flush=True)
-            failures += 1
             continue
         for times, stages in zip(sides.values(), both, strict=True):
             times.append(stages)
@@ -139,7 +137,8 @@ def corpus(options, scratch):
 
     for stage in ("script", "importing", "compiling", "running"):
         show(f"    {stage}", *totals(stage))
-    counted = f"{len(rows) - failures} of {len(rows)} scripts"
+    our_times, _ = sides.values()
+    counted = f"{len(our_times)} of {len(rows)} scripts"
     show(f"{counted}, less their own work", *totals("importing", "compiling", "running"))
 
 
